@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-soak bench fuzz compat
+.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench fuzz compat
 
 demo: $(VENV)/.runtime
 	$(BIN)/lwsboot local --size 3 --roll-call on --framework none -- $(BIN)/python examples/demo.py
@@ -21,15 +21,18 @@ installs: $(VENV)/.dev
 delivery: $(VENV)/.dev
 	tests/delivery/run.sh $(BIN) $(ARGS)
 
-# These five need root; docs/development.md has the details.
+# These six need root; docs/development.md has the details.
 e2e-core: $(VENV)/.dev
 	tests/e2e/run.sh core $(BIN)/pytest -q tests/e2e -m core $(ARGS)
 
 e2e: $(VENV)/.dev
-	tests/e2e/run.sh fast $(BIN)/pytest -q tests/e2e -m 'not heavy and not soak' $(ARGS)
+	tests/e2e/run.sh fast $(BIN)/pytest -q tests/e2e -m 'not heavy and not kubeflow and not soak' $(ARGS)
 
 e2e-frameworks: $(VENV)/.dev
 	tests/e2e/run.sh heavy $(BIN)/pytest -q tests/e2e -m heavy $(ARGS)
+
+e2e-kubeflow: $(VENV)/.dev
+	tests/e2e/run.sh kubeflow $(BIN)/pytest -q tests/e2e -m kubeflow $(ARGS)
 
 e2e-soak: $(VENV)/.dev
 	tests/e2e/run.sh image $(BIN)/pytest -q -s tests/e2e -m soak $(ARGS)

@@ -14,7 +14,9 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
-  # For the diagnosis and the check for a replaced leader. Only a Job's pods need `list`.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, mpijobs], verbs: [get]}
+  # For the diagnosis and the check for a replaced leader. Only a Job's and an MPIJob's pods need `list`.
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get]}

@@ -214,7 +214,7 @@ def _identity(group: Group) -> Identity:
         rank=group.rank,
         size=group.size,
         leader=group.leader.address,
-        peers=group.roster.each_address,
+        peers=group.roster.each_address if group.roster.is_named else (),
         subgroup=subgroup,
         controller=group.controller,
         scope=group.scope,

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from lwsboot.derive import controllers
 from lwsboot.derive.controllers.contract import FromApi
-from lwsboot.model.group import WholeGroup
+from lwsboot.model.group import Member, WholeGroup
 from lwsboot.model.launch import Launch
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
@@ -18,6 +18,10 @@ CONTROLLERS = {name: import_module(f"{controllers.__name__}.{name}") for name in
 
 def options_from(resource: str, spec: FromApi, pod: Pod, options: Options) -> dict[str, str]:
     return controllers.settled_options(resource.removesuffix("s"), spec, pod, options)
+
+
+def namespace_of(peer: Member) -> str:
+    return peer.namespace
 
 
 def objection_to_leader(launch: Launch, addresses: tuple[str, ...]) -> str | None:

@@ -11,7 +11,7 @@ from lwsboot.base.parsing import is_service_link, whole_number
 from lwsboot.base.wording import did_you_mean, quoted, shorten
 from lwsboot.derive import annotation_env, frameworks
 from lwsboot.derive.command.sight import Sight
-from lwsboot.derive.controllers import CONTROLLERS
+from lwsboot.derive.controllers import CONTROLLERS, custom
 from lwsboot.derive.frameworks import hostfiles
 from lwsboot.derive.frameworks.setup import ReadConfig, Setup
 from lwsboot.derive.options import from_env
@@ -29,7 +29,10 @@ _NAMES_OF_PEERS = re.compile(r"LWS_LEADER_ADDRESS|LWSBOOT_LEADER|LWSBOOT_PEERS")
 Configured = tuple[Setup, tuple[str, ...]]  # With the names of its frameworks.
 _BLIND = Sight()
 _HOSTFILE = "LWSBOOT_HOSTFILE"
-_SHAPE_THE_JOB = ("framework", "scope", "size", "jobs", "first-ordinal", "subdomain", "port", "tf-roles", "slots")
+_SHAPE_THE_JOB = (
+    *("framework", "scope", "size", "jobs", "tasks", "first-ordinal", "subdomain", "port", "tf-roles", "slots"),
+    *custom.OPTIONS,
+)
 _NO_FRAMEWORK = (
     "no framework recognised in the command, so none of TF_CONFIG, MASTER_ADDR and their kin is set",
     "name it with --framework or LWSBOOT_FRAMEWORK (`none` silences this)",
@@ -52,7 +55,7 @@ def build(
     known = {name: (env[name].value if name in env else pod.env[name]) for name in identity}
     uses_hostfile = any(f"$({_HOSTFILE})" in text for text in (*(command or ()), *pod.env.values()))
     if uses_hostfile:
-        known[_HOSTFILE] = hostfiles.hostfile_path(options)
+        known[_HOSTFILE] = hostfiles.operators_hostfile(group) or hostfiles.hostfile_path(options)
     expanded, private = _expand_variables({name: value for name, value in pod.env.items() if name not in env}, known)
     env |= expanded
     origins: dict[str, Origin] = dict.fromkeys(expanded, "expansion")
@@ -82,7 +85,7 @@ def build(
             f"{options.source('min-size')} leaves the size open, but the command gives no range of nodes",
             set_option("size", options.min_size),
         )
-    if uses_hostfile and not setup.slots:
+    if uses_hostfile and not setup.slots and not hostfiles.operators_hostfile(group):
         hostfiles.add_hostfiles(setup, options.slots or 1)
     for name, fact in setup.exports.items():
         if name not in env or name == "LWSBOOT_ARGS":
@@ -90,6 +93,8 @@ def build(
     _check_lengths(env, setup.command or ())
 
     wait, awaited = _choose_wait(group, options, setup.needs)
+    if not group.roster.is_named:
+        _check_nameless(setup, names, awaited)
     wait_port = options.wait_port or (setup.wait_port if options.wait != "none" else None)
     roll_call = _choose_roll_call(setup, awaited, outer) if options.roll_call == "on" and group.size > 1 else None
     launch = Launch(
@@ -121,6 +126,15 @@ def build(
         reading=setup.reading,
     )
     return launch._replace(env={**env, VARIABLE: Fact(_state(launch, outer).encode(), "lwsboot")})
+
+
+def _check_nameless(setup: Setup, names: Sequence[str], awaited: Sequence[Member]) -> None:
+    if len(awaited) > 1 or setup.slots or any(frameworks.named(name).peer_lists for name in names):
+        raise Error(
+            f"{' and '.join(names) if setup.options.wait != 'all' else '--wait all'} needs the name of every pod, "
+            "but only the leader's is known",
+            set_option("peer-pattern", "$(MY_GROUP)-{rank}.$(MY_SERVICE)"),
+        )
 
 
 def _scripts_sight(sight: Sight, env: Mapping[str, str]) -> Sight:
@@ -183,9 +197,11 @@ def _identity(pod: Pod, group: Group, options: Options) -> tuple[dict[str, Fact]
     for name, fact in group.exports.items():
         if "\0" in fact.value:
             raise Error(f"{fact.source} holds a NUL, so it can't become {name}", "Correct it.")
-    if _fits("LWSBOOT_PEERS=", group.roster.addresses):
+    if group.roster.is_named and _fits("LWSBOOT_PEERS=", group.roster.addresses):
         return env, []
     del env["LWSBOOT_PEERS"]
+    if not group.roster.is_named:
+        return env, []
     too_long = f"LWSBOOT_PEERS is left out: {group.size} names pass the kernel's limit of 128 KiB for a variable"
     return env, [Note("info", "peers-omitted", too_long)]
 

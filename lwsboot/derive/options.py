@@ -11,11 +11,11 @@ from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive import frameworks
 from lwsboot.model import roll_call
 from lwsboot.model.note import Note
-from lwsboot.model.options import ANNOTATION_PREFIX, DEFAULT_PODINFO, TF_ROLES, Options, ReplicatedJob, Setting
+from lwsboot.model.options import ANNOTATION_PREFIX, DEFAULT_PODINFO, TF_ROLES, Options, ReplicatedJob, Setting, Task
 from lwsboot.model.state import State
 
 FRAMEWORKS = tuple(frameworks.PROGRAMS)
-SCOPES = ("group", "subgroup", "workers", "job", "jobset", "pod")
+SCOPES = ("group", "subgroup", "workers", "job", "jobset", "task", "pod")
 _SECONDS = {
     spelling: seconds
     for seconds, spellings in (
@@ -85,6 +85,14 @@ def _jobs(text: str) -> tuple[ReplicatedJob, ...]:
     return tuple(jobs)
 
 
+def _tasks(text: str) -> tuple[Task, ...]:
+    found = [re.fullmatch(r"([-a-z0-9]{1,63}) ?= ?([1-9][0-9]{0,17})", item.lower()) for item in _items(text)]
+    tasks = tuple(Task(match[1], int(match[2])) for match in found if match)
+    if len({task.name for task in tasks}) < len(found):
+        raise ValueError("a list of NAME=REPLICAS that names each task once")
+    return tasks
+
+
 def _tf_roles(text: str) -> tuple[tuple[str, str], ...]:
     roles = tuple((role, share) for role, _, share in (item.partition("=") for item in _items(text)))
     if not all(role in TF_ROLES and (not share or is_dns_label(share)) for role, share in roles):
@@ -127,6 +135,11 @@ SPECS = {
     "size": Spec("N", _number(1, limits.GROUP_SIZE), "4", "Pods in the scope. [default: from metadata, else the API]"),
     "min-size": Spec("N", _number(1, limits.GROUP_SIZE), "2", "Instead of --size, for an elastic job that may grow."),
     "jobs": Spec("NAME=RxC,...", _jobs, "ps=1x1,worker=2x4", "A JobSet's replicatedJobs, for --scope jobset."),
+    "tasks": Spec("NAME=N,...", _tasks, "master=1,worker=3", "A Volcano or Kubeflow job's tasks, in rank order."),
+    "rank-from": Spec("REF", str, "$(MY_INDEX)", "Under another controller: this pod's rank, such as $(MY_INDEX)."),
+    "size-from": Spec("REF", str, "$(MY_GROUP_SIZE)", "With --rank-from: the number of pods."),
+    "leader-from": Spec("REF", str, "$(MY_LEADER)", "With --rank-from: the leader's name."),
+    "peer-pattern": Spec("PATTERN", str, "web-{rank}.web", "With --rank-from: each pod's name, with {rank} in it."),
     "first-ordinal": Spec("N", _number(0, 2**31 - 1), "0", "A StatefulSet's ordinals.start."),
     "subdomain": Spec("NAME", _dns_label, "my-service", "The headless Service, where the pod can't see it."),
     "subgroup-policy": _one_of(_POLICIES, "The LWS subgroup policy, where the pod can't see it."),

@@ -42,6 +42,15 @@ def derive(
 
 def _find_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Group, Options]:
     try:
+        return _work_out_group(pod, chosen, read_spec)
+    except Error as error:
+        if alone := controllers.alone_despite(error, pod, chosen):
+            return alone, chosen
+        raise
+
+
+def _work_out_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Group, Options]:
+    try:
         return controllers.derive(pod, chosen), chosen
     except MissingFactError as error:
         missing = error
@@ -58,8 +67,13 @@ def _find_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Group, 
             raise Error(f"the spec of {resource}/{missing.owner.name} has an unknown shape") from None
         chosen = options.with_defaults(chosen, found, f"the spec of {resource}/{missing.owner.name}")
     except Error as unreadable:
+        if missing.second_best:
+            for name, (value, source) in missing.second_best.items():
+                chosen = options.with_defaults(chosen, {name: value}, source)
+            return controllers.derive(pod, chosen), chosen
         if not missing.assumption:
-            raise Error(f"{missing.cause}, and {unreadable.cause}", f"{missing.fix}\n{unreadable.fix}") from None
+            cause, fix = f"{missing.cause}, and {unreadable.cause}", f"{missing.fix}\n{unreadable.fix}"
+            raise MissingFactError(cause, fix, missing.owner) from None
         chosen = options.with_defaults(chosen, missing.assumption, "an assumption")
         assumed = ", ".join(f"--{name} {value}" for name, value in missing.assumption.items())
         notes = (Note("warning", "assumption", missing.cause, f"assuming {assumed}, so set that option to be sure"),)

@@ -32,7 +32,8 @@ def of(launch: Launch, observed: Mapping[str, str] = {}) -> Terms:
     attempt, revision = (
         (controller.attempt(launch.pod), controller.revision(launch.pod)) if controller else (None, None)
     )
-    may_grow = launch.options.min_size and not launch.options.size
+    operator = launch.group.operator
+    may_grow = (launch.options.min_size and not launch.options.size) or (operator and operator.is_elastic)
     essentials = ({} if may_grow else {SIZE: str(launch.group.size)}) | ({ATTEMPT: attempt.value} if attempt else {})
     only_joins_ray = launch.needs_ray and launch.group.rank > 0  # It never runs the user's command.
     for wiring in launch.wiring:

@@ -70,7 +70,8 @@ def _add_volume(spec: Data, name: str, source: Data, claims: Collection[str]) ->
 
 
 def _mount(container: Data, volume: str, path: str) -> None:
-    sequence(container, "volumeMounts").append({"name": volume, "mountPath": path, "readOnly": True})
+    if _volume_at(container, path) != volume:  # Two jobs may share one template.
+        sequence(container, "volumeMounts").append({"name": volume, "mountPath": path, "readOnly": True})
 
 
 def _free_name(name: str, taken: Collection[object]) -> str:

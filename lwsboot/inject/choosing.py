@@ -10,6 +10,7 @@ from lwsboot.inject.additions import WRAPPER
 from lwsboot.inject.placing import Placement
 from lwsboot.lint import jobs
 from lwsboot.lint.metadata import on_set
+from lwsboot.manifest.containers import argv, entrypoint
 from lwsboot.manifest.kinds.contract import Template, Workload
 from lwsboot.manifest.surroundings import Surroundings
 from lwsboot.model.options import ANNOTATION_PREFIX
@@ -74,16 +75,27 @@ def choose(by_template: Sequence[Sequence[Container]], only: Sequence[str], repo
 
 def _why_not(container: Container, only: Sequence[str]) -> str:
     name = name_of(container)
+    if not container.mode and (reason := container.workload.why_not_wrap(container.template, container.name)):
+        return reason
     if only:  # Naming only the workload means its main container, not a log shipper beside it.
         is_named = name in only or (container.workload.source.name in only and _is_main(container))
         return "" if is_named else "--only doesn't name it"
     if container.mode or names_a_framework(container):
         return ""
-    if not frameworks.launchers(container.reading.calls) and not (container.runs_jax and _is_main(container)):
+    if container.template.only_lends_slots:
+        return f"an MPI worker needs no lwsboot (--only {name} adds it anyway)"
+    is_known = (container.is_wired or container.runs_jax) and _is_main(container)
+    if is_known and not container.launchers and not _shows_its_command(container):
+        return "it relies on its image's ENTRYPOINT, which lwsboot can't see; write that out as its `command`"
+    if not frameworks.launchers(container.reading.calls) and not is_known:
         return f"{_why_no_launcher(container)} (--only {name} adds it anyway)"
     if container.works_alone or container.is_a_sweep:
         return f"its pods work alone (--only {name} makes them one job)"
     return ""
+
+
+def _shows_its_command(container: Container) -> bool:
+    return entrypoint(container.node) is not None and bool(argv(container.node))
 
 
 def _why_no_launcher(container: Container) -> str:
@@ -128,7 +140,8 @@ def _is_a_new_script(container: Container) -> bool:
 
 
 def _spans_templates(chosen: Chosen) -> bool:
-    return chosen.scope == "jobset" or (chosen.container.workload.templates_form_one_job and chosen.scope != "pod")
+    is_one_job = chosen.container.workload.templates_form_one_job and chosen.scope not in ("pod", "task")
+    return chosen.scope == "jobset" or is_one_job
 
 
 def _jobs(chosen: Sequence[Chosen]) -> list[list[Chosen]]:
@@ -141,7 +154,7 @@ def _jobs(chosen: Sequence[Chosen]) -> list[list[Chosen]]:
 def _why_not_whole(job: Sequence[Chosen], whole: Sequence[Template], planned: Sequence[PlannedContainer]) -> str:
     covered = {each.template.title for each in planned} if whole else set()
     own = {each.container.template.title for each in job}
-    for template in (each for each in whole if each.title not in covered):
+    for template in (each for each in whole if each.title not in covered and not each.only_lends_slots):
         if _is_in_the_job(template, job[0]):
             return f"the pods of {template.title} would have no lwsboot, and are of the same job"
     is_injected = whole and any(

@@ -10,6 +10,8 @@ def provide(manuscript: Manuscript, workload: Workload, template: Template, repo
     """Returns the subdomain."""
     pod_spec = manuscript.template(workload, template)["spec"]
     subdomain = template.subdomain or workload.add_subdomain(manuscript.spec(workload), pod_spec)
+    if subdomain and not template.subdomain and workload.makes_service:
+        report(f"had the controller of {workload.title} give its pods DNS names")
     if not workload.makes_service and subdomain not in manuscript.admitted.surroundings.services(workload.namespace):
         _add_service(manuscript, workload, subdomain, workload.selector(template))
         report(

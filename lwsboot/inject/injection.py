@@ -89,18 +89,18 @@ class Injection:
                 if not source.name:
                     raise FieldError(source.node["metadata"]["name"], "the workload's name")
                 raise Error(f"{refusal.file}:{refusal.line}: {refusal.message}", refusal.fix)
-        for workload in (each for source in self._manuscript.objects for each in kinds.expand(source)):
+        plain = (each for each in self._manuscript.objects if (kind := kinds.kind_of(each)) and not kind.combine)
+        for workload in (each for source in plain for each in kinds.expand(source)):
             if lacking := workload.needs_for_ranks():
                 self.reports.append(f"left {workload.title} as it is: it needs `{lacking}` to have ranks")
 
     def _is_wanted(self, source: loading.Object) -> bool:
         if self._only:
             return any(name.partition("/")[0] == source.name for name in self._only)
-        workloads = (each for each in kinds.expand(source) if not each.needs_for_ranks())
-        listed = (
-            each for one in workloads for each in choosing.candidates(one, self._manuscript.admitted.surroundings)
-        )
-        return any(each.mode or each.launchers for containers in listed for each in containers)
+        surroundings = self._manuscript.admitted.surroundings
+        workloads = (each for each in kinds.expand(source, surroundings) if not each.needs_for_ranks())
+        listed = (each for one in workloads for each in choosing.candidates(one, surroundings))
+        return any(each.mode or each.launchers or each.is_wired for containers in listed for each in containers)
 
     def _edit(self, chosen: Sequence[Sequence[Chosen]], reasons: Sequence[str], with_roll_call: bool) -> str:
         self._manuscript.start_over()
@@ -130,6 +130,9 @@ class Injection:
             if program == WRAPPER[0]:
                 data, claims = manuscript.container(container), wrapping.claims_of(container)
                 additions.add_bundle(pod["spec"], data, container.node, self._image, claims)
+            if workload.spec_source is not workload.source and not container.mode:
+                runtime = f"{workload.spec_source.kind} {workload.spec_source.name}"
+                self.reports.append(f"added what lwsboot needs to {runtime}; other jobs that use it get that too")
             options = wrapping.tell_facts(manuscript, each, subdomain)
             has_none = is_elastic or wrapping.takes_pods_as_they_come(container)
             if with_roll_call and not container.mode and not has_none and _may_hold_roll_call(each, chosen, options):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from lwsboot.inject.config_maps import ConfigMaps
+from lwsboot.inject.overridden import Overridden
 from lwsboot.manifest import draft, loading, splice, tree
 from lwsboot.manifest.kinds.contract import Data, Template, Workload, data_at
 from lwsboot.manifest.loading import Object
@@ -49,7 +50,7 @@ class Manuscript:
         return self._data[id(source)]
 
     def spec(self, workload: Workload) -> Data:
-        return data_at(self.data(workload.source), workload.spec_path)
+        return data_at(self.data(workload.spec_source), workload.spec_path)
 
     def template(self, workload: Workload, template: Template) -> Data:
         return data_at(self.spec(workload), template.path)
@@ -58,6 +59,10 @@ class Manuscript:
         spec = self.template(container.workload, container.template)["spec"]
         every = (*draft.items(spec, "containers"), *draft.items(spec, "initContainers"))
         found: Data = next(each for each in every if str(each.get("name") or "") == container.name)
+        workload = container.workload
+        if path := workload.overrides(container.template, container.name):
+            holder = data_at(self.data(workload.source), path[:-1])
+            return cast(Data, Overridden(found, draft.mapping(holder, str(path[-1]))))
         return found
 
     def result(self) -> str:

@@ -89,12 +89,14 @@ def tell_facts(manuscript: Manuscript, chosen: Chosen, subdomain: str) -> Option
     mounted = kubelet.mounted_fields(template.spec, node, options.podinfo)
     if _needs_podinfo(container, annotations) and not mounted.keys() >= {"labels", "annotations"}:
         additions.add_podinfo(pod["spec"], data, node, options.podinfo, claims_of(container))
-    facts = {} if options.scope == "pod" else dict(workload.facts(template, options.scope))
+    facts = {} if options.scope == "pod" else dict(workload.facts_beside(template, options))
+    if workload.tells_facts(template, container.name):
+        facts = {option: value for option, value in facts.items() if option in options.settings}
     if "size" in facts and "size" not in options.settings and (options.min_size or _may_grow(chosen)):
         facts["min-size"] = facts.pop("size")
     if template.spec["hostNetwork"].is_true():
         set_variable(data, "pod-ip", {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
-        facts |= {} if workload.tells_subdomain else {"subdomain": subdomain}
+        facts |= {"subdomain": subdomain} if subdomain and not workload.tells_subdomain else {}
     for option, value in facts.items():
         if option not in flags and (variable_for(option) in env or (option, value) != ("first-ordinal", "0")):
             set_variable(data, option, {"value": value})

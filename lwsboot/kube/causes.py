@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from lwsboot.base.wording import shorten
+from lwsboot.derive.controllers import kubeflow, volcano
 
 Object = dict[str, Any]
 
@@ -91,8 +92,18 @@ def of_endpoint(service: str, spec: Object, pod: Object, host: str) -> Cause | N
         return Cause("no-endpoint", f"the Service {service} does not select {host}", "correct its selector")
     if pod["status"].get("podIP") and not spec.get("publishNotReadyAddresses") and not is_ready(pod):
         message = f"the Service {service} hides unready pods such as {host}"
-        return Cause("no-endpoint", message, "set `publishNotReadyAddresses: true` on it")
+        return Cause("no-endpoint", message, _how_to_publish(pod))
     return None
+
+
+def _how_to_publish(pod: Object) -> str:
+    """Volcano and Kubeflow make the Service themselves."""
+    labels = pod["metadata"].get("labels", {})
+    if volcano.PREFIX + "job-name" in labels:
+        return f"give the Volcano Job the plugin `{volcano.SVC_PLUGIN}`"
+    if kubeflow.OPERATOR in labels:
+        return "the operator has no setting for that, so let the pod get ready without its peers"
+    return "set `publishNotReadyAddresses: true` on it"
 
 
 def of_pod_group(name: str, group: Object) -> Cause:

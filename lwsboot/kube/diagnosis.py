@@ -14,6 +14,8 @@ _PEERS_EXPLAINED = 3
 
 def explain(get: client.Get, launch: Launch, peers: Sequence[Member]) -> tuple[list[str], list[str]]:
     """The causes found, and what stood in the way of finding more."""
+    if not peer_pods.can_be_found(launch, launch.group.leader):
+        return [], []
     readers: list[tuple[str, Callable[[], Iterator[str]]]] = [
         ("services", partial(_service, get, launch, peers)),
         *(("pods", partial(_peer, get, launch, peer)) for peer in peers[:_PEERS_EXPLAINED]),
@@ -42,13 +44,16 @@ def explain(get: client.Get, launch: Launch, peers: Sequence[Member]) -> tuple[l
 
 
 def _service(get: client.Get, launch: Launch, peers: Sequence[Member]) -> Iterator[str]:
-    _, name, namespace, *_ = launch.group.me.name.split(".")
+    late = peers[0] if peers else launch.group.me
+    name, namespace = late.service, late.namespace
     try:
         spec = get(f"/api/v1/namespaces/{namespace}/services/{name}")["spec"]
     except client.ApiError as error:
         if error.status != 404:
             raise
         spec = None
+    if spec is None and late.has_own_service:  # It comes with its pod.
+        return
     if cause := causes.of_service(name, spec):
         yield str(cause)
     peer = peer_pods.find(get, launch, peers[0]) if peers and spec is not None else None
@@ -80,7 +85,5 @@ def _pod_group(get: client.Get, launch: Launch) -> Iterator[str]:
     name = launch.pod.annotation(POD_GROUP)
     if not name or not all(map(is_dns_label, name.value.split("."))):
         return
-    group = get(
-        f"/apis/scheduling.volcano.sh/v1beta1/namespaces/{peer_pods.namespace_of(launch.group.me)}/podgroups/{name.value}"
-    )
+    group = get(f"/apis/scheduling.volcano.sh/v1beta1/namespaces/{launch.group.me.namespace}/podgroups/{name.value}")
     yield str(causes.of_pod_group(name.value, group))

@@ -22,6 +22,8 @@ class LeaderPod(NamedTuple):
 
 def read(launch: Launch) -> LeaderPod | None:
     """None where the API won't say."""
+    if not peer_pods.can_be_found(launch, launch.group.leader):
+        return None
     get = client.light_client(launch.pod)
     try:
         pod = peer_pods.find(get, launch, launch.group.leader)

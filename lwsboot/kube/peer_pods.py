@@ -9,16 +9,17 @@ from lwsboot.model.group import Member
 from lwsboot.model.launch import Launch
 
 
-def namespace_of(peer: Member) -> str:
-    return peer.name.split(".")[2]
-
-
 def query_for(launch: Launch, peer: Member) -> PodQuery:
     return CONTROLLERS[launch.group.controller].find_peer(launch.pod, launch.group, peer)
 
 
+def can_be_found(launch: Launch, peer: Member) -> bool:
+    query = query_for(launch, peer)
+    return bool(query.name or query.selector)
+
+
 def find(get: client.Get, launch: Launch, peer: Member) -> client.Object | None:
-    path, query = f"/api/v1/namespaces/{namespace_of(peer)}/pods", query_for(launch, peer)
+    path, query = f"/api/v1/namespaces/{peer.namespace}/pods", query_for(launch, peer)
     if query.selector:
         pods = get(f"{path}?labelSelector={quote(query.selector, safe='/,')}&limit=200").get("items") or []
         attempts = [pod for pod in pods if pod["spec"].get("hostname") == peer.host]

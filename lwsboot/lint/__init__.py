@@ -19,6 +19,8 @@ _TABLE = (
     "refusals",
     "readiness",
     "dns_names",
+    "operators",
+    "mpi_slots",
     "long_waits",
     "roll_call",
     "placement",

@@ -38,7 +38,7 @@ class Rule(Generic[W]):
 
     @property
     def kinds(self) -> list[str]:
-        return [kind.name for kind in KINDS if issubclass(kind.workload, self.applies_to)]
+        return [kind.label for kind in KINDS if issubclass(kind.workload, self.applies_to)]
 
     def findings(self, workload: Workload, containers: Containers) -> Iterator[Finding]:
         if isinstance(workload, self.applies_to):

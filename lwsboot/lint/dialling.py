@@ -71,7 +71,7 @@ def _pods_of(workload: Workload) -> Mapping[str, FakePod]:
 def _follow(container: PlannedContainer, host: str, claim: Claim, standing: Standing, leader: Member) -> Destination:
     labels, workload = host.split("."), container.workload
     is_own_name = labels == [leader.host] and standing.participant.rank == 0
-    if is_own_name or (labels[1:] and f"{leader.name}.".startswith(f"{host}.")):
+    if is_own_name or ((labels[1:] or leader.has_own_service) and f"{leader.name}.".startswith(f"{host}.")):
         return Destination("right", is_a_pod=True)
     if not host:
         return Destination("wrong", "is no address")
@@ -96,11 +96,16 @@ def _to_pod(
     container: PlannedContainer, labels: Sequence[str], pod: FakePod, claim: Claim, leader: Member
 ) -> Destination:
     workload, spec = container.workload, container.template.spec
-    if not labels[1:] and not spec["dnsConfig"]["searches"]:
+    if not labels[1:] and not pod.has_own_service and not spec["dnsConfig"]["searches"]:
         return Destination("doubtful", "is only a hostname, and no other pod can resolve that", is_a_pod=True)
     if labels[1:] and pod.subdomain and labels[1] != pod.subdomain:
         return Destination("wrong", f"has no DNS record: the pods' subdomain is {pod.subdomain}", is_a_pod=True)
-    if labels[2:] and workload.source.node["metadata"]["namespace"] and labels[2] != workload.namespace:
+    if (
+        labels[2:]
+        and pod.subdomain
+        and workload.source.node["metadata"]["namespace"]
+        and labels[2] != workload.namespace
+    ):
         return Destination("doubtful", f"is not in the namespace {workload.namespace}", is_a_pod=True)
     if pod.hostname == leader.host:
         return Destination("right", is_a_pod=True)

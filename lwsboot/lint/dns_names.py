@@ -23,7 +23,7 @@ from lwsboot.plan.container import PlannedContainer
 def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem]:
     fix = f"Set `{workload.subdomain_setting}` and have a headless Service of that name; `lwsboot inject` does both."
     for container in need_names(containers):
-        if not container.template.subdomain:
+        if not container.template.subdomain and workload.subdomain_setting:
             message = "the pods have no subdomain, and so no DNS names"
             yield deadlock(container, container.template.spec, message, fix, is_about_names=True)
 

@@ -54,7 +54,7 @@ class Example(NamedTuple):
         return self._manifest(self.mended)
 
     def _manifest(self, value: object) -> str:
-        kind = next(each for each in kinds.KINDS if each.name == self.kind)
+        kind = next(each for each in kinds.KINDS if each.label == self.kind)
         text = json.dumps(kind.sample(_SAMPLE))
         workload = kinds.expand(next(loading.objects(tree.parse(text, _NAME))))[0]
         template: Path = ("workload", *workload.spec_path, *workload.templates()[0].path)

@@ -63,7 +63,7 @@ def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[
 def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Problem]:
     message = "the Service gives a pod its DNS name only once it is ready, and it is ready only once its peers find it"
     for container, launch, is_certain in _unready(containers):
-        given = container.surroundings.services(workload.namespace).get(launch.group.me.name.split(".")[1])
+        given = container.surroundings.services(workload.namespace).get(launch.group.me.service)
         given = None if given and loses_the_race(given, container) else given
         if container not in need_names(containers):
             given = next((each.destination.service for each in dialling.dials(container)), None)
@@ -71,7 +71,8 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
                 continue
         publishes = given.node["spec"]["publishNotReadyAddresses"] if given else workload.publishes_unready()
         if publishes is not None and not publishes.is_true(default=not given):
-            yield deadlock(container, publishes, message, "Set `publishNotReadyAddresses: true`.", is_certain)
+            fix = Workload.how_to_publish if given else workload.how_to_publish
+            yield deadlock(container, publishes, message, fix, is_certain)
 
 
 @rule(
@@ -108,7 +109,7 @@ def _out_of_order(jobset: JobSet, container: PlannedContainer, launch: Launch) -
             yield f"{own} needs {other}, but starts only once {other} has finished"
         elif after[other].get(own) == "Complete":
             yield f"{own} needs {other}, which starts only once {own} has finished"
-        elif own in after[other] and _unready_for_want_of_peers(container, launch._replace(wait="all")):
+        elif own in after[other] and unready_for_want_of_peers(container, launch._replace(wait="all")):
             yield f"{own} is ready only once {other} runs, which starts only once {own} is ready"
 
 
@@ -127,15 +128,17 @@ def _predecessors(jobset: JobSet) -> dict[str, dict[str, str]]:
 
 
 def _unready(containers: Containers) -> Iterator[Held]:
-    for container, launch in launches_that_may_meet(containers):
+    launches = list(launches_that_may_meet(containers))
+    calls_all_by_name = any(launch.roll_call and launch.wait == "all" for _, launch in launches)
+    for container, launch in launches:
         # A worker that waits only for a leader that is ready without it holds nobody up.
-        if launch.group.rank == 0 or launch.wait == "all":
-            verdict = _unready_for_want_of_peers(container, launch)
+        if launch.group.rank == 0 or launch.wait == "all" or (launch.roll_call and calls_all_by_name):
+            verdict = unready_for_want_of_peers(container, launch)
             if verdict is not False:
                 yield container, launch, bool(verdict)
 
 
-def _unready_for_want_of_peers(container: PlannedContainer, launch: Launch) -> bool | None:
+def unready_for_want_of_peers(container: PlannedContainer, launch: Launch) -> bool | None:
     """Whether the pod stays unready until its peers run. None where that depends on the workload."""
     spec = container.template.spec
     waits = bool(container.mode) and gates.need_every_pod(launch)

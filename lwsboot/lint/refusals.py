@@ -116,7 +116,7 @@ hash_identity = _rule(
 gang_policy = _rule(
     "gang-policy",
     Workload,
-    "`spec.scheduling` makes one gang of pods that are created in turn",
+    "`spec.scheduling` makes one gang of pods that are created in turn, or `minAvailable` is above the replicas",
     "Remove the gang or the order",
     Example(_LWS, "spec.startupPolicy", "LeaderReady", "LeaderCreated", {"spec.scheduling": {"gang": {}}}),
 )
@@ -129,15 +129,15 @@ roles = _rule(
 )
 depends_on = _rule(
     "depends-on",
-    JobSet,
-    "`dependsOn` names a later or unknown job, more than five, or goes with `InOrder`",
+    Workload,
+    "`dependsOn` names a later or unknown job, more than five, or goes with `InOrder`; or tasks depend in a circle",
     "Name earlier jobs",
     Example("JobSet", "spec.replicatedJobs.0.dependsOn", [{"name": "download", "status": "Complete"}], None),
 )
 unknown_job = _rule(
     "unknown-job",
-    JobSet,
-    "A success or failure policy names no replicatedJob",
+    Workload,
+    "A policy, a plugin or `dependsOn` names no replicatedJob or task; or Kubeflow has no such replica type",
     "Correct the name",
     Example(
         "JobSet",

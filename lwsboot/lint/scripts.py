@@ -115,8 +115,7 @@ def _if_it_fails(container: PlannedContainer, pod: FakePod, launch: Launch, fail
     is_watched = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_watched and read(words, sight._replace(status_of=lambda call: status_of(call, None))).is_endless:
         return "runs on for ever, so the pod holds its accelerators and never exits"
-    restarts_on_any_exit = container.template.batch is None
-    if restarts_on_any_exit or _has_a_client(launch, failing):
+    if not container.workload.pods_end or _has_a_client(launch, failing):
         return ""
     hopeful = read(words, sight._replace(status_of=lambda call: status_of(call, 0)))
     has_failed = any(status_of(call, None) for call in hopeful.calls)

@@ -9,6 +9,7 @@ from lwsboot.derive import frameworks
 from lwsboot.lint import jobs, places
 from lwsboot.lint.contract import Containers, Problem, rule
 from lwsboot.lint.examples import commands
+from lwsboot.lint.operators import counts_processes_as_pods
 from lwsboot.lint.startup import FLAG_EVENTS, SIZE_EVENTS, failed_start
 from lwsboot.manifest.containers import gpus
 from lwsboot.manifest.kinds.contract import Workload
@@ -30,7 +31,8 @@ _CONFINING = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVIC
 )
 def flag_conflict(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container in containers:
-        yield from _conflicts(container, containers, FLAG_EVENTS)
+        if not counts_processes_as_pods(container):  # That has a rule of its own.
+            yield from _conflicts(container, containers, FLAG_EVENTS)
     for seats in jobs.jobs(containers):
         yield from _missing_rank(seats, containers)
 

@@ -48,7 +48,8 @@ def failed_start(container: PlannedContainer, failure: Failure) -> Problem:
 def startup_warning(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container in containers:
         for note in container.notes.values() if container.mode else ():
-            if note.level == "warning" and note.event not in _JUDGED_ELSEWHERE:
+            has_own_rule = note.event == "unknown-group" and "svc plugin" in note.cause and workload.count() > 1
+            if note.level == "warning" and note.event not in _JUDGED_ELSEWHERE and not has_own_rule:
                 fix = note.fix or "correct or remove it"
                 yield Problem(container.command_node, note.cause, fix[0].upper() + fix[1:].rstrip(".") + ".")
 
@@ -74,7 +75,7 @@ def stale_size(workload: Workload, containers: Containers) -> Iterator[Problem]:
 
 def _stale_facts(container: PlannedContainer, options: Options) -> Iterator[Problem]:
     workload, template = container.workload, container.template
-    facts = workload.facts(template, options.scope)
+    facts = workload.facts_beside(template, options)
     if options.jobs:
         facts |= workload.facts(template, "jobset")
     if template.subdomain and template.spec["hostNetwork"].is_true() and not workload.makes_service:
@@ -82,7 +83,7 @@ def _stale_facts(container: PlannedContainer, options: Options) -> Iterator[Prob
     for name, right in facts.items():
         assumed = "0" if name == "first-ordinal" and options.size else None
         given, source = options.settings.get(name, (assumed, f"the default --{name}"))
-        if given is not None and given.replace(" ", "") != right:
+        if given is not None and given.replace(" ", "").lower() != right.lower():
             entries = (each for each in container.node["env"] if each["name"].text() == variable_for(name))
             node = next(entries, None) or template.annotations[f"lwsboot/{name}"] or container.command_node
             fix = f"Set --{name} to {right}; `lwsboot inject` refreshes its own variables."

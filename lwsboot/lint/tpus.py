@@ -11,6 +11,7 @@ from lwsboot.manifest.containers import accelerators
 from lwsboot.manifest.kinds.contract import Template, Workload
 from lwsboot.manifest.kinds.jobset import EXCLUSIVE_JOBS, JobSet
 from lwsboot.manifest.kinds.leaderworkerset import TOPOLOGIES, LeaderWorkerSet
+from lwsboot.manifest.kinds.tasks import TaskJob
 
 _POOL = "cloud.google.com/gke-nodepool"
 _ALSO_ONE_HOST = "2x4"  # Its eight chips come as one machine or as two.
@@ -27,6 +28,8 @@ def _units(workload: Workload, template: Template) -> tuple[int, int]:
         hosts = workload.size - (not tpu.chips(workload.templates()[0].spec))
         each = workload.subgroup_size or hosts
         return each, workload.replicas * (hosts // max(each, 1))
+    if isinstance(workload, TaskJob):
+        return sum(each.replicas for each in _on_slices(workload)), 1
     return workload.count(), 1
 
 

@@ -2,11 +2,10 @@
 
 import json
 import random
-import re
 import secrets
 import socket
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,14 +16,15 @@ from lwsboot.base.wording import some_of
 from lwsboot.derive import frameworks, pipeline
 from lwsboot.derive.frameworks.contract import Host
 from lwsboot.derive.options import tidied
+from lwsboot.local import here
 from lwsboot.manifest import kinds, loading, tree
 from lwsboot.manifest.admission.checks import UNPLANNABLE
-from lwsboot.manifest.kinds.contract import DOMAIN, FakePod, Sample, Workload
+from lwsboot.manifest.kinds.contract import FakePod, Sample, Workload
 from lwsboot.manifest.surroundings import Surroundings
 from lwsboot.model.group import Owner
 from lwsboot.model.launch import Launch
 from lwsboot.model.options import DEFAULT_PODINFO
-from lwsboot.model.pod import FAKE_ROOT, PORT_OFFSETS, Hosts, Pod
+from lwsboot.model.pod import FAKE_ROOT, HOSTFILE, PORT_OFFSETS, Hosts, Pod
 from lwsboot.model.roll_call import DEFAULT_PORT, PORTS
 from lwsboot.plan import kubelet, planning
 from lwsboot.plan.admitting import Admitted
@@ -35,6 +35,7 @@ _KINDS = {kind.controller: kind for kind in kinds.KINDS if kind.controller}
 CONTROLLERS = tuple(_KINDS)
 _PORTS_PER_POD = 20  # A framework may use a dozen above the one that it is given.
 _NOT_INHERITED = ("LWS_", "JOBSET_", "JOB_COMPLETION_INDEX", "KUBERNETES_", "LWSBOOT_STATE")
+_OF_THE_OPERATOR = "/operator"
 _OF_THE_IMAGE = ("PATH", "HOME", "LD_LIBRARY_PATH")  # A manifest's values for these make no sense here.
 
 
@@ -86,7 +87,7 @@ def prepare(
         pod._replace(subdomain=pod.subdomain or workload.new_subdomain)
         for _, pod in zip(range(count), workload.pods(), strict=False)
     ]
-    names = [f"{pod.hostname}.{pod.subdomain}.{workload.namespace}.svc.{DOMAIN}" for pod in pods]
+    names = [pod.full_name(workload.namespace) for pod in pods]
     offsets = dict(zip(names, _free_offsets(count), strict=True))
     planners = {
         title: next((each for each in found if each.container.mode == "run"), found[0])
@@ -99,6 +100,7 @@ def prepare(
     return [
         _prepare_pod(planners[pod.template.title], pod, name, offsets, flags, command, inherited, root / pod.name)
         for pod, name in zip(pods, names, strict=True)
+        if command or not pod.template.only_lends_slots  # Here mpirun starts their processes itself.
     ]
 
 
@@ -119,8 +121,10 @@ def _prepare_pod(
             f"`local` rehearses `lwsboot run`, and {pod.name} uses `lwsboot {invocation.mode}`",
             "Give the command after `--`.",
         )
+    operators, mounted = pod.env_last.get(planner.container.name, {}), planner.container.operators_files
+    moved = {path: f"{root}{_OF_THE_OPERATOR}{path}" for path in mounted}
     own = {
-        name: _on_loopback(value, offsets)
+        name: here.with_paths(here.on_loopback(value, offsets, moves_ports=name in operators), moved)
         for name, value in seen.env.items()
         if value != kubelet.unknown(name) and name not in _OF_THE_IMAGE
     }
@@ -137,21 +141,22 @@ def _prepare_pod(
     chosen = {**invocation.flags, "podinfo": DEFAULT_PODINFO}
     chosen.pop("size", None)
     chosen |= {**planner.facts(scope), **flags}
-    workload = tuple(command) or tuple(_on_loopback(word, offsets) for word in invocation.command or ())
+    written = (here.with_paths(here.on_loopback(word, offsets), moved) for word in invocation.command or ())
+    workload = tuple(command or written)
     if not workload:
         raise Error(f"{pod.name} has no command to run", "Give one after `--`.")
     if any("\0" in text for text in (*workload, *env, *env.values())) or any("=" in name or not name for name in env):
         raise Error(f"{pod.name} has a NUL in its command or env, or a variable without a proper name", "Correct it.")
-    seen = seen._replace(
-        hostname=full_name, env=env, hosts=Hosts((("127.0.0.1", (full_name,)),), True), port_offsets=offsets
-    )
+    hostname = pod.hostname if pod.has_own_service else full_name
+    hosts = Hosts((("127.0.0.1", (hostname,)),), True)
+    seen = seen._replace(hostname=hostname, env=env, hosts=hosts, port_offsets=offsets)
     launch = pipeline.derive(seen, chosen, workload, _no_api)
     highest = max(launch.options.port or 0, launch.roll_call.port + PORTS - 1 if launch.roll_call else 0)
     if highest + max(offsets.values()) > 65535:
         raise Error(f"port {highest} leaves no room for each pod to get its own", "Use one below 60000.")
     if launch.slots or launch.options.out:
         chosen["out"] = flags.get("out") or str(root / "out")
-    _write_files(root, seen)
+    _write_files(root, seen, {path: here.file_text(path, text, offsets) for path, text in mounted.items()})
     argv = [
         *_this_lwsboot(),
         "run",
@@ -160,7 +165,7 @@ def _prepare_pod(
         *workload,
     ]
     return LocalPod(
-        pod.name, argv, env, launch, tuple(sorted(own.keys() - pod.env_before.keys() - pod.env_after.keys()))
+        pod.name, argv, env, launch, tuple(sorted(own.keys() - {*pod.env_before, *pod.env_after, *operators}))
     )
 
 
@@ -171,22 +176,15 @@ def _this_lwsboot() -> list[str]:
     return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
 
 
-def _on_loopback(text: str, names: Iterable[str]) -> str:
-    """The pods' names, which don't resolve here, replaced in each of the forms that a pod can use."""
-    for name in names:
-        host, subdomain, namespace, _, domain = map(re.escape, name.split(".", 4))
-        text = re.sub(
-            rf"(?<![-\w.]){host}\.{subdomain}(\.{namespace}(\.svc(\.{domain})?)?)?(?![-\w.])", "127.0.0.1", text
-        )
-    return text
-
-
 def _no_api(owner: Owner) -> Mapping[str, object]:
     raise Error("there is no API here")
 
 
-def _write_files(root: Path, pod: Pod) -> None:
+def _write_files(root: Path, pod: Pod, operators: Mapping[str, str]) -> None:
+    """lwsboot reads the hostfile as the operator writes it. The workload gets one that suits this machine."""
     files = {
+        **{_OF_THE_OPERATOR + path: text for path, text in operators.items()},
+        **({HOSTFILE: pod.hostfile} if pod.hostfile else {}),
         "/etc/hostname": pod.hostname,
         "/etc/hosts": f"# Kubernetes-managed hosts file.\n127.0.0.1\t{pod.hostname}\n",
         "/etc/resolv.conf": f"search {' '.join(pod.resolv.search)}\n",

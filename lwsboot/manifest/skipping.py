@@ -13,7 +13,7 @@ BUILD_FIRST = "plan the output of `kustomize build`"
 RENDER_FIRST = "it is an unrendered template; plan the output of `helm template`"
 _HELM = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
 _WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", "CustomResourceDefinition")
-_WITH_PODS_ELSEWHERE = ("TrainJob", "LLMInferenceService", "DynamoGraphDeployment")
+_WITH_PODS_ELSEWHERE = ("LLMInferenceService", "DynamoGraphDeployment")
 
 
 class Skipped(NamedTuple):
@@ -22,6 +22,7 @@ class Skipped(NamedTuple):
     file: str
     line: int
     is_patched: bool = False  # The object is planned all the same.
+    is_a_workload: bool = False  # Of a kind that could be planned, with one more object.
 
 
 class Loaded(NamedTuple):

@@ -31,11 +31,17 @@ class Surroundings:
         self._objects: dict[tuple[str, str], dict[str, Object]] = defaultdict(dict)
         self._links: dict[str, dict[str, str]] = {}
         self._with_pods: dict[str, list[Object]] = defaultdict(list)
+        self._by_kind: dict[str, list[Object]] = defaultdict(list)
         for each in objects:
+            self._by_kind[each.kind] += [each] if "." in each.api_group else []
             if each.kind in _KINDS and each.api_group in _GROUPS:
                 self._objects[each.kind, "" if each.kind in _FOR_THE_CLUSTER else each.namespace][each.name] = each
             elif each.kind in _WITH_PODS or each.kind.endswith("Job"):
                 self._with_pods[each.namespace].append(each)
+
+    def of_kind(self, kind: str) -> Iterable[Object]:
+        """Of one that a CRD defines."""
+        return self._by_kind.get(kind, ())
 
     def neighbours(self, source: Object) -> list[Object]:
         """The other objects of its namespace that make pods."""

@@ -13,14 +13,35 @@ from lwsboot.model.pod import Fact
 
 class Member(NamedTuple):
     name: str  # The full DNS name.
-    address: str  # What to dial: the name, except under `local`.
+    address: str  # What to dial: the name, except under `local`. Empty for a worker that has no DNS name.
     port_offset: int = 0
-    job: str = ""  # The replicatedJob, in a JobSet.
+    job: str = ""  # Its replicatedJob or task.
     other_name: str = ""  # A second candidate, where the controller's version decides the name.
 
     @property
     def host(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def has_own_service(self) -> bool:
+        """Whether it is <service>.<namespace>.svc.<domain>, with no hostname in front."""
+        labels = self.name.split(".")
+        return labels[2:3] == ["svc"] and labels[3:4] != ["svc"]  # A namespace may be called svc.
+
+    @property
+    def zone(self) -> str:
+        """The full name of the Service that gives it its name. Empty if none does."""
+        if self.has_own_service:
+            return self.name
+        return self.name.partition(".")[2] if self.name.split(".")[3:4] == ["svc"] else ""
+
+    @property
+    def service(self) -> str:
+        return self.zone.partition(".")[0]
+
+    @property
+    def namespace(self) -> str:
+        return "".join(self.zone.split(".")[1:2])
 
     def endpoint(self, port: int) -> str:
         return host_port(self.address, port + self.port_offset)
@@ -46,6 +67,10 @@ class Roster:
     @cached_property
     def addresses(self) -> str:
         return ",".join(self.each_address)
+
+    @cached_property
+    def is_named(self) -> bool:
+        return all(self.each_address)
 
     @cached_property
     def first_by_name(self) -> Member:
@@ -79,6 +104,14 @@ class Owner(NamedTuple):
         return f"/apis/{self.api_version}/namespaces/{self.namespace}/{self.resource}/{self.name}"
 
 
+class Operator(NamedTuple):
+    """What a controller that knows of frameworks has set up by itself."""
+
+    frameworks: tuple[str, ...] = ()  # For a command that shows none.
+    hostfile: str = ""  # Then the leader starts all processes over SSH, and no other framework's flags would fit.
+    is_elastic: bool = False  # Then the size is only a lower bound.
+
+
 class Group(NamedTuple):
     controller: str
     scope: str
@@ -91,6 +124,7 @@ class Group(NamedTuple):
     sources: Mapping[str, str] = {}  # For `show`: where rank, size and names came from.
     notes: tuple[Note, ...] = ()
     outside_scope: bool = False  # An LWS leader that the scope leaves out.
+    operator: Operator | None = None
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -130,10 +164,18 @@ class Objection(NamedTuple):
 class MissingFactError(Error):
     """The pod can't see something that its owner's spec holds."""
 
-    def __init__(self, cause: str, fix: str, owner: Owner | None, assumption: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        cause: str,
+        fix: str,
+        owner: Owner | None,
+        assumption: Mapping[str, str] | None = None,
+        second_best: Mapping[str, Fact] | None = None,
+    ) -> None:
         super().__init__(cause, fix)
         self.owner = owner
         self.assumption = assumption  # Options to go on with, under a warning, if the spec can't be read.
+        self.second_best = second_best  # Likewise, from a source that needs no warning.
 
 
 def check_size(size: int, source: str) -> int:

@@ -26,6 +26,7 @@ Event = Literal[
     "service-link",
     "standalone",
     "subgroup-label",
+    "unknown-group",
     "unknown-option",
 ]
 

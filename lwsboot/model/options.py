@@ -14,6 +14,15 @@ class ReplicatedJob(NamedTuple):
     completions: int
 
 
+class Task(NamedTuple):
+    """Of a Volcano Job, or a replica type of Kubeflow's."""
+
+    name: str
+    size: int
+    hostname: str = ""  # Where that isn't <job>-<task>-<index>.
+    subdomain: str = ""  # Where the controller tells it for each task.
+
+
 class Setting(NamedTuple):
     text: str
     source: str
@@ -46,6 +55,11 @@ class Options(NamedTuple):
     roll_call_port: int | None = None
     min_size: int | None = None
     ray: str = "start"
+    tasks: tuple[Task, ...] = ()
+    rank_from: str = ""
+    size_from: str = ""
+    leader_from: str = ""
+    peer_pattern: str = ""
 
     def source(self, name: str) -> str:
         return self.settings[name].source if name in self.settings else "default"

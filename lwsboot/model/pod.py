@@ -7,6 +7,7 @@ from lwsboot.base.parsing import is_loopback
 
 FAKE_ROOT = "LWSBOOT_FAKE_ROOT"  # `local` points this at a directory that stands in for /.
 PORT_OFFSETS = "/port-offsets.json"
+HOSTFILE = "/etc/mpi/hostfile"  # Kubeflow gives it to an MPI launcher.
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -48,6 +49,12 @@ class Pod(NamedTuple):
     multihomed: bool = False
     port_offsets: Mapping[str, int] = {}  # Under `local`, by each pod's full name.
     withheld: frozenset[str] = frozenset()  # In a plan, the secret values that were kept out of `env`.
+    hostfile: str = ""  # The text of HOSTFILE.
+
+    @property
+    def listed_hosts(self) -> list[str]:
+        """The first label of each name in the hostfile."""
+        return [line.partition(".")[0] for line in self.hostfile.splitlines()]
 
     @property
     def host(self) -> str:

@@ -25,15 +25,16 @@ class Admitted(NamedTuple):
 
     @property
     def files_with_workloads(self) -> set[str]:
-        sources = [*(workload.source for workload in self.workloads), *(source for source, _ in self.refusals)]
-        return {source.node.file for source in sources}
+        sources = [source for workload in self.workloads for source in (workload.source, workload.spec_source)]
+        sources += (source for source, _ in self.refusals)
+        return {source.node.file for source in sources} | {each.file for each in self.skipped if each.is_a_workload}
 
 
 def admit(objects: Sequence[Object], skipped: Sequence[Skipped] = ()) -> Admitted:
     admitted, pods = Admitted([], Surroundings(objects), [], list(skipped)), 0
     for source in objects:
         try:
-            for outcome in _judge(source):
+            for outcome in _judge(source, admitted.surroundings):
                 if isinstance(outcome, Finding):
                     admitted.refusals.append((source, outcome))
                 elif isinstance(outcome, Skipped):
@@ -47,16 +48,21 @@ def admit(objects: Sequence[Object], skipped: Sequence[Skipped] = ()) -> Admitte
     return admitted
 
 
-def _judge(source: Object) -> Iterator[Finding | Skipped | Workload]:
+def _judge(source: Object, surroundings: Surroundings) -> Iterator[Finding | Skipped | Workload]:
     """One by one, so that what comes before a FieldError is kept."""
     title, place = f"{source.kind} {source.name}", (source.node.file, source.node.line)
     if (kind := kinds.kind_of(source)) and is_a_template(source):
         yield Skipped(title, RENDER_FIRST, *place)
         return
-    workloads = kinds.expand(source)
+    if kind and (lack := kind.lacks(source, surroundings)):
+        yield from checks.check_object(source, kind)
+        yield Skipped(title, lack, *place, is_a_workload=True)
+        return
+    workloads = kinds.expand(source, surroundings)
     if not kind and is_another_job(source):
-        has_namesake = any(each.name == source.kind for each in kinds.KINDS)
-        called = f"{source.kind} of {source.api_group}" if has_namesake else source.kind
+        groups = {each.api_group for each in kinds.KINDS if each.name == source.kind}
+        origin = source.node["apiVersion"].text() if source.api_group in groups else source.api_group
+        called = f"{source.kind} of {origin}" if groups else source.kind
         yield Skipped(title, f"{called} is not supported", *place)
     if not kind or not all(workload.is_worth_planning() for workload in workloads):
         return

@@ -12,7 +12,7 @@ from lwsboot.derive.command import calls
 from lwsboot.derive.command.sight import Absence, Sight
 from lwsboot.derive.comparison import Participant
 from lwsboot.derive.controllers.job import INDEX_VARIABLE
-from lwsboot.manifest import containers, mounts, tpu
+from lwsboot.manifest import containers, mounts, overlay, tpu
 from lwsboot.manifest.kinds.contract import FakePod, Template, Workload
 from lwsboot.manifest.surroundings import Surroundings
 from lwsboot.manifest.tree import Node
@@ -57,7 +57,12 @@ class Container:
 
     @cached_property
     def files(self) -> Mapping[str, Node]:
-        return mounts.config_files(self.template.spec, self.node, self.surroundings, self.workload.namespace)
+        theirs = {path: overlay.made(text, self.node) for path, text in self.operators_files.items()}
+        return theirs | mounts.config_files(self.template.spec, self.node, self.surroundings, self.workload.namespace)
+
+    @cached_property
+    def operators_files(self) -> Mapping[str, str]:
+        return self.workload.files(self.template, self.name)
 
     def read_file(self, path: str) -> str | None:
         return self.files[path].text() if path in self.files else None
@@ -120,6 +125,11 @@ class Container:
         is_plain_python = not self.launchers and any(call.interpreter for call in self.reading.calls)
         return is_plain_python and not self.mode and tpu.hosts_in_slice(self.template.node) > 1
 
+    @property
+    def is_wired(self) -> bool:
+        """Whether an operator sets it up for a job of several pods."""
+        return bool(self.template.wired) and self.name == self.template.wired and self.workload.count() > 1
+
     @cached_property
     def works_alone(self) -> bool:
         """Whether the command, as written and without lwsboot, shows that each pod works alone."""
@@ -138,7 +148,7 @@ class Container:
     @cached_property
     def independent(self) -> bool:
         """Also where nothing but a launcher hints at peers, and the manifest has the shape of a batch of tasks."""
-        if self.works_alone or self.mode or self.workload.makes_groups or not self.launchers:
+        if self.works_alone or self.mode or self.workload.makes_groups or self.is_wired or not self.launchers:
             return self.works_alone
         is_a_batch = not self.template.subdomain or self._reads_its_index
         calls = frameworks.each_launcher(self.reading.calls)
@@ -157,7 +167,7 @@ class Container:
     @cached_property
     def meets_peers(self) -> bool:
         """Whether the file shows that these pods need each other."""
-        return bool(self.mode or self.launchers or self.runs_jax) and not self.independent
+        return bool(self.mode or self.launchers or self.runs_jax or self.is_wired) and not self.independent
 
 
 def worth_planning(workload: Workload, template: Template, surroundings: Surroundings) -> list[Container]:
@@ -168,7 +178,8 @@ def worth_planning(workload: Workload, template: Template, surroundings: Surroun
     )
     with_accelerators = [each for each in main if containers.accelerators(each.node)]
     with_lwsboot = [each for each in (*first, *main) if each.mode]
-    return with_lwsboot or [each for each in main if each.launchers] or (with_accelerators or main)[:1]
+    wired = [each for each in main if each.is_wired]
+    return with_lwsboot or [each for each in main if each.launchers] or (wired or with_accelerators or main)[:1]
 
 
 class Failure(NamedTuple):

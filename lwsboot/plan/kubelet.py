@@ -82,7 +82,7 @@ class View(NamedTuple):
                 value = "127.0.0.1"
             env[name] = unknown(name) if value is None or (looks_secret(name) and not for_real) else value
         own = {} if for_real else self.pod.env_by_container.get(self.container["name"].text(), {})
-        return {**self.pod.env_after, **own, **env}
+        return {**self.pod.env_after, **own, **env, **self.pod.env_last.get(self.container["name"].text(), {})}
 
     def env_from_outside(self, for_real: bool = False) -> dict[str, str]:
         """What is defined before the container's own `env:`."""
@@ -123,7 +123,7 @@ class View(NamedTuple):
         """`fields` is what the Downward API volume holds."""
         pod, spec = self.pod, self.pod.template.spec
         on_host = spec["hostNetwork"].is_true()
-        full_name = f"{pod.hostname}.{pod.subdomain}.{self.namespace}.svc.{DOMAIN}" if pod.subdomain else pod.hostname
+        full_name = pod.full_name(self.namespace) if pod.subdomain else pod.hostname
         search = (f"{self.namespace}.svc.{DOMAIN}", f"svc.{DOMAIN}", DOMAIN)
         maps = {"metadata.labels": self.labels, "metadata.annotations": self.annotations}
         knows_namespace = "namespace" in fields or spec["automountServiceAccountToken"].is_true(True)

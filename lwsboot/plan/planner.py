@@ -10,6 +10,7 @@ from lwsboot.base.errors import Error
 from lwsboot.derive import pipeline, terms
 from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.comparison import Participant
+from lwsboot.derive.controllers.signs import KUEUE_SIZE
 from lwsboot.derive.frameworks.setup import host_in
 from lwsboot.derive.options import from_env
 from lwsboot.manifest.kinds.contract import FakePod, Workload
@@ -18,7 +19,7 @@ from lwsboot.model.group import Member, Owner
 from lwsboot.model.launch import Launch
 from lwsboot.model.note import Note
 from lwsboot.model.options import Options
-from lwsboot.model.pod import Pod
+from lwsboot.model.pod import HOSTFILE, Pod
 from lwsboot.model.roll_call import Terms
 from lwsboot.plan import invocation, kubelet
 from lwsboot.plan.container import Container, Failure, PlannedContainer, Standing, worth_planning
@@ -130,7 +131,8 @@ class Planner:
             is_without_lwsboot=not mode, is_from_a_script=bool(call and call.in_script)
         )
         flags = flags if mode else {**flags, "on-conflict": "warn"}
-        launch = pipeline.derive(seen, flags, command, self._read_spec, self._read_config, sight)
+        read_spec = self._read_spec_if_allowed if seen.annotation(KUEUE_SIZE) else self._read_spec
+        launch = pipeline.derive(seen, flags, command, read_spec, self._read_config, sight)
         return launch.check_mode(mode) if mode else launch
 
     def _read_config(self, path: str) -> Mapping[str, object] | None:
@@ -160,11 +162,12 @@ class Planner:
         else:
             pod = pod._replace(subdomain=pod.subdomain or self._workload.new_subdomain)
             seen = self.container.view(pod).as_pod(env, kubelet.PODINFO_FIELDS, cluster_dns=True)
+        seen = seen._replace(hostfile=self.container.operators_files.get(HOSTFILE, ""))
         options = pipeline.resolve_options(flags, env, seen.annotations or {})
         if scope and "scope" not in options.settings:
             flags, options = {**flags, "scope": scope}, options._replace(scope=scope)
         if not as_written:
-            flags = {**self.facts(options.scope), "subdomain": pod.subdomain, **flags}
+            flags = {**self.facts(options.scope), **({"subdomain": pod.subdomain} if pod.subdomain else {}), **flags}
         return Start(seen, Invocation(mode, flags, command), options)
 
     def facts(self, scope: str) -> dict[str, str]:
@@ -230,6 +233,12 @@ class Planner:
                 raise Error("the pod has no service account token to ask the API with")
             self._may_ask = self.container.surroundings.may_get(spec["serviceAccountName"].text("default"), owner)
             self._lacks_role = None if self._may_ask else owner
+        return self._spec
+
+    def _read_spec_if_allowed(self, owner: Owner) -> Mapping[str, Any]:
+        """For a pod that can do without."""
+        if not self.container.surroundings.may_get(self._template.spec["serviceAccountName"].text("default"), owner):
+            raise Error("no Role allows it to ask the API")
         return self._spec
 
     @cached_property

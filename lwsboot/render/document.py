@@ -15,7 +15,7 @@ def as_json(launch: Launch, with_peers: bool = True) -> dict[str, Any]:
         "rank": group.rank,
         "size": group.size,
         "leader": group.leader.name,
-        "peers": [peer.name for peer in group.members] if with_peers else None,
+        "peers": [peer.name for peer in group.members] if with_peers and group.roster.is_named else None,
         "subgroup": subgroup and {"index": subgroup.number, "rank": subgroup.rank, "size": subgroup.size},
         "wait": launch.wait,
         "wait_port": launch.wait_port,

@@ -12,6 +12,7 @@ from lwsboot.base import limits, log
 from lwsboot.base.background import Task
 from lwsboot.base.errors import Error
 from lwsboot.base.reading import read_text
+from lwsboot.model.group import Member
 from lwsboot.model.launch import Launch
 from lwsboot.model.pod import Fact
 from lwsboot.runtime import binding
@@ -35,6 +36,10 @@ def _without_a_second_roll_call(launch: Launch) -> Launch:
     return launch._replace(roll_call=launch.roll_call._replace(is_over=is_own or launch.roll_call.is_over))
 
 
+def _named_workers(launch: Launch) -> deque[Member]:
+    return deque(peer for peer in launch.group.members[1:] if peer.address)
+
+
 class Sidecar:
     def __init__(self, prepare: Callable[[], Launch]) -> None:
         self._prepare = prepare
@@ -45,7 +50,7 @@ class Sidecar:
         self._waited: float | None = None
         self._addresses: dict[str, str] = {}
         self._last_known: dict[str, str] = {}
-        self._turns = deque(self._launch.group.members[1:])
+        self._turns = _named_workers(self._launch)
         self._address_changes = 0
         self._problem = ""
 
@@ -90,7 +95,7 @@ class Sidecar:
         try:
             launch = self._prepare()
             if launch.group.roster.addresses != self._launch.group.roster.addresses:
-                self._turns, self._addresses = deque(launch.group.members[1:]), {}
+                self._turns, self._addresses = _named_workers(launch), {}
             self._launch = launch
         except Error as error:
             problem = error.cause

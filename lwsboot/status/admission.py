@@ -24,12 +24,14 @@ def suspended(case: Case) -> Verdict | None:
         return None
     objects = [case.live.data, *case.live.parts.values(), *(row.pod for row in gated[:1] if row.pod)]
     queue = next(filter(None, (labels_of(each).get(f"{_KUEUE}/queue-name") for each in objects)), None)
-    if gated or queue or case.subject.is_surmised:
+    if gated or queue or case.subject.is_surmised or case.subject.shown_as.wraps:
         entry = _kueue_workload(case, objects)
         if gated or queue or entry:
             return _queued(case, queue, entry)
-    patch = """--type=merge -p '{"spec": {"suspend": false}}'"""
-    fix = f"resume it: kubectl patch {case.command_hint} {patch}"
+    patch = "false"
+    for key in reversed(("spec", *case.live.suspension)):
+        patch = f'{{"{key}": {patch}}}'
+    fix = f"resume it: kubectl patch {case.command_hint} --type=merge -p '{patch}'"
     return Verdict("suspended", None, f"{case.title} is suspended, so it has no pods", fix, "stuck")
 
 
@@ -40,7 +42,8 @@ def _kueue_workload(case: Case, objects: list[Data]) -> Data | None:
         for each in objects
         for key in ("prebuilt-workload-name", "pod-group-name")
     } - {None}
-    uids = {each["metadata"]["uid"] for each in objects}
+    wrappers = case.live.data["metadata"].get("ownerReferences", []) if case.subject.shown_as.wraps else []
+    uids = {each["metadata"]["uid"] for each in objects} | {each["uid"] for each in wrappers}
     for version in ("v1beta2", "v1beta1"):
         resource = Resource(f"{_KUEUE}/{version}", "workloads")
         for each in case.evidence.items_in(resource, case.live.workload.namespace) or []:
@@ -74,8 +77,8 @@ def _queued(case: Case, queue: str | None, entry: Data | None) -> Verdict:
 
 
 def gang(case: Case) -> Verdict | None:
-    for row in case.at("unscheduled", "unschedulable"):
-        if row.pod and (name := row.pod["metadata"].get("annotations", {}).get(POD_GROUP)):
+    for row in case.at("unscheduled", "unschedulable", "not-created"):
+        if name := row.pod["metadata"].get("annotations", {}).get(POD_GROUP) if row.pod else case.live.pod_group:
             groups = case.evidence.items_in(_POD_GROUPS, case.live.workload.namespace)
             group = next((each for each in groups or [] if each["metadata"]["name"] == name), None)
             if groups is not None and not group:

@@ -44,7 +44,7 @@ class Case:
     def __init__(self, subject: Subject, name: str, rows: list[Row], evidence: Evidence) -> None:
         self.subject, self.live, self.rows, self.evidence = subject, subject.live, rows, evidence
         self.key = (*subject.key, name)
-        self.title = f"{subject.kind.name} {self.live.workload.name}"
+        self.title = subject.title
         self.by_host = {row.seat.host: row for row in rows}
         self.now = evidence.cluster.now()
         self.linted = Linted()
@@ -65,7 +65,7 @@ class Case:
     @property
     def command_hint(self) -> str:
         workload = self.live.workload
-        return f"{self.subject.kind.name.lower()} {workload.name} -n {workload.namespace}"
+        return f"{self.subject.shown_as.word} {workload.name} -n {workload.namespace}"
 
     @cached_property
     def events(self) -> list[Data]:

@@ -19,6 +19,7 @@ class Evidence:
         self.lacks_vital = False  # Some workload's state isn't known.
         self._missed: dict[str, None] = {}
         self._lists: dict[tuple[Resource, str, str], list[Data] | None] = {}
+        self._objects: dict[tuple[Resource, str | None, str], Data | None] = {}
         self._events: dict[str, dict[str, list[Data]]] = {}
         self._logs_left, self._pod_events_left = _MOST_LOGS, _MOST_POD_EVENTS
 
@@ -50,11 +51,14 @@ class Evidence:
         return found and [each for each in found if each["metadata"].get("namespace", namespace) == namespace]
 
     def get(self, resource: Resource, namespace: str | None, name: str) -> Data | None:
-        try:
-            return self.cluster.get(resource, namespace, name)
-        except RefusedError as error:
-            self._is_absent(resource, error)
-            return None
+        key = resource, namespace, name
+        if key not in self._objects:
+            try:
+                self._objects[key] = self.cluster.get(resource, namespace, name)
+            except RefusedError as error:
+                self._is_absent(resource, error)
+                self._objects[key] = None
+        return self._objects[key]
 
     def has_namespace(self, name: str) -> bool:
         try:

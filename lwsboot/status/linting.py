@@ -46,7 +46,7 @@ class Linted(NamedTuple):
 
 
 def check(subject: Subject, neighbours: Sequence[Subject], evidence: Evidence) -> Linted:
-    workload, title = subject.live.workload, f"{subject.kind.name} {subject.live.workload.name}"
+    workload, title = subject.live.workload, subject.title
     if subject.is_surmised:
         return Linted(not_checked=[f"{title} is pieced together from its {subject.live.part_kind}s, and not linted"])
     if not workload.is_worth_planning():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lwsboot.base import limits
 from lwsboot.base.errors import Error
 from lwsboot.base.parsing import is_dns_label
-from lwsboot.base.wording import did_you_mean, quoted, some_of
+from lwsboot.base.wording import did_you_mean, quoted, shorten, some_of
 from lwsboot.manifest import kinds
 from lwsboot.manifest.kinds.contract import Data, Kind, Live, labels_of
 from lwsboot.manifest.tree import FieldError
@@ -39,13 +39,23 @@ class Subject(NamedTuple):
     pods_are_hidden: bool
 
     @property
+    def shown_as(self) -> Kind:
+        """A TrainJob's JobSet, say, goes by the kind that the user has written."""
+        owners = {each["kind"] for each in self.live.data["metadata"].get("ownerReferences", [])}
+        return next((each for each in kinds.KINDS if each.wraps == self.kind.name and each.name in owners), self.kind)
+
+    @property
+    def title(self) -> str:
+        return f"{self.shown_as.label} {self.live.workload.name}"
+
+    @property
     def key(self) -> tuple[str, str, str]:
-        return self.kind.name, self.live.workload.namespace, self.live.workload.name
+        return self.shown_as.label, self.live.workload.namespace, self.live.workload.name
 
 
 def read_target(target: str) -> tuple[Kind | None, str]:
     word, slash, name = target.rpartition("/")
-    spellings = {spelling: kind for kind in kinds.KINDS for spelling in _spellings(kind)}
+    spellings = {spelling: kind for kind in reversed(kinds.KINDS) for spelling in _spellings(kind)}
     if slash and word.lower() not in spellings:
         cause = f"there is no kind {quoted(word)}{did_you_mean(word.lower(), spellings)}"
         raise Error(cause, f"Name a {kinds.in_words()}.")
@@ -55,29 +65,28 @@ def read_target(target: str) -> tuple[Kind | None, str]:
 
 
 def _spellings(kind: Kind) -> Iterator[str]:
-    for word in (kind.name.lower(), kind.name.lower() + "s"):
+    for word in (kind.name.lower(), kind.plural) if kind.wraps or not kind.combine else ():
         yield from (word, f"{word}.{kind.api_group}")
-    yield from () if kind.split else kind.live.short_names
+    yield from kind.live.short_names if kind.has_own_pods else ()
 
 
 def _live_kinds() -> list[Kind]:
-    """One that holds several workloads makes an object of each."""
-    return [kind for kind in kinds.KINDS if not kind.split]
+    return [kind for kind in kinds.KINDS if kind.has_own_pods]
 
 
 def _resource(kind: Kind) -> Resource:
-    return Resource(kind.api_version, f"{kind.name.lower()}s")
+    return Resource(kind.api_version, kind.plural)
 
 
 def _not_of_others(kind: Kind) -> list[str]:
     """A LeaderWorkerSet's StatefulSets, say, are shown as part of it, and so are their pods."""
-    return [f"!{each.live.pod_label}" for each in _live_kinds() if each.live.part_kind == kind.name]
+    return [f"!{each.live.pod_label}" for each in _live_kinds() if each.live.part_kind == kind.label]
 
 
 def pod_selectors(query: Query) -> list[str]:
     """They cover every pod that the query may mean, also of an object that doesn't exist yet."""
-    chosen = [query.kind] if query.kind and not query.kind.split else _live_kinds()
-    return [",".join(filter(None, [kind.live.pod_label, *_not_of_others(kind)])) for kind in chosen]
+    chosen = [query.kind] if query.kind and query.kind.has_own_pods else _live_kinds()
+    return [*dict.fromkeys(",".join(filter(None, [kind.live.pod_label, *_not_of_others(kind)])) for kind in chosen)]
 
 
 def survey(evidence: Evidence, query: Query) -> list[Subject]:
@@ -90,22 +99,32 @@ def survey(evidence: Evidence, query: Query) -> list[Subject]:
         return [each for each in found if each.live.is_listed]
     if found:
         return found
-    if query.kind and query.kind.split:
+    if query.kind and not query.kind.has_own_pods:
         _objects(evidence, query, query.kind, query.name)  # Says so if its CRD is missing.
     every = [each for kind in _live_kinds() for each in _subjects(evidence, query, kind, "")]
     if found := [each for each in every if _is_owned(each.live, query)]:
         return found
+    _check_wrappers(evidence, query)
     names = [each.live.workload.name for each in every]
-    what = query.kind.name if query.kind else "workload"
+    what = query.kind.label if query.kind else "workload"
     could_be = [query.kind] if query.kind else _live_kinds()
-    if any(_resource(kind).plural in evidence.forbidden and not kind.live.part_kind for kind in could_be):
+    if any(_plural(kind) in evidence.forbidden and not kind.live.part_kind for kind in could_be):
         cause = f"{query.name} wasn't found, and reading {some_of(evidence.forbidden)} is forbidden in {query.where}"
         raise Error(cause, "Ask for the `view` role there.")
     cause = (
         f"there is no {what} {quoted(query.name)} in {query.where}{did_you_mean(query.name, set(names) - {query.name})}"
     )
-    titles = [f"{each.kind.name.lower()}/{each.live.workload.name}" for each in every]
+    titles = [f"{each.shown_as.word}/{each.live.workload.name}" for each in every]
     raise NotFoundError(cause, f"It has: {some_of(titles)}." if titles else "Name another with -n, or use -A.")
+
+
+def _check_wrappers(evidence: Evidence, query: Query) -> None:
+    """Raises if the object is there, and has made nothing."""
+    for kind in (each for each in kinds.KINDS if each.wraps and query.kind in (None, each)):
+        for data in _objects(evidence, query, kind, query.name) or []:
+            said = [shorten(each.get("message", ""), 400) for each in data.get("status", {}).get("conditions", [])]
+            cause = ": ".join([f"{kind.label} {query.name} has made no {kind.wraps}", *said[-1:]])
+            raise NotFoundError(cause, f"Check its controller, and see `kubectl describe {kind.word} {query.name}`.")
 
 
 def _is_owned(live: Live, query: Query) -> bool:
@@ -123,25 +142,39 @@ def _objects(evidence: Evidence, query: Query, kind: Kind, name: str) -> list[Da
         return evidence.cluster.items(_resource(kind), query.namespace, ",".join(_not_of_others(kind)), fields)
     except RefusedError as error:
         if error.status == 403:
-            evidence.was_forbidden(_resource(kind).plural)
+            if kind is query.kind or _may_be_in_use(evidence, kind):
+                evidence.was_forbidden(_plural(kind))
             return None
         if error.status != 404:
             raise
     if kind is query.kind:
-        cause = f"this cluster has no {kind.name}: the CRD of {kind.api_version} isn't installed"
+        cause = f"this cluster has no {kind.label}: the CRD of {kind.api_version} isn't installed"
         raise Error(cause, "Install its controller, or check the context.")
     return []
 
 
+def _plural(kind: Kind) -> str:
+    return f"{kind.plural}.{kind.api_group}" if kind.own_name else kind.plural
+
+
+def _may_be_in_use(evidence: Evidence, kind: Kind) -> bool:
+    """The API forbids a kind before it looks whether that exists, and most clusters have few of them."""
+    if not kind.is_custom or kind.live.part_kind or kind.split:
+        return True
+    return kind.has_own_pods and bool(evidence.items(PODS, kind.workload.pod_selector or kind.live.pod_label))
+
+
 def _subjects(evidence: Evidence, query: Query, kind: Kind, name: str) -> Iterator[Subject]:
     objects, live = _objects(evidence, query, kind, name), kind.live
+    if objects is None and kind.is_custom and not live.part_kind and _plural(kind) in evidence.forbidden:
+        evidence.lacks_vital |= not name
     if objects == [] or (objects is None and not live.part_kind):
         return
     if objects and len(objects) == 1:
         labels = live.selector(objects[0])
     else:
         labels = f"{live.pod_label}={name}" if name and live.label_is_name else live.pod_label
-    part_kinds = [each for each in _live_kinds() if each.name == live.part_kind]
+    part_kinds = [each for each in _live_kinds() if each.label == live.part_kind]
     parts = _by_owner(kind, (part for each in part_kinds for part in evidence.items(_resource(each), labels) or []))
     if objects is None and not parts:
         return
@@ -149,7 +182,7 @@ def _subjects(evidence: Evidence, query: Query, kind: Kind, name: str) -> Iterat
     pods = _by_owner(kind, listed or [])
     for data in objects or _surmised(kind, parts, pods):
         key = data["metadata"]["namespace"], data["metadata"]["name"]
-        title = f"{kind.name} {key[1]}"
+        title = f"{kind.label} {key[1]}"
         try:
             workload = kind.workload(as_object(kind.name, kind.api_version, data))
             if workload.count() > limits.PLAN_PODS:

@@ -84,7 +84,7 @@ def lwsboot_waits(case: Case) -> Verdict | None:
         awaited = next((case.by_host[host] for host in wait.awaited if host in case.by_host), None)
         if wait.awaited and not awaited and wait.awaited[0].startswith(f"{case.live.workload.name}-"):
             message = f"{waiter.name} waits for {wait.awaited[0]}, which is no pod of this group"
-            return Verdict("waiting", waiter.name, message, "correct --size or --jobs", "stuck", wait.lines)
+            return Verdict("waiting", waiter.name, message, "correct --size, --jobs or --tasks", "stuck", wait.lines)
         if awaited and awaited.stage == "finished":
             message = f"{awaited.name} has finished, and {waiter.name} still waits for it"
             fix = "run lwsboot in every pod of the group, and restart them together"
@@ -109,8 +109,8 @@ def endpoints(case: Case) -> Verdict | None:
     specs = {each["metadata"]["name"]: each["spec"] for each in services}
     for row in rows:
         assert row.pod
-        if not (name := row.pod["spec"].get("subdomain")):
-            fix = f"set `{case.live.workload.subdomain_setting}`"
+        if not (name := _service_of(case, row)):
+            fix = f"set `{case.live.workload.subdomain_setting or 'plugins.svc'}`"
             return Verdict("no-endpoint", row.name, f"{row.name} has no subdomain, and so no DNS name", fix, "stuck")
         spec = specs.get(name)
         if cause := causes.of_service(name, spec) or causes.of_endpoint(name, spec or {}, row.pod, row.name):
@@ -119,12 +119,17 @@ def endpoints(case: Case) -> Verdict | None:
     return _not_in_slices(case, rows)
 
 
+def _service_of(case: Case, row: Row) -> str:
+    has_its_own = not case.live.workload.new_subdomain
+    return row.name if has_its_own else row.pod["spec"].get("subdomain", "") if row.pod else ""
+
+
 def _not_in_slices(case: Case, rows: list[Row]) -> Verdict | None:
     slices = case.evidence.items_in(_SLICES, case.live.workload.namespace, "service.kubernetes.io/headless")
     listed = {each.get("targetRef", {}).get("uid") for one in slices or [] for each in one.get("endpoints") or []}
     for row in rows if slices is not None else ():
         if row.pod and row.pod["metadata"]["uid"] not in listed:
-            message = f"{row.name} is missing from the endpoints of the Service {row.pod['spec']['subdomain']}"
+            message = f"{row.name} is missing from the endpoints of the Service {_service_of(case, row)}"
             fix = "check the Service's selector, and the cluster's EndpointSlice controller"
             return Verdict("no-endpoint", row.name, message, fix, "starting", patience=_CONTROLLER_SECONDS)
     return None

@@ -24,14 +24,15 @@ def pod_specs(data):
     return list({id(spec): spec for child in children for spec in pod_specs(child)}.values())
 
 
-def on_cpus(objects, image, venv, scripts=None, env=None):
+def on_cpus(objects, image, venv, scripts=None, env=None, keeps_name=False):
     """The image is a stand-in, with the framework and the user's `scripts` mounted where it would hold them."""
     for spec in pod_specs(objects):
         (container,) = spec["containers"]
         spec.pop("nodeSelector", None)
         container.pop("resources", None)
         spec["terminationGracePeriodSeconds"] = 1
-        container |= {"name": "main", "image": image, "imagePullPolicy": "Never", "workingDir": "/app"}
+        container |= {} if keeps_name else {"name": "main"}
+        container |= {"image": image, "imagePullPolicy": "Never", "workingDir": "/app"}
         with_venv(spec, venv, env)
         for name, workload in (scripts or {}).items():
             mount(spec, container, WORKLOADS / workload, f"/app/{name}")

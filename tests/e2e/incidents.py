@@ -5,10 +5,10 @@ Each function brings its incident about, and returns an Incident once the leader
 
 import json
 import subprocess
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from lwsboot.status.objects import seconds
 from tests.e2e.groups import assert_forms, crash, uids
 from tests.e2e.kube import GATED, IMAGE, mount, pod_spec
 from tests.manifests import jobset, lws, replicated, service, statefulset, template
@@ -99,23 +99,21 @@ def sized(kind, size):
     return [service("t"), made], [f"t-{rank}" for rank in range(size)]
 
 
-def _time(stamp):
-    """Python 3.10 reads neither nanoseconds nor the Z."""
-    seconds, _, fraction = stamp.removesuffix("Z").partition(".")
-    return datetime.fromisoformat(f"{seconds}+00:00").timestamp() + float(f"0.{fraction}0")
-
-
 def logged_at(ns, host, words=""):
     """By the container runtime's stamp on the first such line."""
     lines = ns.kubectl("logs", ns.pod_name(host), "-c", "main", "--timestamps").splitlines()
-    return _time(next(line for line in lines if words in line).split()[0])
+    return seconds(next(line for line in lines if words in line).split()[0])
 
 
 def last_pod_started_at(ns):
     """When each pod's first container started, by the events. They round down to a second."""
     events = json.loads(ns.kubectl("get", "events", "--field-selector=reason=Started", "-o", "json"))["items"]
     return max(
-        min(_time(each["firstTimestamp"]) for each in events if each["involvedObject"]["uid"] == pod["metadata"]["uid"])
+        min(
+            seconds(each["firstTimestamp"])
+            for each in events
+            if each["involvedObject"]["uid"] == pod["metadata"]["uid"]
+        )
         for pod in ns.pods().values()
     )
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prepares a cluster, images and frameworks, then runs a command against them: run.sh image|core|fast|heavy COMMAND...
+# Prepares a cluster, images and frameworks, then runs a command against them: run.sh image|core|fast|heavy|kubeflow COMMAND...
 # With KUBECONFIG set, that cluster is used: images are built with Docker, and loaded by `$E2E_LOAD_IMAGE TAG`.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -11,6 +11,7 @@ case $1 in
   core) frameworks=(torch) ;;
   fast) frameworks=(torch tensorflow jax other_python sglang) ;;
   heavy) frameworks=(torch launchers tensorflow jax ray vllm openmpi mpich) ;;
+  kubeflow) frameworks=(torch tensorflow) ;;
   *) frameworks=() ;;
 esac
 "$HERE/venvs.sh" "${frameworks[@]}" & # The slow installs run side by side.
@@ -47,9 +48,14 @@ case $1 in
   heavy)
     for name in pytorch tensorflow vllm; do framework_image $name; done
     ;;
+  kubeflow)
+    for name in pytorch tensorflow; do framework_image $name; done
+    for name in mpi nslookup; do stand_in $name; done
+    ;;
 esac
 if [[ ${compiling:-} ]]; then
   wait "$compiling"
   "$HERE/controllers.sh" up
+  if [[ $1 == kubeflow ]]; then "$HERE/controllers.sh" kubeflow; fi
 fi
 "${within[@]}" "${@:2}"

@@ -28,7 +28,11 @@ def gist(group):
     verdict = group["verdict"] or {}
     pod = verdict.get("pod")
     is_made = any(each["name"] == pod and each["stage"] != "not-created" for each in group["pods"])
-    return group["state"], verdict.get("code"), pod[:-6] if is_made and "Job" in group["kind"] else pod
+    return (
+        group["state"],
+        verdict.get("code"),
+        pod[:-6] if is_made and group["kind"] in ("Job", "JobSet", "TrainJob") else pod,
+    )
 
 
 def comes_to(ns, expected, *arguments, kubeconfig=None, timeout=180):

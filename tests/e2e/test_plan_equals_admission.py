@@ -13,7 +13,6 @@ from typing import NamedTuple
 import pytest
 
 from lwsboot.lint.refusals import REFUSALS
-from lwsboot.manifest.admission.schema import Fields, ListOf, MapOf
 from lwsboot.manifest.kinds import KINDS
 from tests.dryrun.refusals import CASES, changed
 from tests.dryrun.support import admitted, inject, plan, text_of
@@ -21,9 +20,9 @@ from tests.dryrun.test_lint import RULES
 from tests.e2e.examples import EXAMPLES, pod_specs
 from tests.e2e.kube import GATED, Namespace
 from tests.e2e.marks import core
+from tests.e2e.schemas import AFTER_LWS_0_10, differences_of
 from tests.support import DATA, eventually
 
-AFTER_LWS_0_10 = {"groupIdentity", "scheduling", "maxGroupRestarts", "restartBackoff"}
 IN_TURN = re.compile(r"LeaderReady|exclusive-topology|dependsOn|InOrder")
 REFUSAL = re.compile(r"is invalid|denied the request|is too long")
 MOST_PODS = 16  # A larger workload gets only the dry run.
@@ -54,10 +53,10 @@ def planned(text):
     findings = plan(text)[1]
     pods = 0
     for workload in admitted(text).workloads:
-        ordered = workload.resource == "statefulsets" and workload.spec["podManagementPolicy"].text() != "Parallel"
+        ordered = workload.source.kind == "StatefulSet" and workload.spec["podManagementPolicy"].text() != "Parallel"
         if ordered or IN_TURN.search(text):
             pods += min(workload.count(), 1)
-        elif workload.resource in ("jobs", "jobsets"):
+        elif workload.source.kind in ("Job", "JobSet"):
             pods += sum(
                 each.jobs * min(each.completions, each.batch["parallelism"].number(1)) for each in workload.templates()
             )
@@ -152,48 +151,11 @@ def test_manifest(outcomes, name):
         )
 
 
-def differences(ours, theirs, schemas, path=""):
-    """Between one of plan's tables and an OpenAPI schema."""
-    while reference := theirs.get("$ref") or theirs.get("allOf", [{}])[0].get("$ref"):
-        theirs = schemas[reference.rpartition("/")[2]]
-    kind = theirs.get("type", "either")
-    if isinstance(ours, Fields):
-        known = theirs.get("properties", {})
-        yield from (f"{path}.{name} is missing" for name in known.keys() - ours.known.keys())
-        # Of all the schemas here, JobSet's has the newest pods. A CRD keeps only a part of a template's metadata.
-        if not schemas and not re.search(r"metadata$|(leader|worker)Template\.spec", path):
-            extra = ours.known.keys() - known.keys() - AFTER_LWS_0_10
-            yield from (f"{path}.{name} is none" for name in extra)
-        for name in known.keys() & ours.known.keys():
-            yield from differences(ours.known[name], known[name], schemas, f"{path}.{name}")
-    elif isinstance(ours, ListOf):
-        if not schemas and list(ours.keys) != theirs.get("x-kubernetes-list-map-keys", []):
-            yield f"{path} has other keys"
-        yield from differences(ours.item, theirs["items"], schemas, path)
-    elif isinstance(ours, MapOf):
-        yield from differences(ours.value, theirs["additionalProperties"], schemas, path)
-    elif ours:
-        if kind != {"text": "string", "number": "integer", "boolean": "boolean"}.get(ours.kind, "either"):
-            yield f"{path} is of the type {kind}"
-        if not schemas and "enum" in theirs and set(theirs["enum"]) != set(ours.choices):
-            yield f"{path} is one of {theirs['enum']}"
-
-
 @pytest.mark.parametrize(
-    ("kind", "api_version", "ours"),
-    [(each.name, each.api_version, each.spec_fields) for each in KINDS],
-    ids=[each.name for each in KINDS],
+    "kind",
+    [each for each in KINDS if not each.is_custom or each.api_group.endswith(".x-k8s.io")],  # See test_kubeflow.py.
+    ids=lambda kind: kind.label,
 )
 @core
-def test_the_table_of_fields(kind, api_version, ours):
-    group, _, version = api_version.partition("/")
-    if "." in group:
-        crd = json.loads(CLUSTER.kubectl("get", "crd", f"{kind.lower()}s.{group}", "-o", "json"))
-        (served,) = [each["schema"]["openAPIV3Schema"] for each in crd["spec"]["versions"] if each["name"] == version]
-        theirs, schemas = served["properties"]["spec"], {}
-    else:
-        schemas = json.loads(CLUSTER.kubectl("get", "--raw", f"/openapi/v3/apis/{api_version}"))["components"][
-            "schemas"
-        ]
-        theirs = schemas[f"io.k8s.api.{group}.{version}.{kind}Spec"]
-    assert sorted(differences(ours, theirs, schemas)) == []
+def test_the_table_of_fields(kind):
+    assert differences_of(kind) == []

@@ -5,18 +5,24 @@ from importlib import import_module
 from typing import Any
 
 from lwsboot.base.errors import Error
-from lwsboot.derive.controllers import standalone
+from lwsboot.derive.controllers import custom, standalone
 from lwsboot.derive.controllers.contract import Controller
 from lwsboot.model.group import Group, Roster
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
 
-# In the order of testing: LWS pods are StatefulSet pods too, and JobSet pods are Job pods.
+# In the order of testing: most pods look like those of a controller further down too.
 _TABLE = (
     "leaderworkerset",
+    "trainjob",
     "jobset",
+    "volcano",
+    "pytorchjob",
+    "tfjob",
+    "mpijob",
     "job",
     "statefulset",
+    "custom",
 )
 CONTROLLERS: dict[str, Controller] = {name: import_module(f"{__name__}.{name}").CONTROLLER for name in _TABLE}
 POD_GROUP = "scheduling.k8s.io/group-name"
@@ -26,12 +32,34 @@ def recognise(pod: Pod) -> str | None:
     return next((name for name, controller in CONTROLLERS.items() if controller.owns(pod)), None)
 
 
+def chosen(pod: Pod, options: Options) -> str | None:
+    return "custom" if custom.is_asked_for(options) else recognise(pod)
+
+
 def derive(pod: Pod, options: Options) -> Group:
-    name = recognise(pod)
+    name = chosen(pod, options)
     if options.scope == "pod":
         group = _switched_off(pod, options, name)
     else:
         group = CONTROLLERS[name].derive(pod, options) if name else standalone.derive(pod, options)
+    return _completed(pod, group)
+
+
+def alone_despite(error: Error, pod: Pod, options: Options) -> Group | None:
+    """For a pod whose group can't be worked out, if nothing has asked for peers and it has always run without."""
+    name = chosen(pod, options)
+    owners = (controller for controller in CONTROLLERS.values() if controller.owns(pod))
+    if not name or name == "custom" or not all(controller.may_run_alone for controller in owners):
+        return None
+    if options.roll_call == "on" or options.min_size:
+        return None
+    try:
+        return _completed(pod, standalone.derive(pod, options, error))
+    except Error:
+        return None
+
+
+def _completed(pod: Pod, group: Group) -> Group:
     if pod_group := pod.annotation(POD_GROUP):
         group = group._replace(exports={**group.exports, "LWSBOOT_POD_GROUP": pod_group})
     return _on_one_host(group, pod.port_offsets) if pod.port_offsets else group

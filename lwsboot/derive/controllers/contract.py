@@ -11,7 +11,7 @@ FromApi = Mapping[str, Any]
 
 
 class PodQuery(NamedTuple):
-    """How to ask the API for a peer's pod: by its name, or else by a label selector."""
+    """How to ask the API for a peer's pod: by its name, or else by a label selector. With neither, it can't be."""
 
     name: str = ""
     selector: str = ""
@@ -24,6 +24,7 @@ class Controller(NamedTuple):
     exports: Callable[[Pod], Mapping[str, Fact]]  # Its own variables, also where `derive` fails.
     options_from: Callable[[FromApi, Pod, Options], Mapping[str, object]]  # What the owner's spec settles.
     sets_leader_address: bool = False  # Then LWS_LEADER_ADDRESS is its own, and `derive` has checked it.
+    may_run_alone: bool = False  # The first release ran its pods as groups of one. So where `derive` fails, they do.
 
     # For the roll call.
     revision: Callable[[Pod], Fact | None] = lambda pod: None  # The same in all pods that one spec has made.

@@ -122,6 +122,15 @@ def find_zone(
             + OR_RUN_ALONE,
             "no-subdomain",
         )
+    return _zone(pod, options, subdomain, namespace)
+
+
+def namespace_zone(pod: Pod, options: Options) -> Zone:
+    """<namespace>.svc.<domain>, for pods that each have a Service of their own."""
+    return _zone(pod, options, None, namespace_of(pod))
+
+
+def _zone(pod: Pod, options: Options, subdomain: Fact | None, namespace: Fact | None) -> Zone:
     namespace = require(namespace, "its namespace", options)
     domain = _own_name_part(pod, 4) or _search_part(pod, 1)
     notes: tuple[Note, ...] = ()
@@ -129,11 +138,12 @@ def find_zone(
         domain = Fact("cluster.local", "an assumption")
         why = NO_CLUSTER_DNS if pod.hosts.host_network else "/etc/resolv.conf has no cluster suffix"
         notes = (Note("warning", "cluster-dns", f"assuming the cluster domain cluster.local: {why}"),)
+    parts = {"subdomain": subdomain, "namespace": namespace, "domain": domain}
+    sources = {part: fact.source for part, fact in parts.items() if fact}
+    each_source = ", ".join(f"{part} from {source}" for part, source in sources.items())
     return Zone(
-        f"{dns_name(subdomain)}.{dns_name(namespace)}.svc.{dns_name(domain)}",
-        subdomain.source
-        if subdomain.source == namespace.source == domain.source
-        else f"subdomain from {subdomain.source}, namespace from {namespace.source}, domain from {domain.source}",
+        (f"{dns_name(subdomain)}." if subdomain else "") + f"{dns_name(namespace)}.svc.{dns_name(domain)}",
+        domain.source if len(set(sources.values())) == 1 else each_source,
         notes,
     )
 

@@ -13,6 +13,7 @@ from lwsboot.model.options import Options, ReplicatedJob
 from lwsboot.model.pod import Fact, Pod
 
 PREFIX = "jobset.sigs.k8s.io/"
+API_VERSION = "jobset.x-k8s.io/v1alpha2"
 _EXPORTS = {
     "JOBSET_NAME": "jobset-name",
     "JOBSET_REPLICATED_JOB": "replicatedjob-name",
@@ -42,7 +43,7 @@ def derive(pod: Pod, options: Options) -> Group:
     replicas = facts.number(fact("replicatedjob-replicas"))
     facts.agree("the Job's name", job_name, Fact(f"{set_name}-{own_job}-{job_index}", "the JobSet labels"))
     facts.check_rank(job_index, replicas, fact("replicatedjob-replicas").source, "Recreate the JobSet.")
-    owner = facts.owner_of(pod, "jobsets", "jobset.x-k8s.io/v1alpha2", fact("jobset-name"))
+    owner = facts.owner_of(pod, "jobsets", API_VERSION, fact("jobset-name"))
 
     if options.scope == "job" or (options.scope == "group" and replicas == 1):  # Else ranks count on the completions.
         options = facts.grown(options, index)

@@ -2,26 +2,28 @@
 
 from lwsboot.base.errors import OR_RUN_ALONE, Error, mount_podinfo
 from lwsboot.base.parsing import is_dns_label
-from lwsboot.derive.controllers import facts
-from lwsboot.model.group import Group, Member, Roster
+from lwsboot.derive.controllers import facts, signs
+from lwsboot.model.group import Group, Member, MissingFactError, Roster
 from lwsboot.model.note import Note
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
 
 
-def derive(pod: Pod, options: Options) -> Group:
+def derive(pod: Pod, options: Options, obstacle: Error | None = None) -> Group:
+    """`obstacle` is why a controller that lwsboot knows gave no group."""
     if pod.labels is None and pod.hosts.host_network:
         raise Error(
             "this hostNetwork pod has the node's hostname and no labels file, so nothing shows whether it has peers",
             mount_podinfo(options.podinfo) + OR_RUN_ALONE,
         )
     in_pod = pod.hosts.managed or pod.labels is not None
-    for name, asks_for_peers in (("size", (options.size or 1) > 1), ("jobs", bool(options.jobs))):
+    for name, asks_for_peers in (("size", (options.size or 1) > 1), ("jobs", options.jobs), ("tasks", options.tasks)):
         if asks_for_peers:
             raise Error(
                 f"{options.source(name)} is {options.settings[name].text}, but this process has no stable index: "
-                "it is not in a pod of a LeaderWorkerSet, JobSet, Indexed Job or StatefulSet",
-                "Use one of those controllers, or rehearse with `lwsboot local --size N`." + OR_RUN_ALONE,
+                "it is not in a pod of a LeaderWorkerSet, JobSet, Indexed Job, StatefulSet, Volcano or Kubeflow job",
+                f"Use one of those controllers, or say who the pod is with {signs.OPTIONS}.\n"
+                "On a laptop, rehearse with `lwsboot local --size N`." + OR_RUN_ALONE,
             )
     if pod.labels is None and pod.hosts.managed and _may_be_a_job(pod, options):
         raise Error(
@@ -30,7 +32,23 @@ def derive(pod: Pod, options: Options) -> Group:
         )
     where = "this pod belongs to no group" if in_pod else "not in a pod"
     note = Note("info", "standalone", f"{where}; running as a group of one")
+    if obstacle or (in_pod and signs.of_a_group(pod)):
+        note = _warning(pod, obstacle)
     return alone(pod, "standalone", options.scope)._replace(notes=(note,))
+
+
+def _warning(pod: Pod, obstacle: Error | None) -> Note:
+    fix = f"say who the pod is with {signs.OPTIONS}, or set --scope pod if it works alone"
+    if sign := not obstacle and signs.of_a_group(pod):
+        cause = f"{sign.source} shows that this pod may have peers, but lwsboot doesn't know its controller"
+    else:
+        assert obstacle
+        cause = obstacle.cause
+        if obstacle.code == "no-subdomain":
+            fix = f"add that plugin, or {fix}"
+        elif isinstance(obstacle, MissingFactError):
+            fix = f"give --tasks, or {fix}"
+    return Note("warning", "unknown-group", f"running as a group of one: {cause}", fix)
 
 
 def _may_be_a_job(pod: Pod, options: Options) -> bool:

@@ -3,12 +3,12 @@
 import re
 from functools import lru_cache
 
-from lwsboot.base.errors import Error, set_option, variable_for
+from lwsboot.base.errors import OR_RUN_ALONE, Error, set_option, variable_for
 from lwsboot.base.parsing import split_ordinal
 from lwsboot.base.wording import quoted
-from lwsboot.derive.controllers import facts
+from lwsboot.derive.controllers import facts, signs
 from lwsboot.derive.controllers.contract import Controller, FromApi
-from lwsboot.model.group import Group, Member, Roster, member
+from lwsboot.model.group import Group, Member, MissingFactError, Owner, Roster, member
 from lwsboot.model.options import ANNOTATION_PREFIX, Options
 from lwsboot.model.pod import Fact, Pod
 
@@ -40,7 +40,7 @@ def derive(pod: Pod, options: Options) -> Group:
     first = options.first_ordinal or 0
     options = facts.grown(options, ordinal - first)
     if options.size is None:
-        raise facts.missing_size(owner, "its StatefulSet's replicas", "spec.replicas")
+        raise _missing_size(pod, owner)
     fix = (
         set_option("size", ordinal + 1, "spec.replicas")
         + "\nIf spec.ordinals.start is set, give LWSBOOT_FIRST_ORDINAL."
@@ -65,6 +65,16 @@ def derive(pod: Pod, options: Options) -> Group:
         sources={"rank": f"ordinal in {name.source}{shift}", "size": options.source("size"), "names": zone.source},
         notes=zone.notes,
     )
+
+
+def _missing_size(pod: Pod, owner: Owner | None) -> Error:
+    missing = facts.missing_size(owner, "its StatefulSet's replicas", "spec.replicas")
+    sign = signs.of_a_group(pod)
+    if kueue := pod.annotation(signs.KUEUE_SIZE):  # The spec comes first, since it also has ordinals.start.
+        return MissingFactError(missing.cause, missing.fix, owner, second_best={"size": kueue})
+    if sign and sign.source.startswith(("RBG_", "GROVE_", "label ")) and not pod.label(POD_NAME):
+        return Error(f"{sign.source} shows a controller that lwsboot doesn't know", signs.SAY_WHO + OR_RUN_ALONE)
+    return missing
 
 
 @lru_cache(maxsize=4)

@@ -92,7 +92,12 @@ def configure(setup: Setup) -> tuple[str, ...]:
     chosen = setup.options.framework
     # Also beside a named one: under `--framework torch` alone, torchrun would run each pod by itself.
     found = {} if "none" in chosen else _found(setup)
+    operator = setup.group.operator
+    if operator and operator.hostfile:
+        found = {name: call for name, call in found.items() if name in (*operator.frameworks, *chosen)}
     names = dict.fromkeys([*found, *(name for name in chosen if name in PROGRAMS)])
+    if operator and not names and "auto" in chosen:
+        names = dict.fromkeys(operator.frameworks)
     needs = []
     for name in sorted(names, key=lambda name: named(name).replaces_command):
         setup.begin(name, found.get(name))
@@ -102,6 +107,8 @@ def configure(setup: Setup) -> tuple[str, ...]:
         setup.end()
         _place_flags(setup)
         needs.append(setup.needs)
+    if operator and operator.is_elastic:
+        setup.rejoining = "at any time"
     setup.needs = max(needs, key=len, default=setup.needs)
     return tuple(names)
 

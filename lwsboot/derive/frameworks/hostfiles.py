@@ -18,6 +18,10 @@ def hostfile_path(options: Options) -> str:
     return f"{(options.out or DEFAULT_OUT).rstrip('/')}/hostfile"
 
 
+def operators_hostfile(group: Group) -> str:
+    return group.operator.hostfile if group.operator else ""
+
+
 def add_hostfiles(setup: Setup, slots: int) -> str:
     """Returns the path of the one that Open MPI and DeepSpeed read."""
     setup.slots = slots

@@ -1,29 +1,28 @@
 """MPI: a hostfile in each dialect. The leader runs mpirun; how it reaches the workers (sshd) is up to the image."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 
 from lwsboot.base.parsing import whole_number
 from lwsboot.derive.frameworks.contract import Framework
-from lwsboot.derive.frameworks.hostfiles import add_hostfiles
+from lwsboot.derive.frameworks.hostfiles import add_hostfiles, operators_hostfile
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.pod import Fact
 
+_HOST_FLAGS = ("H", "host", "hosts", "hostfile", "machinefile", "f")
 _ON_A_WORKER = "every pod that runs mpirun starts the whole job"
 
 
 def configure(setup: Setup) -> None:
     group = setup.group
     setup.processes = setup.options.slots or 1
-    path = add_hostfiles(setup, setup.processes)
-    for prefix in ("OMPI_MCA_orte", "PRTE_MCA_prte"):  # Open MPI 4 and 5.
-        setup.export(f"{prefix}_default_hostfile", path)
-    # Version 4 would dial a peer's short name, which doesn't resolve. Version 5 dials full names anyway, but with this
-    # set it takes the leader's own for another host.
-    setup.export("OMPI_MCA_orte_keep_fqdn_hostnames", "true")
-    setup.export("PRTE_MCA_prte_keep_fqdn_hostnames", "false")
-    for name in ("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"):
-        setup.export(name, f"{path}.mpich")
+    if theirs := operators_hostfile(group):
+        setup.processes = None
+        if setup.pod.hostfile:
+            setup.export("LWSBOOT_HOSTFILE", theirs)
+    elif not (group.operator and _has_own_hosts(setup)):
+        _give_hostfiles(setup, setup.processes)
     if setup.call:
         _count_processes(setup, setup.call.arguments)
     setup.needs = () if group.rank else group.members
@@ -32,15 +31,43 @@ def configure(setup: Setup) -> None:
         setup.note("warning", "mpirun-on-worker", _ON_A_WORKER, "workers should run sshd")
 
 
-def _count_processes(setup: Setup, arguments: tuple[str, ...]) -> None:
-    """The dialects have too many options to tell where the program starts, so the first of each flag counts."""
+def names_hosts(arguments: Sequence[str]) -> bool:
+    return any(word[:1] == "-" and word.lstrip("-").partition("=")[0] in _HOST_FLAGS for word in arguments)
+
+
+def _has_own_hosts(setup: Setup) -> bool:
+    """Beside a default hostfile, Open MPI takes them for a choice among its hosts, and refuses any other spelling."""
+    return names_hosts(setup.call.arguments) if setup.call else bool(setup.variable("MPI_HOST"))
+
+
+def _give_hostfiles(setup: Setup, slots: int) -> None:
+    path = add_hostfiles(setup, slots)
+    for prefix in ("OMPI_MCA_orte", "PRTE_MCA_prte"):  # Open MPI 4 and 5.
+        setup.export(f"{prefix}_default_hostfile", path)
+    # Version 4 would dial a peer's short name, which doesn't resolve. Version 5 dials full names anyway, but with this
+    # set it takes the leader's own for another host.
+    setup.export("OMPI_MCA_orte_keep_fqdn_hostnames", "true")
+    setup.export("PRTE_MCA_prte_keep_fqdn_hostnames", "false")
+    for name in ("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"):
+        setup.export(name, f"{path}.mpich")
+
+
+def process_counts(arguments: Sequence[str]) -> tuple[Fact | None, Fact | None]:
+    """In all, and on each host.
+
+    The dialects have too many options to tell where the program starts, so the first of each flag counts.
+    """
     given = {
         flag.lstrip("-"): Fact(value, flag) for flag, value in reversed(list(pairwise(arguments))) if flag[:1] == "-"
     }
     mapping = given.get("map-by")
     per_node = re.match(r"ppr:([^:]+):node", mapping.value) if mapping else None
     each = given.get("npernode") or given.get("N") or given.get("ppn") or (per_node and Fact(per_node[1], "--map-by"))
-    total = given.get("np") or (None if each else given.get("n"))
+    return given.get("np") or (None if each else given.get("n")), each or None
+
+
+def _count_processes(setup: Setup, arguments: tuple[str, ...]) -> None:
+    total, each = process_counts(arguments)
     written = {word[6:] for call in setup.reading.calls for word in call.words if re.fullmatch("slots=[0-9]+", word)}
     if not each and not total and len(written) == 1:  # The script makes a hostfile, and every slot is filled.
         each = Fact(written.pop(), "slots")

@@ -1,4 +1,4 @@
-"""TensorFlow: TF_CONFIG, with roles from --tf-roles or from the names of a JobSet's replicatedJobs."""
+"""TensorFlow: TF_CONFIG, with roles from --tf-roles or from the names of replicatedJobs or tasks."""
 
 import json
 import re
@@ -46,7 +46,8 @@ def configure(setup: Setup) -> None:
             set_option("scope", "jobset"),
         )
     port = options.port or _PORT
-    cluster = _cluster(group.roster, () if group.is_alone else options.tf_roles, port, group.scope == "jobset")
+    has_parts = group.scope == "jobset" or bool(group.operator and group.scope == "group")
+    cluster = _cluster(group.roster, () if group.is_alone else options.tf_roles, port, has_parts)
     role, index = cluster.tasks[group.rank]
     text = cluster.text
     if role == "evaluator":  # Estimators want it in its own cluster, and in no other task's.
@@ -67,17 +68,21 @@ def _check(setup: Setup, config: Fact) -> None:
         size, index = len(addresses), parsed["task"]["index"]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return
-    if {role, *dict(others)} & {"ps", "evaluator"}:
+    roles, own = {role, *dict(others)}, parsed["task"].get("type")
+    if roles & {"ps", "evaluator"}:
         setup.rejoining = "at any time"
+    if setup.group.operator:
+        setup.passive = own == "ps" or (own == "worker" and roles >= {"ps", "chief"})
+        setup.needs = () if setup.passive or own == "evaluator" else setup.needs
     if role == "worker" and not others:
         setup.expect_size(Fact(str(size), "the number of workers in TF_CONFIG"))
         setup.expect_rank(Fact(str(index), "task.index in TF_CONFIG"))
 
 
 @lru_cache(maxsize=2)
-def _cluster(roster: Roster, roles: Roles, port: int, whole_jobset: bool) -> Cluster:
+def _cluster(roster: Roster, roles: Roles, port: int, has_parts: bool) -> Cluster:
     members = roster.members
-    by_job = any(share and whole_number(share) is None for _, share in roles) or (whole_jobset and not roles)
+    by_job = any(share and whole_number(share) is None for _, share in roles) or (has_parts and not roles)
     assigned = _roles_by_job(members, roles) if by_job else _roles_in_order(len(members), roles or (("worker", ""),))
     addresses: dict[str, list[str]] = {}
     tasks = []
@@ -110,7 +115,7 @@ def _roles_in_order(size: int, roles: Roles) -> list[str]:
 
 def _roles_by_job(members: tuple[Member, ...], roles: Roles) -> list[str]:
     jobs = dict.fromkeys(peer.job for peer in members)
-    role_of = {role: role for role in TF_ROLES} | {"workers": "worker"}
+    role_of = {role: role for role in TF_ROLES} | {"workers": "worker", "master": "chief"}
     for role, job in roles:
         if job and job not in jobs:
             raise Error(

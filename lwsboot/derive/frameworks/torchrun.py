@@ -51,6 +51,7 @@ def configure(setup: Setup) -> None:
     setup.only_warns, setup.leader_listens_everywhere = _is_tune(setup), True
     standalone = _given(setup, "--standalone")
     if standalone and standalone.value != "0" and group.size > 1:
+        setup.only_warns |= bool(group.operator)  # Its pods may be meant to run side by side.
         setup.conflict(f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods")
     nodes = _given(setup, "--nnodes")
     if not (nodes and _range_holds(nodes.value, group.size)):
@@ -116,11 +117,12 @@ def _dynamic_rendezvous(setup: Setup, backend: str, endpoint: Fact | None) -> No
         setup.expect_leader(endpoint, any_member=True)
     else:
         setup.refuse_loopback(endpoint)
-    if rank := _given(setup, "--node-rank"):
+    is_the_operators = group.operator and group.operator.frameworks and "--node-rank" not in setup.given
+    if (rank := _given(setup, "--node-rank")) and not is_the_operators:
         setup.note(
             "warning", "rank-ignored", f"{rank.source} has no effect: the {backend} rendezvous assigns ranks itself"
         )
-    _default(setup, "--local-addr", group.me.address)
+    _default(setup, "--local-addr", group.me.address or setup.pod_ip)
     setup.rejoining = "at any time"
     if endpoint and not setup.names_leader(endpoint):
         setup.needs = ()  # The rendezvous is outside the group.
@@ -129,7 +131,8 @@ def _dynamic_rendezvous(setup: Setup, backend: str, endpoint: Fact | None) -> No
         return
     _need(setup, "--rdzv-endpoint", "each pod holds a rendezvous of its own")
     setup.rejoining = "while the leader runs"
-    setup.also_dials = (group.roster.first_by_name,)  # It gets rank 0, and so the workers' store.
+    if group.roster.is_named:
+        setup.also_dials = (group.roster.first_by_name,)  # It gets rank 0, and so the workers' store.
     has_port = endpoint and (":" in endpoint.value or not setup.is_literal(endpoint))
     setup.meets_at(endpoint, endpoint if has_port else None, _C10D_PORT if endpoint else setup.port(_C10D_PORT))
     _default(setup, "--rdzv-endpoint", group.leader.endpoint(setup.options.port or _C10D_PORT))

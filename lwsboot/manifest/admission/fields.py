@@ -42,6 +42,7 @@ KEY_REF, OBJECT_REF = fields({"name key*": TEXT, "optional": BOOLEAN}), fields({
 VALUE_FROM = fields(
     {"fieldRef": FIELD_REF, "configMapKeyRef secretKeyRef": KEY_REF, "resourceFieldRef fileKeyRef": None}
 )
+ENV = by_name(fields({"name* value": TEXT, "valueFrom": VALUE_FROM}), only_custom=True)
 RESOURCES = fields({"limits requests": MapOf(QUANTITY), "claims": None})
 HANDLERS: dict[str, Type] = {
     "exec": fields({"command": TEXTS}),
@@ -85,7 +86,7 @@ CONTAINER = fields(
         "imagePullPolicy": one_of("Always IfNotPresent Never"),
         "terminationMessagePolicy": one_of("File FallbackToLogsOnError"),
         "stdin stdinOnce tty": BOOLEAN,
-        "env": by_name(fields({"name* value": TEXT, "valueFrom": VALUE_FROM}), only_custom=True),
+        "env": ENV,
         "envFrom": ListOf(fields({"prefix": TEXT, "configMapRef secretRef": OBJECT_REF})),
         "ports": ListOf(PORT, ("containerPort", "protocol"), only_custom=True),
         "resources": RESOURCES,

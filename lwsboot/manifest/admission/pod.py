@@ -79,7 +79,7 @@ def _env(container: Node) -> Iterator[Finding]:
             yield _invalid(path, f"a variable can't come from {quoted(path.text())}", fix)
 
 
-def _amount(node: Node) -> Fraction | None:
+def amount(node: Node) -> Fraction | None:
     if not (match := QUANTITY.fullmatch(node.text()[:40])):
         return None
     unit = match[2] or ""
@@ -89,7 +89,7 @@ def _amount(node: Node) -> Fraction | None:
 def _resources(resources: Node) -> Iterator[Finding]:
     requests, limits = resources["requests"], resources["limits"]
     for name in dict.fromkeys(_given(requests) + _given(limits)):
-        node, request, limit = requests[name] or limits[name], _amount(requests[name]), _amount(limits[name])
+        node, request, limit = requests[name] or limits[name], amount(requests[name]), amount(limits[name])
         is_device = "/" in name and "kubernetes.io/" not in name
         if "/" not in name and not re.fullmatch(r"cpu|memory|ephemeral-storage|hugepages-.*", name):
             yield _invalid(node, f"there is no resource {quoted(name)}", "Give its full name, such as nvidia.com/gpu.")

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 from lwsboot.manifest.admission.schema import Fields
 from lwsboot.manifest.findings import Finding
 from lwsboot.manifest.loading import Object
+from lwsboot.manifest.surroundings import Surroundings
 from lwsboot.manifest.tree import Node
+from lwsboot.model.options import Options
 
 DOMAIN = "cluster.local"
 REVISION = "xxxxxxxxxx"  # Stands for a hash that only the controller can work out.
@@ -26,6 +28,9 @@ class Template(NamedTuple):
     batch: Node | None = None  # The Job's spec, for a Job's pods.
     jobs: int = 1
     path: Path = ("template",)  # From the workload's spec.
+    replicas: int = 1  # Of a task.
+    wired: str = ""  # The container to which an operator gives a framework's variables.
+    only_lends_slots: bool = False  # To mpirun in another pod, so its pods do without lwsboot.
 
     @property
     def spec(self) -> Node:
@@ -34,6 +39,9 @@ class Template(NamedTuple):
     @property
     def annotations(self) -> Node:
         return self.node["metadata"]["annotations"]
+
+    def names_of(self, containers: str) -> list[str]:
+        return [each["name"].text() for each in self.spec[containers]]
 
     @property
     def completions(self) -> int:
@@ -52,6 +60,11 @@ class FakePod(NamedTuple):
     env_after: Mapping[str, str] = {}  # Placed after them, unless the user has set them.
     env_by_container: Mapping[str, Mapping[str, str]] = {}  # Likewise, for single containers.
     api_name: str = ""  # Its metadata.name, where that isn't `name`.
+    env_last: Mapping[str, Mapping[str, str]] = {}  # By container: placed after the user's, and replacing them.
+    has_own_service: bool = False  # In place of a subdomain.
+
+    def full_name(self, namespace: str) -> str:
+        return ".".join(filter(None, (self.hostname, self.subdomain, namespace, "svc", DOMAIN)))
 
     def all_labels(self) -> dict[str, str]:
         return {**self.template.node["metadata"]["labels"].text_map(), **self.labels}
@@ -69,17 +82,21 @@ class PodGroup(NamedTuple):
 class Workload:
     """The pods that a controller makes of one object. A new kind must give the first three methods."""
 
-    resource: ClassVar[str]
+    resource: ClassVar[str]  # Of the first release's kinds. Kind.plural has it for all.
+    pod_selector: ClassVar[str] = ""  # For the pods of the whole kind, where kinds share Live.pod_label.
+    pods_end: ClassVar[bool] = False  # With success, as a Job's do. Otherwise any exit restarts them.
     makes_groups: ClassVar[bool] = False  # Its pods are meant to work together, in groups that are all alike.
     templates_form_one_job: ClassVar[bool] = True  # Under the default scope.
     makes_service: ClassVar[bool] = False
     tells_subdomain: ClassVar[bool] = False  # In a variable, so that a hostNetwork pod knows it too.
-    subdomain_setting: ClassVar[str] = "subdomain"  # How the manifest gives its pods DNS names.
+    subdomain_setting: ClassVar[str] = "subdomain"  # How the manifest gives its pods DNS names, if by a subdomain.
+    how_to_publish: ClassVar[str] = "Set `publishNotReadyAddresses: true`."
     spec_path: Path = ("spec",)
 
     def __init__(self, source: Object, spec: Node | None = None) -> None:
         self.source, self.name, self.namespace = source, source.name, source.namespace
         self.spec = source.node["spec"] if spec is None else spec
+        self.spec_source = source  # In which `spec_path` starts.
         self.annotations = source.node["metadata"]["annotations"]
 
     def templates(self) -> list[Template]:
@@ -107,6 +124,18 @@ class Workload:
 
     def facts(self, template: Template, scope: str) -> dict[str, str]:
         """The options that tell a pod what it can't see."""
+        return {}
+
+    def facts_beside(self, template: Template, options: Options) -> dict[str, str]:
+        """Those that go with the options that a container has already."""
+        return self.facts(template, options.scope)
+
+    def tells_facts(self, template: Template, container: str) -> bool:
+        """Whether the controller gives them to this container by itself."""
+        return False
+
+    def files(self, template: Template, container: str) -> Mapping[str, str]:
+        """The text of each, by its path, that the controller mounts."""
         return {}
 
     @property
@@ -147,6 +176,15 @@ class Workload:
         retries = batch["backoffLimitPerIndex"] or batch["backoffLimit"]
         fix = f"Set `{retries.key}: 0`; a JobSet's `failurePolicy.maxRestarts` restarts all pods together."
         return (retries, fix) if retries.number(0) else None
+
+    # For `inject`.
+
+    def overrides(self, template: Template, container: str) -> Path:
+        """Where the object itself holds that container's command and env, if `spec_source` is another."""
+        return ()
+
+    def why_not_wrap(self, template: Template, container: str) -> str:
+        return ""
 
     # Admission.
 
@@ -218,6 +256,7 @@ class Live:
     label_is_name: ClassVar[bool] = False  # Its value names the object, and the parts have it too.
     part_kind: ClassVar[str] = ""  # Of the objects that it makes, and that make its pods.
     groups_fail_together: ClassVar[bool] = False
+    suspension: ClassVar[tuple[str, ...]] = ("suspend",)  # Its field in the spec.
 
     def __init__(self, workload: Workload, data: Data, parts: Sequence[Data], pods: Sequence[Data]) -> None:
         self.workload, self.data, self.pods = workload, data, pods
@@ -257,7 +296,12 @@ class Live:
 
     @property
     def is_suspended(self) -> bool:
-        return bool(self.spec.get("suspend"))
+        return bool(data_at(self.spec, self.suspension))
+
+    @property
+    def pod_group(self) -> str:
+        """The PodGroup that must get into its queue before any pod is created."""
+        return ""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -334,6 +378,34 @@ class Kind(NamedTuple):
     refusals: Callable[[Object], Iterable[Finding]] = lambda source: ()
 
     live: type[Live] = Live
+
+    own_name: str = ""  # For one whose namesake came first.
+    other_names: tuple[str, ...] = ()  # Of kinds with the same fields.
+    other_versions_differ: bool = False  # They are other kinds, and no mistake.
+
+    # For an object whose pods are described in another one.
+    combine: Callable[[Object, Surroundings], list[Workload]] | None = None
+    lacks: Callable[[Object, Surroundings], str] = lambda source, surroundings: ""  # Why it can't be planned.
+    wraps: str = ""  # The kind of the object that it makes, under its own name.
+
+    @property
+    def label(self) -> str:
+        """No two kinds share it."""
+        return self.own_name or self.name
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    @property
+    def word(self) -> str:
+        """For kubectl."""
+        return self.live.short_names[0] if self.own_name else self.name.lower()
+
+    @property
+    def has_own_pods(self) -> bool:
+        """In a cluster. The others make objects of another kind."""
+        return not self.split and not self.combine
 
     @property
     def api_group(self) -> str:

@@ -26,7 +26,7 @@ from lwsboot.manifest.kinds.contract import (
 from lwsboot.manifest.tree import FieldError, Node
 
 _MOST_INDEXED_AT_ONCE = 100_000
-_UID_LABELS = ("batch.kubernetes.io/controller-uid", "controller-uid")
+UID_LABELS = ("batch.kubernetes.io/controller-uid", "controller-uid")
 
 
 _FAILURE_RULE = fields(
@@ -56,6 +56,7 @@ SPEC = fields(
 
 class Job(Workload):
     resource = "jobs"
+    pods_end = True
 
     @property
     def indexed(self) -> bool:
@@ -101,7 +102,7 @@ def make_pods(
     """A real pod's name ends in five random characters, so here it goes by its hostname."""
     assert template.batch is not None
     if not template.batch["manualSelector"].is_true():
-        uids = dict.fromkeys(_UID_LABELS, UID)
+        uids = dict.fromkeys(UID_LABELS, UID)
         labels = {NAME: name, OLD_NAME: name, **uids, **labels}
     for index in map(str, range(template.completions)):
         own = {INDEX: index} if indexed else {}
@@ -154,7 +155,7 @@ def check(template: Template, in_set: bool) -> Iterator[Finding]:
 
     if batch["manualSelector"].is_true():
         yield from names.selector(batch)
-    elif batch["selector"]["matchLabels"].text_map().keys() - _UID_LABELS:
+    elif batch["selector"]["matchLabels"].text_map().keys() - UID_LABELS:
         fix = "Remove it, or set `manualSelector: true`."
         yield error("invalid-field", batch["selector"], "a Job makes its own selector", fix)
     yield from _failure_policy(template, batch, indexed)

@@ -66,7 +66,7 @@ _FAILURE_RULE = fields(
         "onJobFailureMessagePatterns targetReplicatedJobs": TEXTS,
     }
 )
-_SPEC = fields(
+SPEC = fields(
     {
         "replicatedJobs": by_name(_REPLICATED_JOB),
         "network": fields({"enableDNSHostnames publishNotReadyAddresses": BOOLEAN, "subdomain": TEXT}),
@@ -94,6 +94,7 @@ _SPEC = fields(
 
 class JobSet(Workload):
     resource = "jobsets"
+    pods_end = True
     makes_service = True
     templates_form_one_job = False
     subdomain_setting = "network.enableDNSHostnames: true"
@@ -103,6 +104,9 @@ class JobSet(Workload):
 
     @cached_property
     def _templates(self) -> list[Template]:
+        return self.make_templates()
+
+    def make_templates(self) -> list[Template]:
         network = self.spec["network"]
         subdomain = network["subdomain"].text(self.name) if network["enableDNSHostnames"].is_true(True) else ""
         templates = []
@@ -381,4 +385,4 @@ def _sample_spec(sample: Sample) -> Data:
     return {"replicatedJobs": [{"name": "worker", "template": {"spec": job.sample_spec(sample)}}]}
 
 
-KIND = Kind("JobSet", "jobset.x-k8s.io/v1alpha2", JobSet, _SPEC, _sample_spec, "jobset", live=LiveJobSet)
+KIND = Kind("JobSet", "jobset.x-k8s.io/v1alpha2", JobSet, SPEC, _sample_spec, "jobset", live=LiveJobSet)

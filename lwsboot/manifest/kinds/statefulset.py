@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from lwsboot.derive.controllers.signs import KUEUE_SIZE
 from lwsboot.derive.controllers.statefulset import POD_INDEX, POD_NAME
 from lwsboot.kube.causes import is_ready
 from lwsboot.manifest.admission import names
@@ -55,9 +56,11 @@ class StatefulSet(Workload):
 
     def pods(self) -> Iterator[FakePod]:
         (template,), first = self.templates(), self.spec["ordinals"]["start"].number(0)
+        is_queued = self.source.node["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
+        size = {KUEUE_SIZE: str(self.count())} if is_queued else {}
         for ordinal in range(first, first + self.count()):
             name = f"{self.name}-{ordinal}"
-            yield FakePod(name, name, template.subdomain, template, self.name, pod_labels(self.name, ordinal))
+            yield FakePod(name, name, template.subdomain, template, self.name, pod_labels(self.name, ordinal), size)
 
     def facts(self, template: Template, scope: str) -> dict[str, str]:
         return {"size": str(max(self.count(), 1)), "first-ordinal": str(self.spec["ordinals"]["start"].number(0))}

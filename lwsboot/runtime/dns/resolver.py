@@ -43,9 +43,12 @@ class Resolver:
         pod, self._own_name = launch.pod, launch.group.me.name
         self._in_hosts = {name for _, names in pod.hosts.entries for name in names}
         self.prefers_ipv6 = ":" in launch.pod_ip
-        zone = self._own_name.partition(".")[2]
+        me, (namespace, domain) = launch.group.me, pod.resolv.cluster_suffix() or ("default", "cluster.local")
+        zone = me.zone or launch.group.leader.zone or f"kubernetes.{namespace}.svc.{domain}"
         self.api_name = "kubernetes.default." + zone.split(".", 2)[-1]
         self._absent = f"no_such_pod.{zone}"
+        # A Service of its own lists the pod only once it is ready, which it may be only after the wait.
+        self._own_entry = pod.own_entry() if me.has_own_service else None
         self._nameservers = pod.resolv.nameservers
         self._fitness = dict.fromkeys(self._nameservers if launch.options.dns_probe == "on" else (), Fitness.UNKNOWN)
         self._server: str | None = None  # The last that answered the probe.
@@ -55,6 +58,8 @@ class Resolver:
 
     def look_up(self, peer: Member, doubt: bool = False) -> Answer:
         """With `doubt`, a denial by a probe that has never found a pod is checked at once."""
+        if self._own_entry and peer.address == self._own_name:
+            return Answer(self._own_entry[:1])
         answer = self.look_up_name(peer.address, doubt)
         if peer.other_name and not answer.addresses:
             answer = self.look_up_name(peer.other_name, doubt)

@@ -16,12 +16,12 @@ def objection(
     resolver: Resolver, peer: Member, addresses: tuple[str, ...], age: int | None, since_missing: float
 ) -> Objection | None:
     """`age` is that of the cached answer, and `since_missing` the time since the name was seen not to exist."""
-    if age is None or age <= YOUNG:
+    if age is None or age <= YOUNG or peer.zone in ("", peer.name):  # Then no Service lists it beside others.
         return None
     predates_a_gap = age > since_missing + YOUNG
     if not predates_a_gap and _owner(addresses[0]) == peer.name:
         return None
-    service = peer.name.partition(".")[2]
+    service = peer.zone
     age_of_list = resolver.age_of(service)
     listed = resolver.in_order(resolver.look_up_name(service).addresses)
     if age_of_list is None or age_of_list >= age or not listed or not set(listed).isdisjoint(addresses):

@@ -25,6 +25,10 @@ class Question(NamedTuple):
 
 
 def _questions(pod: Member) -> Iterator[Question]:
+    if pod.zone in ("", pod.name):  # No Service lists it beside others.
+        names = (pod.name, f"_._.{pod.name}") if pod.zone else (pod.name,)
+        yield from (Question(name, False, bool(bits & 1), bool(bits & 2)) for name in names for bits in range(4))
+        return
     host, service, rest = pod.name.split(".", 2)
     for name, is_for_service in (
         (pod.name, False),

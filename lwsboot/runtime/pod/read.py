@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from lwsboot.base import limits
 from lwsboot.base.errors import Error, mount_podinfo
 from lwsboot.base.reading import read_text
-from lwsboot.model.pod import FAKE_ROOT, PORT_OFFSETS, SERVICE_ACCOUNT, Fact, Pod
+from lwsboot.model.pod import FAKE_ROOT, HOSTFILE, PORT_OFFSETS, SERVICE_ACCOUNT, Fact, Pod
 from lwsboot.runtime.pod import downward
 from lwsboot.runtime.pod.etc import parse_hosts, parse_resolv_conf
 
@@ -33,6 +33,7 @@ def read_pod(env: Mapping[str, str], podinfo: str) -> Pod:
         namespace=Fact(namespace.strip(), source) if namespace.strip() else None,
         multihomed=not root and _count_interfaces() > 2,
         port_offsets=json.loads(read_text(root + PORT_OFFSETS) or "{}") if root else {},
+        hostfile=_read_if_allowed(root + HOSTFILE),
     )
 
 

@@ -72,6 +72,8 @@ class Inquiry:
 
     def _look_for(self, pod: Member) -> str:
         assert self._launch.roll_call
+        if not pod.address:
+            return f"{pod.host} has no DNS name by which to look for it; see `kubectl get pods`"
         answer, port = self._resolver.look_up(pod), self._launch.roll_call.port + 1
         if answer.dns_down:
             return "DNS gives the leader no answer, so the pods that are missing may not find it either"

@@ -72,8 +72,15 @@ def _from_dns(launch: Launch, status: Status) -> list[str]:
         ]
     if status.guess:
         return [status.guess]
-    zone = group.me.name.partition(".")[2]
-    service = zone.partition(".")[0]
+    late = status.peers[0] if status.peers else group.leader
+    if late.has_own_service:
+        return [
+            f"the Service {late.service} has no address: its pod is not created, not scheduled or not ready; see "
+            "`kubectl get pods`. A readiness probe that passes only once the pods have met would never let them"
+        ]
+    if not late.zone or late.zone != group.me.zone:
+        return [f"{late.name} isn't in DNS: check its spelling, that its pod runs, and that its Service lists it"]
+    zone, service = late.zone, late.service
     resolver = Resolver(launch._replace(pod=launch.pod._replace(hosts=launch.pod.hosts._replace(entries=()))))
     addresses = resolver.look_up_name(zone).addresses
     if not addresses:

@@ -8,6 +8,16 @@ FROM pytorch AS vllm
 RUN apt-get update && apt-get install -y --no-install-recommends libnuma1 && rm -rf /var/lib/apt/lists
 ENTRYPOINT ["vllm", "serve"]
 
+FROM pytorch AS mpi
+RUN apt-get update && apt-get install -y --no-install-recommends openmpi-bin openssh-client openssh-server \
+ && rm -rf /var/lib/apt/lists && mkdir -p /run/sshd \
+ && printf 'StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n' >>/etc/ssh/ssh_config \
+ && echo 'StrictModes no' >>/etc/ssh/sshd_config
+
+# For the init container that the Training Operator gives a PyTorchJob's workers.
+FROM pytorch AS nslookup
+RUN printf '#!/bin/sh\nexec getent hosts "$1"\n' >/usr/local/bin/nslookup && chmod +x /usr/local/bin/nslookup
+
 FROM python:3.11-slim AS compiler
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev musl-tools
 COPY report.c preload.c /

@@ -1,0 +1,23 @@
+# mpirun starts only once each worker in the operator's hostfile has a DNS name. The workers need no lwsboot.
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata:
+  name: allreduce
+spec:
+  slotsPerWorker: 2
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      template:
+        spec:
+          containers:
+            - name: launcher
+              image: my-mpi:1 # With lwsboot in it; or let `lwsboot inject` bring it.
+              command: [lwsboot, run, --, mpirun, --allow-run-as-root, -np, "4", ./train]
+    Worker:
+      replicas: 2
+      template:
+        spec:
+          containers:
+            - name: worker # Without a command, the operator has it run sshd.
+              image: my-mpi:1

@@ -1,0 +1,132 @@
+"""Any other controller: the user says who the pod is, by references to its variables."""
+
+import re
+
+from lwsboot.base.errors import Error, set_option
+from lwsboot.base.parsing import is_dns_label, is_ip, split_ordinal, whole_number
+from lwsboot.base.wording import did_you_mean, quoted
+from lwsboot.derive.controllers import facts
+from lwsboot.derive.controllers.contract import Controller, PodQuery
+from lwsboot.model.group import Group, Member, Roster, WholeGroup, check_size
+from lwsboot.model.options import Options
+from lwsboot.model.pod import Fact, Pod
+
+OPTIONS = ("rank-from", "size-from", "leader-from", "peer-pattern")
+_REFERENCE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)")
+_RANK = re.compile(r"\{rank([-+][0-9]{1,9})?\}")
+_EXAMPLES = {"rank-from": "$(MY_INDEX)", "size-from": "$(MY_GROUP_SIZE)", "leader-from": "$(MY_LEADER)"}
+
+
+def is_asked_for(options: Options) -> bool:
+    return any(name in options.settings for name in OPTIONS)
+
+
+def _expanded(pod: Pod, options: Options, option: str) -> Fact | None:
+    """The kubelet expands only what is defined earlier in `env:`, and nothing in an annotation."""
+    if not (given := facts.option(options, option)):
+        return None
+
+    def value(name: str) -> str:
+        if not (found := pod.env.get(name) or (pod.host if name == "HOSTNAME" else "")):
+            cause = f"{given.source} refers to {name}, which this container doesn't have{did_you_mean(name, pod.env)}"
+            raise Error(cause, "Correct the name. Many controllers give no variables to an init container.")
+        return found
+
+    text = re.sub(r"^[A-Z_][A-Z0-9_]*(?=$|\+)", r"$(\g<0>)", given.value)
+    return given._replace(value=_REFERENCE.sub(lambda found: value(found[found.lastindex or 1]), text))
+
+
+def _number(fact: Fact, may_be_a_name: bool = False) -> int:
+    """`+1` is for a leader that the controller counts apart from its workers."""
+    first, *added = fact.value.split("+")
+    numbered = split_ordinal(first) if may_be_a_name else None
+    parts = [numbered[1] if numbered else whole_number(first.strip()), *(whole_number(each.strip()) for each in added)]
+    if None in parts:
+        wanted = "a whole number" + (", or a name that ends in one" if may_be_a_name else "")
+        raise Error(f"{fact.source} gives {quoted(fact.value)}, but must give {wanted}", "Refer to another variable.")
+    return sum(part or 0 for part in parts)
+
+
+def _full_name(name: str, source: str, namespace: str, subdomain: str, suffix: str) -> str:
+    """As the pod's search list would complete it. A name that ends in a dot stays as it is."""
+    labels = name.removesuffix(".").split(".")
+    if is_ip(name):
+        return name
+    if not all(map(is_dns_label, labels)):
+        raise Error(f"{source} gives {quoted(name)}, which is no DNS name or address", "Give it without a port.")
+    if name.endswith(".") or not suffix:
+        return name.removesuffix(".")
+    if labels[-1] == "svc" and len(labels) > 2:
+        return f"{name}.{suffix.split('.', 2)[2]}"
+    if len(labels) in (2, 3) and labels[-1] == namespace and (len(labels) == 3 or subdomain != namespace):
+        return f"{name}.{suffix.partition('.')[2]}"
+    return f"{name}.{suffix}" if len(labels) <= 2 else name
+
+
+def _members(pod: Pod, options: Options, size: int) -> tuple[list[Member], str]:
+    leader, pattern = _expanded(pod, options, "leader-from"), _expanded(pod, options, "peer-pattern")
+    if pattern and not _RANK.search(pattern.value):
+        example = "$(MY_GROUP)-{rank}.$(MY_SERVICE)"
+        raise Error(f"{pattern.source} has no {{rank}}, so all pods get one name", set_option("peer-pattern", example))
+    if not leader and not pattern:
+        if size > 1:
+            raise _lacking("leader-from", options)
+        return [Member("localhost", "localhost")], "no group"
+    namespace, subdomain = facts.namespace_of(pod), facts.own_subdomain(pod)
+    suffix = facts.namespace_zone(pod, options).suffix if namespace else ""
+    members = []
+    for rank in range(size):
+        if rank == 0 and leader:
+            name, source = leader
+        elif pattern:
+            name, source = _RANK.sub(lambda found: str(rank + int(found[1] or 0)), pattern.value), pattern.source  # noqa: B023
+        else:
+            members.append(Member(f"rank-{rank}", ""))
+            continue
+        name = _full_name(name, source, suffix.partition(".")[0], subdomain.value if subdomain else "", suffix)
+        members.append(Member(name, name))
+    return members, " and ".join(fact.source for fact in (leader, pattern) if fact)
+
+
+def _lacking(option: str, options: Options) -> Error:
+    given = next(options.source(name) for name in OPTIONS if name in options.settings)
+    return Error(f"{given} needs --{option} beside it", set_option(option, _EXAMPLES[option]))
+
+
+def _check_own_name(pod: Pod, members: list[Member], rank: int, source: str) -> None:
+    """A pod that finds its own name at another rank would give two pods one rank."""
+    entry = pod.own_entry() if facts.own_subdomain(pod) else None
+    names = [each.name for each in members]
+    if len(set(names)) < len(names):
+        raise Error("the leader's name is that of another rank too", "Shift the pattern, as in {rank+1} or {rank-1}.")
+    if entry and entry[1] in names and names[rank] != entry[1]:
+        cause = f"{source} gives rank {rank}, but this pod's name {pod.host} is that of rank {names.index(entry[1])}"
+        raise Error(cause, "Refer to the variable that counts the leader as 0 and each worker once.")
+
+
+def derive(pod: Pod, options: Options) -> Group:
+    facts.check_scope(options, "a pod that --rank-from describes", "group")
+    rank_fact, size_fact = _expanded(pod, options, "rank-from"), _expanded(pod, options, "size-from")
+    size_fact = size_fact and size_fact._replace(value=str(_number(size_fact)))
+    size_fact = facts.agree("the group size", size_fact, facts.option(options, "size"), fix="Remove one of them.")
+    if not rank_fact or not size_fact:
+        raise _lacking("size-from" if rank_fact else "rank-from", options)
+    rank, size = _number(rank_fact, may_be_a_name=True), check_size(facts.number(size_fact), size_fact.source)
+    facts.check_rank(
+        rank, size, size_fact.source, "Ranks count from 0. If the size leaves the leader out, add +1 to it."
+    )
+    members, names = _members(pod, options, size)
+    _check_own_name(pod, members, rank, rank_fact.source)
+    sources = {"rank": rank_fact.source, "size": size_fact.source, "names": names}
+    return Group(
+        "custom", options.scope, Roster(members), rank, WholeGroup(size, rank, members[0].name), sources=sources
+    )
+
+
+CONTROLLER = Controller(
+    lambda pod: False,  # The options choose it.
+    derive,
+    lambda pod: {},
+    lambda spec, pod, options: {},
+    find_peer=lambda pod, group, peer: PodQuery(),
+)

@@ -1,0 +1,81 @@
+"""PyTorchJob. Each pod has a Service of its own. WORLD_SIZE counts processes, and RANK and PET_* count pods."""
+
+from lwsboot.base.errors import Error, mount_podinfo
+from lwsboot.base.parsing import whole_number
+from lwsboot.derive.controllers import facts, kubeflow, tasks
+from lwsboot.derive.controllers.contract import Controller
+from lwsboot.derive.controllers.tasks import Layout, Place
+from lwsboot.model.group import Group, Operator
+from lwsboot.model.options import Options, Task
+from lwsboot.model.pod import Fact, Pod
+
+OPERATOR = "pytorchjob-controller"
+_ROLES = ("master", "worker")
+
+
+def _given(pod: Pod, name: str, old_name: str) -> Fact | None:
+    """Operators before 1.7 set only the old names, to which torchrun gives other values in its processes."""
+    is_old = not pod.variable("PET_NNODES") and not pod.variable("LOCAL_RANK")
+    return pod.variable(old_name if is_old else name)
+
+
+def _by_master(pod: Pod) -> Place | None:
+    """Under hostNetwork the hostname is the node's."""
+    master = tasks.place_in(_given(pod, "PET_MASTER_ADDR", "MASTER_ADDR"), ["master"])
+    rank = _given(pod, "PET_NODE_RANK", "RANK")
+    number = whole_number(rank.value) if rank else None
+    if not master or not rank or number is None:
+        return None
+    return Place(master.job, Fact(_ROLES[number > 0], rank.source), Fact(str(max(number - 1, 0)), rank.source))
+
+
+def _place(pod: Pod) -> Place | None:
+    return kubeflow.place_of(pod, _ROLES) or (_by_master(pod) if pod.hosts.host_network else None)
+
+
+def owns(pod: Pod) -> bool:
+    if kubeflow.operator_of(pod) == OPERATOR:
+        return True
+    is_wired = pod.variable("PYTHONUNBUFFERED") and (pod.variable("PET_NNODES") or _by_master(pod))
+    return bool(is_wired and kubeflow.may_be_unlabelled(pod) and _place(pod))
+
+
+def _seen(pod: Pod, place: Place, options: Options) -> tuple[Layout | None, bool]:
+    """Also whether the job is elastic. Such a pod counts the group up to itself."""
+    nodes, rank = _given(pod, "PET_NNODES", "WORLD_SIZE"), _given(pod, "PET_NODE_RANK", "RANK")
+    if not nodes:
+        return None, False
+    index, is_master = facts.number(place.number), place.task.value == "master"
+    if by_master := _by_master(pod):
+        facts.agree("the job's name", place.job, by_master.job)
+        facts.agree("the rank", rank, Fact(str(0 if is_master else index + 1), place.number.source))
+    masters = int(bool(is_master or by_master or (pod.port_offsets and rank and rank.value == str(index + 1))))
+    fewest, colon, _ = nodes.value.partition(":")
+    size = facts.number(nodes._replace(value=fewest))
+    if colon:
+        listed = sum(task.size for task in options.tasks)
+        size = listed or options.size or max(size, 1 if is_master else masters + index + 1)
+    found = (Task("master", masters), Task("worker", size - masters))
+    return Layout(tuple(task for task in found if task.size > 0), nodes.source), bool(colon)
+
+
+def derive(pod: Pod, options: Options) -> Group:
+    facts.check_scope(options, "a PyTorchJob", "group", "task")
+    if not (place := _place(pod)):
+        raise Error("nothing in this pod gives its place in its PyTorchJob", mount_podinfo(options.podinfo))
+    owner = facts.owner_of(pod, "pytorchjobs", kubeflow.API_VERSION, place.job)
+    seen, is_elastic = _seen(pod, place, options)
+    layout = tasks.choose(options, place, seen, owner)
+    group = tasks.group_of("pytorchjob", options, place, layout, facts.namespace_zone(pod, options), owner)
+    # Without a master the operator gives no rank. A script may then start torchrun, or be the process itself.
+    frameworks = ("torchrun",) if is_elastic else ("torch",) if group.leader.job == "master" else ("torchrun", "torch")
+    return group._replace(operator=Operator(frameworks if seen else (), is_elastic=is_elastic))
+
+
+CONTROLLER = Controller(
+    owns,
+    derive,
+    lambda pod: {},
+    lambda spec, pod, options: kubeflow.tasks_in(spec["pytorchReplicaSpecs"]),
+    may_run_alone=True,
+)

@@ -1,0 +1,42 @@
+"""Signs that a pod belongs to a group whose controller lwsboot doesn't know."""
+
+from lwsboot.base.errors import set_option
+from lwsboot.base.parsing import whole_number
+from lwsboot.model.pod import Fact, Pod
+
+KUEUE_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+OPTIONS = "--rank-from, --size-from, --leader-from and --peer-pattern"
+SAY_WHO = f"Say who the pod is, with {OPTIONS}. " + set_option("rank-from", "$(MY_INDEX)")
+_SIZES = (
+    *("RBG_LWP_GROUP_SIZE", "GROVE_PCSG_TEMPLATE_NUM_PODS", "PET_NNODES", "NNODES", "NUM_PROCESSES"),
+    *("JAX_NUM_PROCESSES", "PADDLE_NNODES", "DMLC_NUM_WORKER"),
+)
+_RANKS = ("RBG_LWP_WORKER_INDEX", "PET_NODE_RANK", "NODE_RANK", "GROUP_RANK")
+_VARIABLES = ("GROVE_PCLQ_NAME", "PET_RDZV_ENDPOINT", "OMPI_MCA_plm_rsh_agent")
+_LABELS = ("training.kubeflow.org/job-name", "grove.io/podclique", "ray.io/cluster")
+
+
+def _above(fact: Fact | None, least: int) -> Fact | None:
+    """Of a range, the upper end counts."""
+    return fact if fact and (whole_number(fact.value.rpartition(":")[2]) or 0) > least else None
+
+
+def of_a_group(pod: Pod) -> Fact | None:
+    is_a_process = pod.variable("LOCAL_RANK")  # Then these two may count the processes of this pod alone.
+    lists = (pod.variable("TPU_WORKER_HOSTNAMES"), pod.variable("TF_CONFIG"))
+    found = (
+        *(_above(pod.variable(name), 1) for name in (*_SIZES, *(() if is_a_process else ["WORLD_SIZE"]))),
+        *(_above(pod.variable(name), 0) for name in (*_RANKS, *(() if is_a_process else ["RANK"]))),
+        _above(pod.annotation(KUEUE_SIZE), 1),
+        _above(pod.label("rbg.workloads.x-k8s.io/component-index"), 0),
+        *(fact for fact in lists if fact and _lists_several(fact)),
+        *map(pod.variable, _VARIABLES),
+        *map(pod.label, _LABELS),
+    )
+    return next(filter(None, found), None)
+
+
+def _lists_several(fact: Fact) -> bool:
+    if fact.source == "TF_CONFIG":
+        return sum(part[:1].isdigit() and '"' in part[:6] for part in fact.value.split(":")) > 1  # Ports.
+    return "," in fact.value

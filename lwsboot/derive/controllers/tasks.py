@@ -1,0 +1,126 @@
+"""What Volcano and Kubeflow share: a job is a few tasks, such as master and worker, with pods <job>-<task>-<index>."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from lwsboot.base.errors import Error, set_option
+from lwsboot.base.parsing import split_ordinal
+from lwsboot.derive.controllers import facts
+from lwsboot.model.group import Group, MissingFactError, Owner, Roster, check_size, member
+from lwsboot.model.options import Options, Task
+from lwsboot.model.pod import Fact, Pod
+
+_LEADS = re.compile(r"master|chief|launcher|leader|head|coordinator")
+_FIX_TASKS = set_option("tasks", "master=1,worker=3", "each task with its replicas, in the order of the ranks")
+
+
+class Place(NamedTuple):
+    """Of this pod."""
+
+    job: Fact
+    task: Fact
+    number: Fact  # Its index in the task.
+
+
+class Layout(NamedTuple):
+    tasks: tuple[Task, ...]
+    source: str
+
+
+def in_rank_order(tasks: Iterable[Task]) -> tuple[Task, ...]:
+    """By their names, since a pod can't see the order of the spec."""
+    return tuple(sorted(tasks, key=lambda task: (not _LEADS.search(task.name), "worker" not in task.name, task.name)))
+
+
+def as_option(tasks: Iterable[Task]) -> str:
+    return ",".join(f"{task.name}={task.size}" for task in tasks if task.size)
+
+
+def own_name(pod: Pod) -> Fact | None:
+    return facts.own_host(pod) or (Fact(pod.name, "the pod's name") if pod.name else None)
+
+
+def place_in(name: Fact | None, task_names: Iterable[str]) -> Place | None:
+    stem, index = (name and split_ordinal(name.value)) or ("", 0)
+    for task in task_names:
+        if name and stem.endswith(f"-{task}"):
+            return Place(*(Fact(part, name.source) for part in (stem.removesuffix(f"-{task}"), task, str(index))))
+    return None
+
+
+def choose(options: Options, place: Place, seen: Layout | None, owner: Owner | None) -> Layout:
+    """The tasks that form the group: as the user lists them, or else as the controller shows them."""
+    own = place.task.value
+    if options.tasks:
+        layout = Layout(options.tasks, options.source("tasks"))
+        if all(task.name != own for task in options.tasks):
+            fix = _FIX_TASKS + "\nFor a task that is no part of the group, leave it out and set LWSBOOT_SCOPE to task."
+            raise Error(f"{layout.source} does not list this pod's task, {own}", fix)
+        if seen:
+            layout = _checked(layout, seen)
+    elif seen:
+        layout = seen
+    elif options.scope == "task" and options.size:
+        layout = Layout((Task(own, options.size),), options.source("size"))
+    else:
+        raise MissingFactError("the group is unknown: this container can't see its job's replicas", _FIX_TASKS, owner)
+    if options.scope == "task":
+        return layout._replace(tasks=tuple(task for task in layout.tasks if task.name == own))
+    return layout
+
+
+def _checked(given: Layout, seen: Layout) -> Layout:
+    known = {task.name: task for task in seen.tasks}
+    for task in given.tasks:
+        theirs = Fact(str(known[task.name].size if task.name in known else 0), seen.source)
+        facts.agree(f"the size of {task.name}", Fact(str(task.size), given.source), theirs, fix=_FIX_TASKS)
+    return given._replace(tasks=tuple(known[task.name] for task in given.tasks))
+
+
+def sized_as_one_task(options: Options, place: Place, seen: Layout | None) -> Options:
+    """A size that counts this pod's task, and maybe not the others, makes that task the group."""
+    if options.tasks or options.scope != "group":
+        return options
+    if not seen:
+        options = facts.grown(options, facts.number(place.number))
+        return options._replace(scope="task") if options.size else options
+    counts_own = any(task[:2] == (place.task.value, options.size) for task in seen.tasks)
+    return options._replace(scope="task") if counts_own and len(seen.tasks) > 1 else options
+
+
+def group_of(
+    controller: str, options: Options, place: Place, layout: Layout, zone: facts.Zone, owner: Owner | None
+) -> Group:
+    tasks, source = layout
+    size, index = check_size(sum(task.size for task in tasks), source), facts.number(place.number)
+    at = next((at for at, task in enumerate(tasks) if task.name == place.task.value), None)
+    if at is None or index >= tasks[at].size:
+        count = 0 if at is None else tasks[at].size
+        raise Error(f"this pod is {place.task.value} {index}, but by {source} that task has {count} pods", _FIX_TASKS)
+    if options.size not in (None, size):
+        cause = f"{options.source('size')} is {options.size}, but by {source} the group has {size} pods"
+        raise Error(cause, "Remove the option. Or:\n" + set_option("size", size))
+    roster = _roster(facts.dns_name(place.job), tasks, zone.suffix)
+    rank = sum(task.size for task in tasks[:at]) + index
+    return Group(
+        controller,
+        options.scope,
+        roster,
+        rank,
+        facts.whole_group(size, rank, roster.members[0]),
+        owner=owner,
+        sources={"rank": f"task and index in {place.number.source}", "size": source, "names": zone.source},
+        notes=zone.notes,
+    )
+
+
+@lru_cache(maxsize=4)
+def _roster(job: str, tasks: tuple[Task, ...], suffix: str) -> Roster:
+    members = []
+    for task in tasks:
+        own_suffix = f"{task.subdomain}.{suffix.partition('.')[2]}" if task.subdomain and suffix else suffix
+        hosts = (task.hostname or f"{job}-{task.name}-{index}" for index in range(task.size))
+        members += [member(host, own_suffix, task.name) for host in hosts]
+    return Roster(members)

@@ -1,0 +1,57 @@
+"""A runtime of Kubeflow Trainer. One that no TrainJob in the files uses is planned as if one did, changing nothing."""
+
+from lwsboot.derive.controllers.trainjob import NODE
+from lwsboot.manifest.admission.fields import METADATA
+from lwsboot.manifest.admission.schema import fields
+from lwsboot.manifest.kinds import jobset
+from lwsboot.manifest.kinds.contract import Data, Kind, Sample, Template, Workload
+from lwsboot.manifest.kinds.trainjob import API_VERSION, CLUSTER_RUNTIME, STEP, TrainJob, runtime_of
+from lwsboot.manifest.loading import Object
+from lwsboot.manifest.surroundings import Surroundings
+from lwsboot.manifest.tree import FieldError
+
+_SPEC = fields({"template": fields({"metadata": METADATA, "spec": jobset.SPEC}), "mlPolicy podGroupPolicy": None})
+
+
+class UnusedRuntime(TrainJob):
+    def __init__(self, runtime: Object) -> None:
+        super().__init__(runtime, runtime)
+        self.name = runtime.name.replace(".", "-")[:24].rstrip("-")  # A TrainJob's name must suit DNS. This needn't.
+
+    @property
+    def title(self) -> str:
+        return f"{self.source.kind} {self.source.name}"
+
+    def why_not_wrap(self, template: Template, container: str) -> str:
+        return "a runtime gets lwsboot together with a TrainJob that uses it, in one file"
+
+
+def _is_used_by(source: Object, runtime: Object, surroundings: Surroundings) -> bool:
+    try:
+        return runtime_of(source, surroundings) is runtime
+    except FieldError:  # It is reported for that TrainJob.
+        return False
+
+
+def _combine(runtime: Object, surroundings: Surroundings) -> list[Workload]:
+    is_used = any(_is_used_by(each, runtime, surroundings) for each in surroundings.of_kind("TrainJob"))
+    return [] if is_used else [UnusedRuntime(runtime).resolved()]
+
+
+def _sample_spec(sample: Sample) -> Data:
+    first, *others = sample.pod_spec["containers"]
+    template = sample.template(containers=[{**first, "name": NODE}, *others])
+    job = {"name": NODE, "template": {"metadata": {"labels": {STEP: "trainer"}}, "spec": {"template": template}}}
+    return {"mlPolicy": {"numNodes": sample.size, "torch": {}}, "template": {"spec": {"replicatedJobs": [job]}}}
+
+
+KIND = Kind(
+    CLUSTER_RUNTIME,
+    API_VERSION,
+    UnusedRuntime,
+    _SPEC,
+    _sample_spec,
+    "trainjob",
+    other_names=("TrainingRuntime",),
+    combine=_combine,
+)
