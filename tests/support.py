@@ -61,7 +61,7 @@ def write_pod(root, case, **changes):
     if case["podinfo"]:
         files |= {f"etc/podinfo/{name}": downward.render(_present(case[name])) for name in ("labels", "annotations")}
         files |= {"etc/podinfo/name": case["pod_name"], "etc/podinfo/namespace": case["namespace"]}
-    for name, text in files.items():
+    for name, text in (files | case.get("files", {})).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
     return {**_present(case["env"]), "LWSBOOT_FAKE_ROOT": str(root)}

@@ -11,10 +11,10 @@ from lwsboot.base.parsing import is_service_link, whole_number
 from lwsboot.base.wording import did_you_mean, quoted, shorten
 from lwsboot.derive import annotation_env, frameworks
 from lwsboot.derive.command.sight import Sight
-from lwsboot.derive.controllers import CONTROLLERS, custom
+from lwsboot.derive.controllers import CONTROLLERS
 from lwsboot.derive.frameworks import hostfiles
 from lwsboot.derive.frameworks.setup import ReadConfig, Setup
-from lwsboot.derive.options import from_env
+from lwsboot.derive.options import WHO_THE_POD_IS, from_env
 from lwsboot.model import placeholders
 from lwsboot.model.group import Group, Member
 from lwsboot.model.launch import EXPANDED, Launch, Origin
@@ -31,7 +31,7 @@ _BLIND = Sight()
 _HOSTFILE = "LWSBOOT_HOSTFILE"
 _SHAPE_THE_JOB = (
     *("framework", "scope", "size", "jobs", "tasks", "first-ordinal", "subdomain", "port", "tf-roles", "slots"),
-    *custom.OPTIONS,
+    *WHO_THE_POD_IS,
 )
 _NO_FRAMEWORK = (
     "no framework recognised in the command, so none of TF_CONFIG, MASTER_ADDR and their kin is set",

@@ -165,7 +165,8 @@ SPECS = {
     "on-conflict": _one_of(("fail", "warn"), "When your flags contradict the group."),
     "log-format": _one_of(("text", "json"), "Format of lwsboot's lines on stderr."),
 }
-NOT_BY_ANNOTATION = ("podinfo", "out", "annotations", "pod-ip")
+WHO_THE_POD_IS = ("rank-from", "size-from", "leader-from", "peer-pattern")
+NOT_BY_ANNOTATION = ("podinfo", "out", "annotations", "pod-ip", *WHO_THE_POD_IS)
 _VARIABLES = {variable_for(name): name for name in SPECS}
 _OTHER_VARIABLES = re.compile(  # Exports, lwsboot's other inputs, and the links of a Service named lwsboot.
     r"LWSBOOT_(RANK|NUM_PODS|LEADER|ROLE|PEERS|GROUP_INDEX|SUBGROUP_(INDEX|RANK|SIZE)|POD_GROUP|ARGS|HOSTFILE|STATE"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lwsboot.base.parsing import whole_number
 from lwsboot.derive import frameworks
 from lwsboot.lint import container_probes, dialling
 from lwsboot.lint.contract import Containers, Problem, rule
@@ -161,6 +162,10 @@ def asks_server(probe: Node, node: Node, launch: Launch) -> bool:
 def _fails_without_peers(probe: Node, node: Node, launch: Launch, waits_for_all: bool) -> bool | None:
     # Of any framework, since a script may start another one beside it.
     early_ports = {launch.options.port or -1, *(port for each in frameworks.every() for port in each.early_ports)}
+    own_ports = (
+        each.port.value for each in launch.wiring if each.port and frameworks.named(each.framework).early_ports
+    )
+    early_ports |= {whole_number(each.rpartition(":")[2]) or -1 for each in own_ports}
     asks_early_port = container_probes.port_of(probe, node) in early_ports and launch.wait != "all"
     asks_early_port = asks_early_port and not launch.roll_call
     own = container_probes.lwsboot_arguments(probe)

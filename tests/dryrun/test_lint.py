@@ -4,6 +4,7 @@ import pytest
 
 from lwsboot import lint
 from lwsboot.plan.planning import plan_all
+from tests.dryrun.operators import TRAPS
 from tests.dryrun.refusals import CASES
 from tests.dryrun.support import admitted, plan
 from tests.dryrun.test_judgements import JUDGEMENTS
@@ -587,7 +588,7 @@ def test_rule(code, severity, make):
 
 
 def test_every_code_is_tested():
-    assert {rule[0] for rule in (*RULES, *CASES, *JUDGEMENTS)} == set(lint.RULES)
+    assert {rule[0] for rule in (*RULES, *CASES, *JUDGEMENTS, *TRAPS.values())} == set(lint.RULES)
     assert len(lint.RULES) == sum(map(len, lint.TOPICS.values()))
 
 

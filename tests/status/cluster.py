@@ -82,6 +82,8 @@ class FakeCluster:
             return 200, "".join(f"{ago(age)} {text}\n" for age, text in lines).encode(), date
         if path[-2] == "namespaces" and path[-1] != "absent":
             return 200, {"metadata": {"name": path[-1]}}, date
+        if path[2] == "batch.volcano.sh":  # Its plural is that of batch/v1.
+            path[-1] = f"{path[2]}/{path[-1]}"
         if path[-1] not in self.items:
             return 404, {}, date
         selectors = query.get("labelSelector", ""), query.get("fieldSelector", "")

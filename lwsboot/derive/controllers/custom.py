@@ -3,26 +3,27 @@
 import re
 
 from lwsboot.base.errors import Error, set_option
+from lwsboot.base.masking import looks_secret
 from lwsboot.base.parsing import is_dns_label, is_ip, split_ordinal, whole_number
 from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive.controllers import facts
 from lwsboot.derive.controllers.contract import Controller, PodQuery
+from lwsboot.derive.options import WHO_THE_POD_IS
 from lwsboot.model.group import Group, Member, Roster, WholeGroup, check_size
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Fact, Pod
 
-OPTIONS = ("rank-from", "size-from", "leader-from", "peer-pattern")
 _REFERENCE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)")
 _RANK = re.compile(r"\{rank([-+][0-9]{1,9})?\}")
 _EXAMPLES = {"rank-from": "$(MY_INDEX)", "size-from": "$(MY_GROUP_SIZE)", "leader-from": "$(MY_LEADER)"}
 
 
 def is_asked_for(options: Options) -> bool:
-    return any(name in options.settings for name in OPTIONS)
+    return any(name in options.settings for name in WHO_THE_POD_IS)
 
 
 def _expanded(pod: Pod, options: Options, option: str) -> Fact | None:
-    """The kubelet expands only what is defined earlier in `env:`, and nothing in an annotation."""
+    """The kubelet expands only what is defined earlier in `env:`."""
     if not (given := facts.option(options, option)):
         return None
 
@@ -30,6 +31,8 @@ def _expanded(pod: Pod, options: Options, option: str) -> Fact | None:
         if not (found := pod.env.get(name) or (pod.host if name == "HOSTNAME" else "")):
             cause = f"{given.source} refers to {name}, which this container doesn't have{did_you_mean(name, pod.env)}"
             raise Error(cause, "Correct the name. Many controllers give no variables to an init container.")
+        if looks_secret(name):
+            raise Error(f"{given.source} refers to {name}, which looks like a secret", "Refer to another variable.")
         return found
 
     text = re.sub(r"^[A-Z_][A-Z0-9_]*(?=$|\+)", r"$(\g<0>)", given.value)
@@ -89,7 +92,7 @@ def _members(pod: Pod, options: Options, size: int) -> tuple[list[Member], str]:
 
 
 def _lacking(option: str, options: Options) -> Error:
-    given = next(options.source(name) for name in OPTIONS if name in options.settings)
+    given = next(options.source(name) for name in WHO_THE_POD_IS if name in options.settings)
     return Error(f"{given} needs --{option} beside it", set_option(option, _EXAMPLES[option]))
 
 

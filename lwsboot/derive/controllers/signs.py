@@ -1,5 +1,7 @@
 """Signs that a pod belongs to a group whose controller lwsboot doesn't know."""
 
+import re
+
 from lwsboot.base.errors import set_option
 from lwsboot.base.parsing import whole_number
 from lwsboot.model.pod import Fact, Pod
@@ -38,5 +40,5 @@ def of_a_group(pod: Pod) -> Fact | None:
 
 def _lists_several(fact: Fact) -> bool:
     if fact.source == "TF_CONFIG":
-        return sum(part[:1].isdigit() and '"' in part[:6] for part in fact.value.split(":")) > 1  # Ports.
+        return len(re.findall(r':[0-9]+"', fact.value)) > 1  # Each address ends in a port.
     return "," in fact.value
