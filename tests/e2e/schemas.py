@@ -7,6 +7,7 @@ from lwsboot.manifest.admission.schema import Fields, ListOf, MapOf
 from tests.e2e.kube import Namespace
 
 AFTER_LWS_0_10 = {"groupIdentity", "scheduling", "maxGroupRestarts", "restartBackoff"}
+ONLY_IN_KUBERNETES_1_35 = {"workloadRef"}  # The MPI Operator's schema has it.
 
 
 def differences(ours, theirs, schemas, path=""):
@@ -19,7 +20,7 @@ def differences(ours, theirs, schemas, path=""):
         yield from (f"{path}.{name} is missing" for name in known.keys() - ours.known.keys())
         # Of all the schemas here, JobSet's has the newest pods. A CRD keeps only a part of a template's metadata.
         if not schemas and not re.search(r"metadata$|(leader|worker)Template\.spec", path):
-            extra = ours.known.keys() - known.keys() - AFTER_LWS_0_10
+            extra = ours.known.keys() - known.keys() - AFTER_LWS_0_10 - ONLY_IN_KUBERNETES_1_35
             yield from (f"{path}.{name} is none" for name in extra)
         for name in known.keys() & ours.known.keys():
             yield from differences(ours.known[name], known[name], schemas, f"{path}.{name}")

@@ -102,7 +102,9 @@ def test_plan_equals_pods(ns, shape):
 @pytest.mark.parametrize("kind", [each for each in KINDS if "kubeflow" in each.api_group], ids=lambda kind: kind.label)
 def test_the_table_of_fields(kind):
     """The table may know more: the fields of other versions, and those of newer pods."""
-    assert [each for each in differences_of(kind) if not each.endswith(("is none", "has other keys"))] == []
+    found = [each for each in differences_of(kind) if not each.endswith(("is none", "has other keys"))]
+    took_auto_before = [".trainer.numProcPerNode is of the type integer"]
+    assert found == (took_auto_before if kind.name == "TrainJob" else [])
 
 
 @pytest.mark.parametrize("name", operators.REFUSED)
@@ -264,7 +266,11 @@ def test_a_trainjob_of_the_mpi_policy(ns):
     nodes = step("node", pod_spec(["/usr/sbin/sshd", "-De"], **GATED), is_trainer=False)
     made = runtime("r", {"mpi": {}}, nodes, step("launcher", pod_spec(None)))
     made["spec"]["template"]["spec"]["successPolicy"] = {"operator": "All", "targetReplicatedJobs": ["launcher"]}
-    trainer = {"numNodes": 2, "command": ["mpirun", "--allow-run-as-root", "--bind-to", "none", "hostname"]}
+    script = """
+        install -m 600 /root/.ssh/id_rsa /tmp/key  # Trainer's mode for it suits only a user other than root.
+        mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent 'ssh -i /tmp/key' hostname
+    """
+    trainer = {"numNodes": 2, "command": ["sh", "-c", script]}
     ns.apply(injected(*with_mpi([made]), trainjob("j", "r", trainer)))
     ns.release("j-node-0-0")
     ns.wait_for_log("j-launcher-0-0", "waiting for j-node-0-1", container="node")

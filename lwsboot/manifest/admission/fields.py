@@ -179,7 +179,7 @@ POD = fields(
             }
         ),
         "ephemeralContainers evictionResponders os overhead readinessGates resourceClaims schedulingGroup": None,
-        "topologySpreadConstraints": None,
+        "topologySpreadConstraints workloadRef": None,
     }
 )
 TEMPLATE = fields({"metadata": METADATA, "spec": POD})
