@@ -173,6 +173,9 @@ def _may_hold_roll_call(chosen: Chosen, of_workload: Sequence[Chosen], options: 
     if "roll-call" in options.settings or options.scope == "pod":
         return False
     container = chosen.container
+    with_lwsboot = {each.container.template.title for each in of_workload}
+    if any(each.only_lends_slots and each.title not in with_lwsboot for each in container.workload.templates()):
+        return False
     if len(list(container.template.spec["containers"])) == 1:
         return True
     mates = (each.container for each in of_workload if each.container.template.title == container.template.title)

@@ -5,6 +5,7 @@ from lwsboot.lint.examples import Example
 from lwsboot.manifest.kinds.contract import Workload
 from lwsboot.manifest.kinds.jobset import JobSet
 from lwsboot.manifest.kinds.leaderworkerset import LeaderWorkerSet
+from lwsboot.manifest.kinds.tasks import TaskJob
 
 _LWS = "LeaderWorkerSet"
 
@@ -163,11 +164,18 @@ volume_claim = _rule(
 )
 REFUSALS = tuple(each.code for each in list(globals().values()) if isinstance(each, Rule))
 
-# The cluster takes this one.
+# The cluster takes these.
 not_indexed = _rule(
     "not-indexed",
     Workload,
     "The command uses `JOB_COMPLETION_INDEX` in a Job that isn't Indexed",
     "`completionMode: Indexed`",
     Example("Job", "spec.completionMode", None, "Indexed", {"container.args": ["--shard=$(JOB_COMPLETION_INDEX)"]}),
+)
+variable_too_long = _rule(
+    "variable-too-long",
+    TaskJob,
+    "The operator's list of hosts passes the kernel's 128 KiB for a variable",
+    "Fewer pods or shorter names; on Volcano, `--inject-hosts-env=false`",
+    Example("TFJob", "spec.tfReplicaSpecs.Worker.replicas", 5000, 2),
 )

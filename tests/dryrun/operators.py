@@ -137,6 +137,11 @@ TRAPS = {
             volcano_job("v", {"w": 2}, _shell("./x $VC_TASK_INDEX" if broken else "./x ${VC_TASK_INDEX:-0}"))
         ],
     ),
+    "a list of hosts that the kernel refuses": (
+        "variable-too-long",
+        "error",
+        lambda broken: [volcano_job("v" * 50, {"w": 1300 if broken else 2}, POD)],
+    ),
     "Volcano hides unready pods": (
         "unready-hidden",
         "error",

@@ -193,3 +193,10 @@ def test_local_runs_only_the_launcher_of_an_mpijob_with_a_hostfile_for_this_mach
     (tmp_path / "m.yaml").write_text(text_of(job))
     done = lwsboot("local", "-y", "-f", tmp_path / "m.yaml", check=True)
     assert "localhost slots=6" in done.stdout and "sshd" not in done.stderr
+
+
+def test_inject_gives_only_the_master_of_volcanos_mpi_lwsboot():
+    pods = {"master": container("sh", "-c", "mpiexec --host $MPI_HOST ./x"), "worker": container("sshd", "-D")}
+    planned, findings = plan(inject(volcano_job("v", {"worker": 2, "master": 1}, pods, ["mpi"])))
+    assert ([pod["preview"] for pod in planned], findings) == ([False, True, True], [])
+    assert planned[0]["wait"] == "all" and not any("MCA" in name for name in planned[0]["env"])

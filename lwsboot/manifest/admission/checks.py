@@ -13,7 +13,7 @@ from lwsboot.manifest.kinds.contract import DOMAIN, Kind, Template, Workload
 from lwsboot.manifest.loading import Object
 from lwsboot.manifest.tree import FieldError, Node
 
-UNPLANNABLE = ("invalid-name", "subgroup-size", "coordinator", "not-indexed")
+UNPLANNABLE = ("invalid-name", "subgroup-size", "coordinator", "not-indexed", "variable-too-long")
 
 
 def is_patch(source: Object, workloads: Sequence[Workload]) -> bool:

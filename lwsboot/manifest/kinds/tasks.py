@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
+from lwsboot.base import limits
 from lwsboot.derive.controllers.tasks import as_option
 from lwsboot.manifest import overlay
 from lwsboot.manifest.admission import names
-from lwsboot.manifest.findings import Finding
+from lwsboot.manifest.findings import Finding, error
 from lwsboot.manifest.kinds.contract import FakePod, Hold, Live, Seat, Template, Workload
 from lwsboot.manifest.tree import Node
 from lwsboot.model.options import Options, Task
@@ -82,6 +84,13 @@ class TaskJob(Workload):
     def refusals(self) -> Iterator[Finding]:
         longest = max((self.pod_name(task, size - 1) for task, size in self.sizes.items() if size), key=len, default="")
         yield from names.too_long(self.source.node["metadata"]["name"], longest, 63, "the hostname")
+        for pod in islice(self.pods(), 1 if self.count() <= limits.PLAN_PODS else 0):
+            for name, value in (each for variables in pod.env_last.values() for each in variables.items()):
+                if len(f"{name}={value}") >= limits.STRING_BYTES:
+                    message = f"{name} would take {len(value)} bytes, past the kernel's 128 KiB, so no container starts"
+                    fix = "Use fewer pods or shorter names; or have the operator leave the list of hosts out."
+                    yield error("variable-too-long", self.source.node["metadata"]["name"], message, fix)
+                    return
 
 
 def with_cluster_dns(template: Node, is_forced: bool) -> Node:

@@ -1,6 +1,7 @@
 """Volcano Job, with its plugins. Read from Volcano's source; its controller has not been run."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -13,6 +14,7 @@ from lwsboot.manifest import overlay
 from lwsboot.manifest.admission import names
 from lwsboot.manifest.admission.fields import COUNT, NUMBER, TEMPLATE, TEXT, TEXTS, one_of
 from lwsboot.manifest.admission.schema import ListOf, MapOf, fields
+from lwsboot.manifest.containers import argv
 from lwsboot.manifest.findings import Finding, error
 from lwsboot.manifest.kinds.contract import UID, Data, FakePod, Kind, Outcome, PodGroup, Sample, Template
 from lwsboot.manifest.kinds.tasks import LiveTaskJob, TaskJob, with_cluster_dns
@@ -86,8 +88,13 @@ class VolcanoJob(TaskJob):
             node = with_cluster_dns(self.tasks[name]["template"], is_forced=False)
             subdomain = node["spec"]["subdomain"].text(self.name if "svc" in self.plugins else "")
             path, wired = ("tasks", places[name], "template"), self._wired(name, node)
-            found.append(Template(name, node, subdomain, path=path, replicas=sizes[name], wired=wired))
+            template = Template(name, node, subdomain, path=path, replicas=sizes[name], wired=wired)
+            found.append(template._replace(only_lends_slots=self._only_runs_sshd(node)))
         return found
+
+    def _only_runs_sshd(self, template: Node) -> bool:
+        line = " ".join(word for each in template["spec"]["containers"] for word in argv(each))
+        return bool(self.plugins.keys() & {"ssh", "mpi"} and re.search(r"\bsshd +-D", line) and "mpi" not in line)
 
     def _wired(self, task: str, template: Node) -> str:
         master, worker = (self._flag("pytorch", role, role) for role in ("master", "worker"))
