@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lwsboot.base.errors import Error
-from lwsboot.derive import controllers, launch, options
+from lwsboot.base.errors import ConflictError, Error
+from lwsboot.derive import controllers, frameworks, launch, options
 from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.frameworks.setup import ReadConfig
 from lwsboot.model.group import Group, MissingFactError, Owner
@@ -36,8 +36,27 @@ def derive(
     outer_exports, pod = outer.own(pod.env), pod._replace(env=outer.undo(pod.env))
     group, chosen = _find_group(pod, chosen, read_spec)
     misspelt = options.misspellings(pod.env, (pod.annotations or {}) if chosen.annotations == "on" else {})
-    group = group._replace(notes=(*misspelt, *group.notes))
-    return launch.build(pod, group, chosen, command, outer, outer_exports, read_config, sight or Sight())
+
+    def build(of: Group) -> Launch:
+        of = of._replace(notes=(*misspelt, *of.notes))
+        return launch.build(pod, of, chosen, command, outer, outer_exports, read_config, sight or Sight())
+
+    if group.operator and group.operator.gives_no_ranks and (program := _other_launcher(command, chosen)):
+        doubt = Error(f"without a Master, nothing shows whether {program} is meant to span the pods")
+        group = controllers.alone_despite(doubt, pod, chosen) or group
+    try:
+        return build(group)
+    except Error as error:
+        is_sure = isinstance(error, ConflictError) and not (group.operator and group.operator.gives_no_ranks)
+        if group.operator and not is_sure and (alone := controllers.alone_despite(error, pod, chosen)):
+            return build(alone)
+        raise
+
+
+def _other_launcher(command: Sequence[str] | None, chosen: Options) -> str:
+    """Of the launchers, only torchrun reads what such an operator sets. One that the user names is meant."""
+    found = frameworks.recognise(command or ()) if "auto" in chosen.framework else {}
+    return "" if "torchrun" in found else next((call.program for call in found.values()), "")
 
 
 def _find_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Group, Options]:
@@ -56,7 +75,7 @@ def _work_out_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Gro
         missing = error
     notes: tuple[Note, ...] = ()
     try:
-        controller = controllers.recognise(pod)
+        controller = controllers.chosen(pod, chosen)
         if not controller or not missing.owner or chosen.api == "off":
             raise Error("the API was not asked")
         resource = missing.owner.resource

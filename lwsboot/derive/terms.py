@@ -142,7 +142,8 @@ def _variables(launch: Launch) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     by_script = next((each.call.assigned for each in launch.wiring if each.call), {})
     for name, value in sorted({**launch.environment(), **by_script}.items()):
-        if name.startswith(prefixes) and not is_service_link(value) and not re.search(_FROM_A_SERVICE, name):
+        is_compared = name.startswith(prefixes) and not _differs_by_role(launch, name)  # TF_CONFIG may be long.
+        if is_compared and not is_service_link(value) and not re.search(_FROM_A_SERVICE, name):
             masked = mask_all([value], secrets, keep_code=False)[0]
             if launch.origins.get(name) != "framework":
                 found[name] = masked if _is_known(masked, in_script=False) else None

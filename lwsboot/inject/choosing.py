@@ -83,7 +83,7 @@ def _why_not(container: Container, only: Sequence[str]) -> str:
     if container.mode or names_a_framework(container):
         return ""
     if container.template.only_lends_slots:
-        return f"an MPI worker needs no lwsboot (--only {name} adds it anyway)"
+        return f"in {container.template.title} it only runs sshd, and needs no lwsboot (--only {name} adds it anyway)"
     is_known = (container.is_wired or container.runs_jax) and _is_main(container)
     if is_known and not container.launchers and not _shows_its_command(container):
         return "it relies on its image's ENTRYPOINT, which lwsboot can't see; write that out as its `command`"

@@ -19,7 +19,7 @@ class Overridden(MutableMapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         if key in ("command", "args") and self._overrides.get(key) is None and self._container.get(key):
-            self._overrides[key] = list(self._container[key])  # The caller edits it in place.
+            self._overrides[key] = list(self._container[key])  # It is read only to be edited, in place.
         return self._home(key)[key]
 
     def __setitem__(self, key: str, value: Any) -> None:

@@ -90,6 +90,8 @@ def tell_facts(manuscript: Manuscript, chosen: Chosen, subdomain: str) -> Option
     if _needs_podinfo(container, annotations) and not mounted.keys() >= {"labels", "annotations"}:
         additions.add_podinfo(pod["spec"], data, node, options.podinfo, claims_of(container))
     facts = {} if options.scope == "pod" else dict(workload.facts_beside(template, options))
+    if workload.spec_source is not workload.source and not workload.overrides(template, container.name):
+        facts = {}  # They would hold for one of the jobs that share it.
     if workload.tells_facts(template, container.name):
         facts = {option: value for option, value in facts.items() if option in options.settings}
     if "size" in facts and "size" not in options.settings and (options.min_size or _may_grow(chosen)):

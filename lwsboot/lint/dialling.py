@@ -112,6 +112,7 @@ def _to_pod(
     if not workload.templates_form_one_job and pod.template.title != container.template.title:
         return Destination("beyond", f"belongs to {pod.template.title}", is_a_pod=True)
     is_a_member = any(each.participant.name == pod.name for each in container.jobs[leader])
+    is_a_member |= workload.templates_form_one_job and not workload.makes_groups  # Of another task.
     if claim.subject == "rendezvous" and is_a_member:
         return Destination("right", is_a_pod=True)
     is_ours = is_a_member or (workload.makes_groups and pod.group == _pods_of(workload)[leader.host].group)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from lwsboot.base.parsing import whole_number
 from lwsboot.base.wording import counted
+from lwsboot.derive import frameworks
 from lwsboot.derive.controllers.trainjob import NODE
 from lwsboot.derive.controllers.volcano import SVC_PLUGIN
 from lwsboot.lint import places
@@ -85,7 +86,7 @@ def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
     groups = (launch.group for launch in fixed if launch.rejoining != "at any time")
     needed = max((sum(peer.job in at_once for peer in group.members) for group in groups), default=0)
     if (gang := job.gang()) and gang[1] < needed:
-        message = f"the job starts with {counted(gang[1], 'pod')}, which then wait for the rest: {needed} must meet"
+        message = f"the job may start with only {counted(gang[1], 'pod')}, though {needed} must meet"
         yield Problem(gang[0], message, f"Remove minAvailable, or make it {needed}.")
 
 
@@ -119,6 +120,38 @@ def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
             if own in first and (verdict := unready_for_want_of_peers(container, waits)) is not False:
                 message = f"{held.title} starts only once {own} is ready, which is ready only once {held.title} runs"
                 yield deadlock(container, field, message, f"Remove {field.key}.", bool(verdict))
+
+
+@rule(
+    "side-task",
+    "error",
+    VolcanoJob,
+    "lwsboot gives a rank to a task that runs nothing of the job; a warning if its command can't be seen",
+    "`--scope task`, or `--tasks` without it",
+    Example(
+        _VOLCANO,
+        "container.command",
+        lwsboot("-- torchrun train.py"),
+        lwsboot("--scope task -- torchrun train.py"),
+        {"spec.tasks.1.name": "head", "spec.tasks.1.template.spec.containers.0.command": ["tensorboard"]},
+    ),
+)
+def side_task(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
+    idle = {
+        each.template.title: each for each in containers if not (each.meets_peers or each.template.only_lends_slots)
+    }
+    for container, launch in launches_that_may_meet(containers) if idle else ():
+        used = frameworks.of(launch)
+        counts_on_all = container.mode and any(
+            each.needs_every_pod and not each.workers_outlive_leader for each in used
+        )
+        if counts_on_all and (peer := next((each for each in launch.group.members if each.job in idle), None)):
+            other = idle[peer.job]
+            is_seen = container_fields.entrypoint(other.node) is not None and not other.unread_script
+            is_sure = is_seen and not other.mentions_peers and not any(call.interpreter for call in other.reading.calls)
+            message = f"{launch.frameworks[0]} counts on {peer.host}, which runs neither lwsboot nor a launcher"
+            fix = "Set LWSBOOT_SCOPE to task, or list the tasks of the job in LWSBOOT_TASKS."
+            yield Problem(container.command_node, message, fix, is_sure)
 
 
 @rule(

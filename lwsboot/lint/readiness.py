@@ -64,6 +64,8 @@ def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[
 def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Problem]:
     message = "the Service gives a pod its DNS name only once it is ready, and it is ready only once its peers find it"
     for container, launch, is_certain in _unready(containers):
+        if launch.frameworks == ("mpi",) and launch.group.rank == 0 and not launch.roll_call:
+            continue  # Its workers are given its address, and not its name.
         given = container.surroundings.services(workload.namespace).get(launch.group.me.service)
         given = None if given and loses_the_race(given, container) else given
         if container not in need_names(containers):
@@ -72,7 +74,7 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
                 continue
         publishes = given.node["spec"]["publishNotReadyAddresses"] if given else workload.publishes_unready()
         if publishes is not None and not publishes.is_true(default=not given):
-            fix = Workload.how_to_publish if given else workload.how_to_publish
+            fix = Workload.how_to_publish if given and not workload.makes_service else workload.how_to_publish
             yield deadlock(container, publishes, message, fix, is_certain)
 
 
@@ -166,7 +168,10 @@ def _fails_without_peers(probe: Node, node: Node, launch: Launch, waits_for_all:
         each.port.value for each in launch.wiring if each.port and frameworks.named(each.framework).early_ports
     )
     early_ports |= {whole_number(each.rpartition(":")[2]) or -1 for each in own_ports}
-    asks_early_port = container_probes.port_of(probe, node) in early_ports and launch.wait != "all"
+    port = container_probes.port_of(probe, node)
+    lists = (launch.pod.env.get(name, "") for each in frameworks.of(launch) for name in each.peer_lists)
+    is_for_peers = any(f':{port}"' in each for each in lists)  # So it is open before they have joined.
+    asks_early_port = (port in early_ports or is_for_peers) and launch.wait != "all"
     asks_early_port = asks_early_port and not launch.roll_call
     own = container_probes.lwsboot_arguments(probe)
     asks_only_lwsboot = own and not launch.serve_port and not any("--serve-port" in word for word in own)

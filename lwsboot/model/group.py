@@ -110,6 +110,7 @@ class Operator(NamedTuple):
     frameworks: tuple[str, ...] = ()  # For a command that shows none.
     hostfile: str = ""  # Then the leader starts all processes over SSH, and no other framework's flags would fit.
     is_elastic: bool = False  # Then the size is only a lower bound.
+    gives_no_ranks: bool = False  # Then the pods may as well be independent, and one may end before another starts.
 
 
 class Group(NamedTuple):

@@ -128,7 +128,9 @@ class Container:
     @property
     def is_wired(self) -> bool:
         """Whether an operator sets it up for a job of several pods."""
-        return bool(self.template.wired) and self.name == self.template.wired and self.workload.count() > 1
+        template = self.template
+        is_read = not template.is_wired_for or template.is_wired_for in self.launchers
+        return bool(template.wired) and self.name == template.wired and is_read and self.workload.count() > 1
 
     @cached_property
     def works_alone(self) -> bool:

@@ -94,7 +94,8 @@ class Planner:
             self._notes.setdefault(note.message if note.event == "unknown-option" else note.event + note.subject, note)
         is_compared = group.leader in self._jobs or len(self._jobs) < _JOBS_COMPARED
         if is_compared and group.size > 1 and self.container.meets_peers:
-            own = terms.of(launch, {"image": self.container.node["image"].text()})
+            is_the_workload = self.container.mode not in ("init", "sidecar")
+            own = terms.of(launch, {"image": self.container.node["image"].text()} if is_the_workload else {})
             self._last_terms = own = self._last_terms if self._last_terms == own else own  # Equal ones are kept once.
             claims = tuple(claim for wiring in launch.wiring for claim in wiring.claims)
             places = (each.call.place for each in launch.wiring if each.call and each.call.place)
@@ -184,6 +185,12 @@ class Planner:
             return None
         pods = _first_pods(self._workload).get(self._template.title, [])
         tried = pods[:2] + pods[-1:]
+        if (
+            "task" in scopes
+            and self._is_the_only_job
+            and all(self._fits(pod, "task", _CONTRADICTIONS) for pod in tried)
+        ):
+            return "task"
         if all(self._fits(pod, None, _CONTRADICTIONS) for pod in tried):
             return None
         for unwanted in ((*_CONTRADICTIONS, "other-leader"), _CONTRADICTIONS):  # A misspelt leader fits no scope.
@@ -218,6 +225,14 @@ class Planner:
         is_left_out = launch.group.outside_scope or (scope and launch.group.size == 1 and self._has_fellows)
         return not is_left_out and not any(note.event in unwanted for note in launch.notes)
 
+    @property
+    def _is_the_only_job(self) -> bool:
+        """Beside tasks such as a dashboard. MPI's workers call no launcher either, but belong to its job."""
+        container = self.container
+        return not (
+            self._has_fellows or container.is_wired or "mpi" in container.launchers or self._template.replicas < 2
+        )
+
     @cached_property
     def _has_fellows(self) -> bool:
         """Whether the pods of another template run a framework too, and are meant to work with these."""
@@ -227,6 +242,8 @@ class Planner:
         return workload.templates_form_one_job and any(each.meets_peers for each in found)
 
     def _read_spec(self, owner: Owner) -> Mapping[str, Any]:
+        if owner.resource == "statefulsets" and self._workload.pods_end:
+            raise Error("this container has neither the labels nor the variables that would show its real controller")
         if not self._hides_options and not self._lacks_role and not self._may_ask:
             spec = self._template.spec
             if not spec["automountServiceAccountToken"].is_true(True):

@@ -36,7 +36,16 @@ def test_the_pattern_names_every_pod(start, leader):
 
 @pytest.mark.parametrize(
     "reference",
-    ["RBG_LWP_WORKER_INDEX", "$RBG_LWP_WORKER_INDEX", "${RBG_LWP_WORKER_INDEX}", " 2 ", "$(HOSTNAME)", "1+1"],
+    [
+        "RBG_LWP_WORKER_INDEX",
+        "$RBG_LWP_WORKER_INDEX",
+        "${RBG_LWP_WORKER_INDEX}",
+        " 2 ",
+        "$(HOSTNAME)",
+        "1+1",
+        "3-1",
+        "RBG_LWP_GROUP_SIZE - 1",
+    ],
 )
 def test_ways_to_give_the_rank(start, reference):
     assert start(role_based(2), rank_from=reference, size=3, **LEADER).group.rank == 2
@@ -79,6 +88,7 @@ def test_workers_that_count_from_0_beside_their_leader(start):
         ("head.example.com", "head.example.com"),
         ("example.com.", "example.com"),
         ("192.0.2.7", "192.0.2.7"),
+        ("localhost", "localhost"),
     ],
 )
 def test_the_leaders_name_is_completed(start, given, name):
@@ -90,6 +100,8 @@ def test_the_leaders_name_is_completed(start, given, name):
     [
         ({**WHO, **LEADER, "rank_from": "$(RBG_LWP_WORKER_INDX)"}, "did you mean RBG_LWP_WORKER_INDEX"),
         ({**WHO, **LEADER, "rank_from": "$(RBG_GROUP_NAME)"}, "must give a whole number"),
+        ({**WHO, **LEADER, "rank_from": "$(RBG_ROLE_INSTANCE_NAME)"}, "this pod's name if that ends in one"),
+        ({**WHO, **LEADER, "rank_from": "$(RBG_LWP_WORKER_INDEX)-2"}, "must give a whole number"),
         ({**WHO, **LEADER, "size_from": "1"}, "not below the size 1"),
         ({**WHO, **LEADER, "size_from": "999999"}, "A group has from 1 to"),
         ({**WHO, **LEADER, "size": 4}, "the group size is '3' by --size-from, but '4' by --size"),
@@ -121,6 +133,7 @@ SIGNS = {
     "TF_CONFIG": pod("a", {"TF_CONFIG": '{"cluster": {"worker": ["a:2222", "b:2222"]}}'}),
     "Volcano without svc": volcano("worker", 1, {}, svc=False),
     "a PyTorchJob's init container": in_an_init_container(pytorch("worker", 1)),
+    "the same without labels": in_an_init_container(pytorch("worker", 1)) | {"podinfo": False},
     "a TFJob's other container": in_an_init_container(tf("worker", 1)),
     "a launcher without workers": mpi_launcher(0) | {"podinfo": False},
 }
@@ -174,3 +187,13 @@ def test_the_spec_still_gives_the_first_ordinal_under_kueue(start):
     seen = start(queued(2)).pod
     group = pipeline.derive(seen, {}, None, lambda owner: {"replicas": 3, "ordinals": {"start": 1}}).group
     assert (group.rank, group.leader.host) == (1, "web-1")
+
+
+def test_the_pods_name_less_one(start):
+    assert start(role_based(2), rank_from="$(HOSTNAME)-1", size=3, **LEADER).group.rank == 1
+    assert start(role_based(1), rank_from="$(HOSTNAME)-1", size=3, **LEADER).group.rank == 0
+
+
+def test_a_nameless_worker_that_is_switched_off_leads_itself(start):
+    found = exports(start(role_based(1), "torchrun x.py", **WHO, **LEADER, scope="pod"))
+    assert found["LWSBOOT_LEADER"] == found["PET_MASTER_ADDR"] == "localhost"

@@ -63,7 +63,7 @@ def test_an_operator_before_the_pet_variables(start):
 
 @SIGHTS
 def test_workers_without_a_master_get_the_rank_that_the_operator_withholds(start, seen):
-    launch = start(seen(pytorch("worker", 1, master=False)), "./train.sh")
+    launch = start(seen(pytorch("worker", 1, master=False)), "./train.sh", framework="torchrun,torch")
     assert identity(launch) == ("pytorchjob", 1, ["my-job-worker-0", "my-job-worker-1"])
     found = exports(launch)
     assert (found["RANK"], found["PET_NODE_RANK"], found["PET_MASTER_ADDR"]) == ("1", "1", f"my-job-worker-0.{SUFFIX}")
@@ -115,12 +115,12 @@ def test_a_statefulset_that_is_named_like_a_master_stays_one(start):
 
 
 @EVERY_SIGHT
-@pytest.mark.parametrize(("role", "index", "rank", "waits"), [("chief", 0, 0, 1), ("worker", 1, 2, 0), ("ps", 0, 3, 0)])
-def test_a_tfjob_keeps_its_tf_config(start, seen, role, index, rank, waits):
+@pytest.mark.parametrize(("role", "index", "rank"), [("chief", 0, 0), ("worker", 1, 2), ("ps", 0, 3)])
+def test_a_tfjob_keeps_its_tf_config(start, seen, role, index, rank):
     launch = start(seen(tf(role, index, ps=1, worker=2, chief=1)), "python x.py")
     hosts = ["my-job-chief-0", "my-job-worker-0", "my-job-worker-1", "my-job-ps-0"]
     assert identity(launch) == ("tfjob", rank, hosts)
-    assert (for_the_framework(launch), events(launch), len(launch.awaited)) == ({}, [], waits)
+    assert (for_the_framework(launch), events(launch), launch.wait) == ({}, [], "none")
 
 
 def test_tf_config_for_a_container_that_the_operator_leaves_out(start):
@@ -175,3 +175,60 @@ def test_a_trainjob_whose_subdomain_the_operator_ignores(start):
 
 def test_a_jobset_that_is_wired_by_hand_stays_one(start):
     assert start(trainer(1, PET_MASTER_ADDR="elsewhere"), size=3).group.controller == "jobset"
+
+
+def test_workers_without_a_master_or_a_framework_wait_for_nobody(start):
+    launch = start(pytorch("worker", 1, master=False), "python shard.py")
+    assert (launch.group.rank, launch.wait, for_the_framework(launch)) == (1, "none", {})
+
+
+@pytest.mark.parametrize(
+    ("command", "master"),
+    [
+        ("torchrun --nnodes 1 x.py", False),
+        ("torchrun --standalone --nnodes 1 x.py", False),
+        ("vllm serve m -tp 2", False),
+        ("deepspeed x.py", False),
+        ("deepspeed x.py", True),
+    ],
+)
+def test_a_pod_that_has_always_run_alone_goes_on_doing_so(start, command, master):
+    launch = start(pytorch("worker", 1, master=master), command)
+    assert (launch.group.size, launch.wait, command_of(launch), events(launch)) == (
+        1,
+        "none",
+        command,
+        ["unknown-group"],
+    )
+
+
+def test_an_elastic_job_may_have_more_pods_than_it_takes(start):
+    elastic = {"PET_NNODES": "2:2", "PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "my-job-worker-0:23456"}
+    launch = start(pytorch("worker", 1, **elastic), "torchrun x.py")
+    assert (launch.group.rank, events(launch)) == (2, [])
+
+
+def test_a_late_worker_beside_parameter_servers_waits_for_nobody(start):
+    assert start(tf("worker", 1, worker=2, ps=1), "python x.py").wait == "none"
+    assert start(tf("worker", 1, worker=2), "python x.py").wait == "leader"
+
+
+def test_elastic_horovod_finds_its_hosts_itself(start):
+    assert start(mpi_launcher(), "horovodrun --host-discovery-script /etc/mpi/discover_hosts.sh x.py").wait == "none"
+
+
+@pytest.mark.parametrize(
+    ("case", "tasks", "expected"),
+    [
+        (pytorch("worker", 1), "master=1,worker=2", ("pytorchjob", 2)),
+        (tf("ps", 0), "worker=2,ps=1", ("tfjob", 2)),
+        (mpi_launcher(), "launcher=1,worker=2", ("mpijob", 0)),
+        (mpi_worker(1), "launcher=1,worker=2", ("mpijob", 2)),
+    ],
+)
+def test_tasks_are_enough_for_an_init_container_without_labels(start, case, tasks, expected):
+    assert identity(start(unlabelled(in_an_init_container(case)), tasks=tasks))[:2] == expected
+
+
+def test_a_pod_that_is_switched_off_does_not_dial_its_own_service(start):
+    assert exports(start(pytorch("worker", 1), scope="pod"))["LWSBOOT_LEADER"] == "localhost"

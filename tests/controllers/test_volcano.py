@@ -5,7 +5,7 @@ import pytest
 from tests.controllers.pods import SUFFIX, on_the_host, unlabelled, volcano
 from tests.support import events, exports, refused
 
-SIZES = {"a-ps": 1, "gpu-worker": 2, "master": 1}
+SIZES = {"ps": 1, "gpu-worker": 2, "master": 1}
 
 
 def hosts(launch):
@@ -13,11 +13,11 @@ def hosts(launch):
 
 
 @pytest.mark.parametrize("seen", [lambda case: case, unlabelled, on_the_host])
-@pytest.mark.parametrize(("task", "index", "rank"), [("master", 0, 0), ("gpu-worker", 1, 2), ("a-ps", 0, 3)])
+@pytest.mark.parametrize(("task", "index", "rank"), [("master", 0, 0), ("gpu-worker", 1, 2), ("ps", 0, 3)])
 def test_all_tasks_form_the_group(start, seen, task, index, rank):
     launch = start(seen(volcano(task, index, SIZES)), "torchrun x.py")
     assert (launch.group.controller, launch.group.rank) == ("volcano", rank)
-    assert hosts(launch) == ["master-0", "gpu-worker-0", "gpu-worker-1", "a-ps-0"]
+    assert hosts(launch) == ["master-0", "gpu-worker-0", "gpu-worker-1", "ps-0"]
     assert (exports(launch)["PET_MASTER_ADDR"], events(launch)) == (f"v-j-master-0.v-j.{SUFFIX}", [])
 
 
@@ -33,7 +33,7 @@ def test_one_task_as_the_group(start, flags):
 
 
 def test_the_user_orders_the_tasks(start):
-    assert hosts(start(volcano("master", 0, SIZES), tasks="a-ps=1,master=1")) == ["a-ps-0", "master-0"]
+    assert hosts(start(volcano("master", 0, SIZES), tasks="ps=1,master=1")) == ["ps-0", "master-0"]
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,24 @@ def test_peers_need_the_svc_plugin(start):
 def test_an_index_past_the_task(start):
     with refused("gpu-worker 2, but by VC_<TASK>_NUM that task has 2 pods"):
         start(volcano("gpu-worker", 2, SIZES))
+
+
+@pytest.mark.parametrize(
+    ("names", "leader", "is_plain"),
+    [
+        (["headless", "leader"], "leader", True),
+        (["mpiworker", "mpimaster"], "mpimaster", True),
+        (["ps", "worker"], "worker", True),
+        (["server", "worker"], "worker", False),
+        (["monitor", "trainer"], "monitor", False),
+        (["master", "worker", "board"], "master", False),
+    ],
+)
+def test_names_that_leave_the_group_open_get_a_warning(start, names, leader, is_plain):
+    launch = start(volcano(names[0], 0, dict.fromkeys(names, 1)))
+    assert (launch.group.leader.job, events(launch)) == (leader, [] if is_plain else ["assumption"])
+
+
+def test_tasks_are_enough_without_labels_and_variables(start):
+    launch = start(unlabelled(volcano("gpu-worker", 1, SIZES, lists=False)), tasks="master=1,gpu-worker=2")
+    assert (launch.group.controller, launch.group.rank) == ("volcano", 2)

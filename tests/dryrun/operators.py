@@ -189,6 +189,36 @@ TRAPS = {
         ],
     ),
     "a launcher that waits for its workers": ("task-order", "error", _waiting_for_the_launcher),
+    "a dashboard with a rank": (
+        "side-task",
+        "error",
+        lambda broken: [
+            volcano_job(
+                "v",
+                {"head": 1, "w": 2},
+                {
+                    "head": container("tensorboard"),
+                    "w": _TORCHRUN if broken else container("lwsboot", "run", "--tasks=w=2", "--", "torchrun"),
+                },
+            )
+        ],
+    ),
+    "TensorFlow's port opens early": (
+        "unready-hidden",
+        "error",
+        lambda broken: [
+            tfjob(
+                "t",
+                {"Worker": 2},
+                container("python", "x.py", readinessProbe={"tcpSocket": {"port": 8000 if broken else 2222}}),
+            )
+        ],
+    ),
+    "the program's own flags": (
+        "mpi-slots",
+        "error",
+        lambda broken: _mpi("--mca a b -x A --bind-to none " + ("-n 9 ./perf -f 2" if broken else "./perf -n 9 -N 9")),
+    ),
     "mpirun in the second container": (
         "container-name",
         "error",

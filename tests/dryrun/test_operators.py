@@ -12,6 +12,7 @@ from tests.dryrun.support import admitted, inject, plan, text_of
 from tests.manifests import (
     container,
     mpijob,
+    named,
     pytorchjob,
     runtime,
     service,
@@ -26,6 +27,7 @@ from tests.support import REPOSITORY, lwsboot
 
 EXAMPLES = sorted((REPOSITORY / "examples/more-controllers").glob("*job.yaml"))
 TORCHRUN, PYTHON, NO_COMMAND = container("torchrun", "x.py"), container("python", "x.py"), container()
+OVER_SSH = {"master": container("deepspeed", "-H", "/hosts", "x.py"), "worker": container("sshd", "-D")}
 BOTH = {"Master": 1, "Worker": 2}
 TORCH = runtime("r", {"torch": {}}, step("node", NO_COMMAND))
 JOBS = {
@@ -165,6 +167,9 @@ def test_inject_into_two_trainjobs_that_share_a_runtime():
         ([runtime("r", {"numNodes": 2, "torch": {}}, step("node", TORCHRUN))], "together with a TrainJob"),
         ([trainjob("j", "r", {"numNodes": 2, "command": ["torchrun"]})], "isn't in these files"),
         ([tfjob("t", {"Worker": 2}, NO_COMMAND)], "ENTRYPOINT"),
+        ([volcano_job("v", {"master": 1, "worker": 1}, OVER_SSH, ["mpi"])], "worker would have no lwsboot"),
+        ([pytorchjob("p", {"Worker": 2}, PYTHON)], "runs no framework"),
+        ([volcano_job("v", {"head": 1}, named(TORCHRUN, "head"), ["ray"])], "the ray plugin replaces its command"),
     ],
 )
 def test_what_inject_leaves(objects, reason):
@@ -200,3 +205,29 @@ def test_inject_gives_only_the_master_of_volcanos_mpi_lwsboot():
     planned, findings = plan(inject(volcano_job("v", {"worker": 2, "master": 1}, pods, ["mpi"])))
     assert ([pod["preview"] for pod in planned], findings) == ([False, True, True], [])
     assert planned[0]["wait"] == "all" and not any("MCA" in name for name in planned[0]["env"])
+
+
+def test_inject_leaves_a_side_task_out_of_the_job():
+    text = inject(
+        volcano_job("v", {"monitor": 1, "trainer": 2}, {"monitor": container("tensorboard"), "trainer": TORCHRUN})
+    )
+    pods, findings = plan(text)
+    assert ([(pod["rank"], pod["size"]) for pod in pods if not pod["preview"]], findings) == ([(0, 2), (1, 2)], [])
+
+
+def test_inject_writes_nothing_of_one_job_into_a_shared_runtime():
+    shared = runtime("r", {"mpi": {}}, step("node", container("sshd"), False), step("launcher", NO_COMMAND))
+    text = inject(shared, trainjob("a", "r", {"numNodes": 2, "command": ["mpirun", "x"]}), only=["a"])
+    assert "LWSBOOT_" not in text.partition("---")[0] and text.count("/lwsboot/bin/lwsboot") == 1
+
+
+def test_a_launcher_may_wait_in_an_init_container():
+    launcher = with_podinfo(container("mpirun", "./x"))
+    command = ["lwsboot", "init", "--out=/out", "--tasks=launcher=1,worker=2"]
+    launcher["initContainers"] = [{"name": "wait", "image": "lwsboot:1", "command": command}]
+    pods, findings = plan(mpijob("m", 2, launcher, NO_COMMAND))
+    assert (pods[0]["wait"], findings) == ("all", [])
+
+
+def test_an_elastic_job_with_a_master():
+    assert plan(pytorchjob("p", BOTH, TORCHRUN, elasticPolicy={"maxRestarts": 1}))[1] == []

@@ -163,10 +163,19 @@ def injected(*objects):
 @pytest.mark.parametrize("sizes", [{"Master": 1, "Worker": 1}, {"Worker": 2}], ids=["with a master", "without"])
 def test_inject_into_a_pytorchjob_of_plain_python(ns, sizes):
     """Without a master the operator gives no rank, so this job runs only with lwsboot."""
-    spec = pod_spec(["python", "/workloads/all_reduce.py"], "stand-in-pytorch:test", "torch", podinfo=False)
+    env = {} if "Master" in sizes else {"LWSBOOT_FRAMEWORK": "torch"}
+    spec = pod_spec(["python", "/workloads/all_reduce.py"], "stand-in-pytorch:test", "torch", env, podinfo=False)
     ns.apply(injected(pytorchjob("p", sizes, spec)))
     ns.wait_for_log(f"p-worker-{sizes['Worker'] - 1}", "RESULT rank=1 world=2 sum=3", container="pytorch")
     succeeds(ns, "pytorchjobs")
+
+
+def test_an_independent_worker_starts_after_the_first_has_ended(ns):
+    ns.apply(pytorchjob("p", {"Worker": 2}, pod_spec([*RUN, "echo", "DONE"], **GATED)))
+    ns.release("p-worker-0")
+    ns.ended("p-worker-0")
+    ns.release("p-worker-1")
+    ns.wait_for_log("p-worker-1", "DONE", container="pytorch")
 
 
 def test_an_elastic_pytorchjob(ns):

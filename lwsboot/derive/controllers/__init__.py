@@ -16,10 +16,10 @@ _TABLE = (
     "leaderworkerset",
     "trainjob",
     "jobset",
+    "mpijob",
     "volcano",
     "pytorchjob",
     "tfjob",
-    "mpijob",
     "job",
     "statefulset",
     "custom",
@@ -33,7 +33,12 @@ def recognise(pod: Pod) -> str | None:
 
 
 def chosen(pod: Pod, options: Options) -> str | None:
-    return "custom" if custom.is_asked_for(options) else recognise(pod)
+    if custom.is_asked_for(options):
+        return "custom"
+    name, task_names = recognise(pod), {task.name for task in options.tasks}
+    if task_names and pod.labels is None and pod.hosts.managed and name in (None, "statefulset"):  # By its looks alone.
+        return next((other for other, controller in CONTROLLERS.items() if controller.fits(pod, task_names)), name)
+    return name
 
 
 def derive(pod: Pod, options: Options) -> Group:
@@ -79,8 +84,10 @@ def _switched_off(pod: Pod, options: Options, controller: str | None) -> Group:
             known = CONTROLLERS[controller].derive(pod, options._replace(scope="group", size=None))
         except Error:
             return alone._replace(exports=CONTROLLERS[controller].exports(pod))
-        me = known.me if pod.own_entry() else known.me._replace(address="localhost")  # With no wait, and maybe no DNS.
-        return known._replace(scope="pod", roster=Roster([me]), rank=0, sources=alone.sources, notes=())
+        me = known.me if known.me.address else alone.me
+        if not pod.own_entry() or me.zone in ("", me.name):  # There is no wait, and /etc/hosts lacks its name.
+            me = me._replace(address="localhost")
+        return known._replace(scope="pod", roster=Roster([me]), rank=0, sources=alone.sources, notes=(), operator=None)
     return alone
 
 

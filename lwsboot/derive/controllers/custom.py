@@ -1,10 +1,11 @@
 """Any other controller: the user says who the pod is, by references to its variables."""
 
 import re
+from collections.abc import Collection
 
 from lwsboot.base.errors import Error, set_option
 from lwsboot.base.masking import looks_secret
-from lwsboot.base.parsing import is_dns_label, is_ip, split_ordinal, whole_number
+from lwsboot.base.parsing import is_dns_label, is_ip, is_loopback, split_ordinal
 from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive.controllers import facts
 from lwsboot.derive.controllers.contract import Controller, PodQuery
@@ -35,25 +36,27 @@ def _expanded(pod: Pod, options: Options, option: str) -> Fact | None:
             raise Error(f"{given.source} refers to {name}, which looks like a secret", "Refer to another variable.")
         return found
 
-    text = re.sub(r"^[A-Z_][A-Z0-9_]*(?=$|\+)", r"$(\g<0>)", given.value)
+    text = re.sub(r"^[A-Z_][A-Z0-9_]*(?=$| ?[-+] ?[0-9]+$)", r"$(\g<0>)", given.value)
     return given._replace(value=_REFERENCE.sub(lambda found: value(found[found.lastindex or 1]), text))
 
 
-def _number(fact: Fact, may_be_a_name: bool = False) -> int:
-    """`+1` is for a leader that the controller counts apart from its workers."""
-    first, *added = fact.value.split("+")
-    numbered = split_ordinal(first) if may_be_a_name else None
-    parts = [numbered[1] if numbered else whole_number(first.strip()), *(whole_number(each.strip()) for each in added)]
-    if None in parts:
-        wanted = "a whole number" + (", or a name that ends in one" if may_be_a_name else "")
+def _number(fact: Fact, own_names: Collection[str] = ()) -> int:
+    """`+1` is for a leader that is counted apart from its workers. The pod's own name stands for its ordinal."""
+    text = fact.value.replace(" ", "")
+    for name in own_names:
+        if (numbered := split_ordinal(name)) and re.fullmatch(rf"{re.escape(name)}([-+][0-9]+)?", text):
+            text = text.replace(name, str(numbered[1]), 1)
+    terms = re.fullmatch(r"([0-9]{1,18})([-+][0-9]{1,18})?", text)
+    if not terms or (number := int(terms[1]) + int(terms[2] or 0)) < 0:
+        wanted = "a whole number" + (", or this pod's name if that ends in one" if own_names else "")
         raise Error(f"{fact.source} gives {quoted(fact.value)}, but must give {wanted}", "Refer to another variable.")
-    return sum(part or 0 for part in parts)
+    return number
 
 
 def _full_name(name: str, source: str, namespace: str, subdomain: str, suffix: str) -> str:
     """As the pod's search list would complete it. A name that ends in a dot stays as it is."""
     labels = name.removesuffix(".").split(".")
-    if is_ip(name):
+    if is_ip(name) or is_loopback(name):
         return name
     if not all(map(is_dns_label, labels)):
         raise Error(f"{source} gives {quoted(name)}, which is no DNS name or address", "Give it without a port.")
@@ -114,7 +117,7 @@ def derive(pod: Pod, options: Options) -> Group:
     size_fact = facts.agree("the group size", size_fact, facts.option(options, "size"), fix="Remove one of them.")
     if not rank_fact or not size_fact:
         raise _lacking("size-from" if rank_fact else "rank-from", options)
-    rank, size = _number(rank_fact, may_be_a_name=True), check_size(facts.number(size_fact), size_fact.source)
+    rank, size = _number(rank_fact, (pod.host, pod.name)), check_size(facts.number(size_fact), size_fact.source)
     facts.check_rank(
         rank, size, size_fact.source, "Ranks count from 0. If the size leaves the leader out, add +1 to it."
     )

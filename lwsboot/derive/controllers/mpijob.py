@@ -20,6 +20,8 @@ def owns(pod: Pod) -> bool:
 def _place(pod: Pod, options: Options) -> Place:
     """A worker's index comes from its name: the label counts from 1 where the launcher is a worker too."""
     role = facts.agree("the role", pod.label(ROLE), pod.variable(ROLE_VARIABLE))
+    if not role and pod.host.endswith("-launcher"):
+        role = Fact("launcher", "the hostname")
     if role and role.value == "launcher":
         listed = (tasks.place_in(Fact(host, HOSTFILE), ["worker"]) for host in pod.listed_hosts[-1:])
         job = pod.label(kubeflow.JOB_NAME) or facts.own_subdomain(pod) or next((at.job for at in listed if at), None)
@@ -39,7 +41,7 @@ def derive(pod: Pod, options: Options) -> Group:
     workers = sum(host.startswith(f"{job}-worker-") for host in pod.listed_hosts)
     seen = Layout((Task("launcher", 1), Task("worker", workers)), HOSTFILE) if is_launcher and workers else None
     options = tasks.sized_as_one_task(options, place, seen)
-    layout = tasks.choose(options, place, seen, owner)
+    layout = tasks.choose(options, place, seen, owner, "launcher=1,worker=3")
     named = (task._replace(hostname=f"{job}-launcher") if task.name == "launcher" else task for task in layout.tasks)
     zone = facts.find_zone(pod, options, owner, alone=False, stated=place.job)
     group = tasks.group_of("mpijob", options, place, layout._replace(tasks=tuple(named)), zone, owner)
@@ -65,6 +67,7 @@ CONTROLLER = Controller(
     lambda pod: {},
     lambda spec, pod, options: kubeflow.tasks_in(spec["mpiReplicaSpecs"]),
     may_run_alone=True,
+    fits=lambda pod, names: names == {"launcher", "worker"} and not pod.host.endswith("-launcher-0"),
     find_peer=_find_peer,
     why_not_created=_why_not_created,
 )

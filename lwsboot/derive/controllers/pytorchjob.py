@@ -40,21 +40,25 @@ def owns(pod: Pod) -> bool:
     return bool(is_wired and kubeflow.may_be_unlabelled(pod) and _place(pod))
 
 
+def _has_master(pod: Pod, place: Place) -> bool:
+    """The operator gives a rank only then. Under `local`, the master's address no longer shows its name."""
+    is_ranked_here = pod.port_offsets and pod.variable("PET_NODE_RANK")
+    return bool(place.task.value == "master" or _by_master(pod) or is_ranked_here)
+
+
 def _seen(pod: Pod, place: Place, options: Options) -> tuple[Layout | None, bool]:
     """Also whether the job is elastic. Such a pod counts the group up to itself."""
-    nodes, rank = _given(pod, "PET_NNODES", "WORLD_SIZE"), _given(pod, "PET_NODE_RANK", "RANK")
-    if not nodes:
+    if not (nodes := _given(pod, "PET_NNODES", "WORLD_SIZE")):
         return None, False
-    index, is_master = facts.number(place.number), place.task.value == "master"
+    masters = int(_has_master(pod, place))
+    rank = 0 if place.task.value == "master" else masters + facts.number(place.number)
     if by_master := _by_master(pod):
         facts.agree("the job's name", place.job, by_master.job)
-        facts.agree("the rank", rank, Fact(str(0 if is_master else index + 1), place.number.source))
-    masters = int(bool(is_master or by_master or (pod.port_offsets and rank and rank.value == str(index + 1))))
+        facts.agree("the rank", _given(pod, "PET_NODE_RANK", "RANK"), Fact(str(rank), place.number.source))
     fewest, colon, _ = nodes.value.partition(":")
     size = facts.number(nodes._replace(value=fewest))
     if colon:
-        listed = sum(task.size for task in options.tasks)
-        size = listed or options.size or max(size, 1 if is_master else masters + index + 1)
+        size = sum(task.size for task in options.tasks) or options.size or max(size, rank + 1)
     found = (Task("master", masters), Task("worker", size - masters))
     return Layout(tuple(task for task in found if task.size > 0), nodes.source), bool(colon)
 
@@ -67,9 +71,11 @@ def derive(pod: Pod, options: Options) -> Group:
     seen, is_elastic = _seen(pod, place, options)
     layout = tasks.choose(options, place, seen, owner)
     group = tasks.group_of("pytorchjob", options, place, layout, facts.namespace_zone(pod, options), owner)
-    # Without a master the operator gives no rank. A script may then start torchrun, or be the process itself.
-    frameworks = ("torchrun",) if is_elastic else ("torch",) if group.leader.job == "master" else ("torchrun", "torch")
-    return group._replace(operator=Operator(frameworks if seen else (), is_elastic=is_elastic))
+    if is_elastic:
+        return group._replace(operator=Operator(("torchrun",), is_elastic=True))
+    if group.leader.job != "master":
+        return group._replace(operator=Operator(gives_no_ranks=True))
+    return group._replace(operator=Operator(("torch",) if seen else ()))
 
 
 CONTROLLER = Controller(
@@ -78,4 +84,5 @@ CONTROLLER = Controller(
     lambda pod: {},
     lambda spec, pod, options: kubeflow.tasks_in(spec["pytorchReplicaSpecs"]),
     may_run_alone=True,
+    fits=lambda pod, names: not facts.own_subdomain(pod) and names <= set(_ROLES),
 )

@@ -15,6 +15,7 @@ _SIZES = (
 )
 _RANKS = ("RBG_LWP_WORKER_INDEX", "PET_NODE_RANK", "NODE_RANK", "GROUP_RANK")
 _VARIABLES = ("GROVE_PCLQ_NAME", "PET_RDZV_ENDPOINT", "OMPI_MCA_plm_rsh_agent")
+_OF_AN_OPERATOR = r".+-((master|chief|worker|ps)-[0-9]{1,4}|launcher)"  # An init container has no other sign.
 _LABELS = ("training.kubeflow.org/job-name", "grove.io/podclique", "ray.io/cluster")
 
 
@@ -34,6 +35,7 @@ def of_a_group(pod: Pod) -> Fact | None:
         *(fact for fact in lists if fact and _lists_several(fact)),
         *map(pod.variable, _VARIABLES),
         *map(pod.label, _LABELS),
+        Fact(pod.host, "the hostname") if pod.labels is None and re.fullmatch(_OF_AN_OPERATOR, pod.host) else None,
     )
     return next(filter(None, found), None)
 

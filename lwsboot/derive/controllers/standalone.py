@@ -32,23 +32,18 @@ def derive(pod: Pod, options: Options, obstacle: Error | None = None) -> Group:
         )
     where = "this pod belongs to no group" if in_pod else "not in a pod"
     note = Note("info", "standalone", f"{where}; running as a group of one")
-    if obstacle or (in_pod and signs.of_a_group(pod)):
-        note = _warning(pod, obstacle)
+    if obstacle:
+        remedy = "give --tasks, or " if isinstance(obstacle, MissingFactError) else ""
+        note = _warning(obstacle.cause, "add that plugin, or " if obstacle.code == "no-subdomain" else remedy)
+    elif in_pod and (sign := signs.of_a_group(pod)):
+        cause = f"{sign.source} shows that this pod may have peers, but lwsboot can't tell its controller"
+        note = _warning(cause, "under Volcano or Kubeflow give --tasks; else " if sign.source == "the hostname" else "")
     return alone(pod, "standalone", options.scope)._replace(notes=(note,))
 
 
-def _warning(pod: Pod, obstacle: Error | None) -> Note:
+def _warning(cause: str, first_remedy: str = "") -> Note:
     fix = f"say who the pod is with {signs.OPTIONS}, or set --scope pod if it works alone"
-    if sign := not obstacle and signs.of_a_group(pod):
-        cause = f"{sign.source} shows that this pod may have peers, but lwsboot doesn't know its controller"
-    else:
-        assert obstacle
-        cause = obstacle.cause
-        if obstacle.code == "no-subdomain":
-            fix = f"add that plugin, or {fix}"
-        elif isinstance(obstacle, MissingFactError):
-            fix = f"give --tasks, or {fix}"
-    return Note("warning", "unknown-group", f"running as a group of one: {cause}", fix)
+    return Note("warning", "unknown-group", f"running as a group of one: {cause}", first_remedy + fix)
 
 
 def _may_be_a_job(pod: Pod, options: Options) -> bool:

@@ -74,6 +74,9 @@ def _missing_size(pod: Pod, owner: Owner | None) -> Error:
         return MissingFactError(missing.cause, missing.fix, owner, second_best={"size": kueue})
     if sign and sign.source.startswith(("RBG_", "GROVE_", "label ")) and not pod.label(POD_NAME):
         return Error(f"{sign.source} shows a controller that lwsboot doesn't know", signs.SAY_WHO + OR_RUN_ALONE)
+    subdomain = facts.own_subdomain(pod)
+    if pod.labels is None and subdomain and owner and owner.name.startswith(f"{subdomain.value}-"):
+        missing.fix += "\nIf this is the pod of a Volcano Job or an MPIJob, give LWSBOOT_TASKS instead."
     return missing
 
 

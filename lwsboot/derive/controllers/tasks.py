@@ -1,7 +1,7 @@
 """What Volcano and Kubeflow share: a job is a few tasks, such as master and worker, with pods <job>-<task>-<index>."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ from lwsboot.base.errors import Error, set_option
 from lwsboot.base.parsing import split_ordinal
 from lwsboot.derive.controllers import facts
 from lwsboot.model.group import Group, MissingFactError, Owner, Roster, check_size, member
-from lwsboot.model.options import Options, Task
+from lwsboot.model.options import TF_ROLES, Options, Task
 from lwsboot.model.pod import Fact, Pod
 
-_LEADS = re.compile(r"master|chief|launcher|leader|head|coordinator")
-_FIX_TASKS = set_option("tasks", "master=1,worker=3", "each task with its replicas, in the order of the ranks")
+_LEADS = re.compile(r"(master|chief|launcher|leader|head|coordinator)(?![a-z])")
+_MEANING = "each task with its replicas, in the order of the ranks"
+_FIX_TASKS = set_option("tasks", "master=1,worker=3", _MEANING)
 
 
 class Place(NamedTuple):
@@ -34,6 +35,15 @@ def in_rank_order(tasks: Iterable[Task]) -> tuple[Task, ...]:
     return tuple(sorted(tasks, key=lambda task: (not _LEADS.search(task.name), "worker" not in task.name, task.name)))
 
 
+def is_plain(tasks: Sequence[Task]) -> bool:
+    """Whether the names leave no doubt who leads, and that no task is a side one, such as a dashboard."""
+    first, *others = in_rank_order(tasks) or [Task("", 0)]
+    if _LEADS.search(first.name) and len(others) == 1:
+        return not _LEADS.search(others[0].name)
+    names = [task.name for task in (*([] if _LEADS.search(first.name) else [first]), *others)]
+    return not others or all("worker" in name or name in TF_ROLES for name in names)
+
+
 def as_option(tasks: Iterable[Task]) -> str:
     return ",".join(f"{task.name}={task.size}" for task in tasks if task.size)
 
@@ -50,7 +60,9 @@ def place_in(name: Fact | None, task_names: Iterable[str]) -> Place | None:
     return None
 
 
-def choose(options: Options, place: Place, seen: Layout | None, owner: Owner | None) -> Layout:
+def choose(
+    options: Options, place: Place, seen: Layout | None, owner: Owner | None, example: str = "master=1,worker=3"
+) -> Layout:
     """The tasks that form the group: as the user lists them, or else as the controller shows them."""
     own = place.task.value
     if options.tasks:
@@ -65,7 +77,8 @@ def choose(options: Options, place: Place, seen: Layout | None, owner: Owner | N
     elif options.scope == "task" and options.size:
         layout = Layout((Task(own, options.size),), options.source("size"))
     else:
-        raise MissingFactError("the group is unknown: this container can't see its job's replicas", _FIX_TASKS, owner)
+        fix = set_option("tasks", example, _MEANING)
+        raise MissingFactError("the group is unknown: this container can't see its job's replicas", fix, owner)
     if options.scope == "task":
         return layout._replace(tasks=tuple(task for task in layout.tasks if task.name == own))
     return layout

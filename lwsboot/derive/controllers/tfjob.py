@@ -56,4 +56,5 @@ CONTROLLER = Controller(
     lambda pod: {},
     lambda spec, pod, options: kubeflow.tasks_in(spec["tfReplicaSpecs"]),
     may_run_alone=True,
+    fits=lambda pod, names: not facts.own_subdomain(pod),
 )

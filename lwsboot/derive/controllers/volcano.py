@@ -9,6 +9,7 @@ from lwsboot.derive.controllers import facts, tasks
 from lwsboot.derive.controllers.contract import Controller, FromApi
 from lwsboot.derive.controllers.tasks import Layout, Place
 from lwsboot.model.group import Group, Member, Operator, Owner
+from lwsboot.model.note import Note
 from lwsboot.model.options import Options, Task
 from lwsboot.model.pod import Fact, Pod
 
@@ -36,13 +37,17 @@ def owns(pod: Pod) -> bool:
     return pod.labels is None and bool(_index_variable(pod) or any(_lists(pod)))
 
 
+def _possible_tasks(pod: Pod, options: Options) -> Iterator[str]:
+    """The likeliest first. Unless the template has its own subdomain, that is the job's name."""
+    if (job := facts.own_subdomain(pod)) and pod.host.startswith(f"{job.value}-"):
+        yield pod.host.removeprefix(f"{job.value}-").rpartition("-")[0]
+    yield from (name for name, _, _ in _lists(pod))
+    yield from (task.name for task in options.tasks)
+
+
 def _place(pod: Pod, options: Options) -> Place:
     job, task = pod.metadata(PREFIX + "job-name"), pod.metadata(PREFIX + "task-spec")
-    names = [task.value] if task else [name for name, _, _ in _lists(pod)] or [each.name for each in options.tasks]
-    own_name, subdomain = tasks.own_name(pod), facts.own_subdomain(pod)
-    if own_name and subdomain and own_name.value.startswith(f"{subdomain.value}-"):  # The subdomain is the job's name.
-        names.insert(len(names) if task else 0, own_name.value.removeprefix(f"{subdomain.value}-").rpartition("-")[0])
-    by_name = tasks.place_in(own_name, names)
+    by_name = tasks.place_in(tasks.own_name(pod), [task.value] if task else _possible_tasks(pod, options))
     index = facts.agree(
         "the task index", pod.metadata(PREFIX + "task-index"), _index_variable(pod), by_name and by_name.number
     )
@@ -63,20 +68,27 @@ def _seen(pod: Pod, job: str) -> Layout | None:
     return Layout(tasks.in_rank_order(found), "VC_<TASK>_NUM") if found else None
 
 
-def _as_pytorch_has_them(pod: Pod, place: Place, layout: Layout) -> Layout:
-    """That plugin ranks one task and then another, whatever their names, and leaves the rest out."""
-    address, _, world = (pod.env.get(name, "") for name in _OF_THE_PYTORCH_PLUGIN)
-    host, job = address.partition(".")[0], place.job.value
-    master = next((task for task in layout.tasks if host == (task.hostname or f"{job}-{task.name}-0")), None)
-    others = [task for task in layout.tasks if task != master]
-    workers = [task for task in others if master and whole_number(world) == master.size + task.size]
-    if not master or not workers or not all(map(pod.variable, _OF_THE_PYTORCH_PLUGIN)):
-        return layout
-    own = next((task for task in workers if task.name == place.task.value and pod.variable("RANK")), None)
-    pair = master, own or workers[0]
-    if any(task.name == place.task.value for task in pair):
-        return layout._replace(tasks=pair) if pod.variable("RANK") or others[1:] else layout
-    return layout._replace(tasks=tuple(task for task in others if task.name == place.task.value))
+def _by_pytorch_plugin(pod: Pod, place: Place, seen: Layout) -> tuple[Task, ...]:
+    """It ranks one task and then another, whatever their names, and gives the rest its variables but no RANK."""
+    if not all(map(pod.variable, _OF_THE_PYTORCH_PLUGIN)):
+        return ()
+    host, world = pod.env["MASTER_ADDR"].partition(".")[0], whole_number(pod.env["WORLD_SIZE"])
+    job, own = place.job.value, next((task for task in seen.tasks if task.name == place.task.value), None)
+    master = next((task for task in seen.tasks if host == (task.hostname or f"{job}-{task.name}-0")), None)
+    workers = [task for task in seen.tasks if master and task != master and world == master.size + task.size]
+    if not master or not workers or not own:
+        return ()
+    if pod.variable("RANK"):
+        return master, own if own in workers else workers[0]
+    is_a_third_task = own != master and workers != [own]  # Else the user has set these, and a script sets RANK.
+    return (own,) if is_a_third_task else ()
+
+
+def _doubt(layout: Layout) -> Note:
+    cause = (
+        f"the names of the tasks don't show their parts, so all are taken for one job: {tasks.as_option(layout.tasks)}"
+    )
+    return Note("warning", "assumption", cause, "give --tasks with those that belong to it, or --scope task")
 
 
 def _operator(pod: Pod) -> Operator:
@@ -97,12 +109,17 @@ def derive(pod: Pod, options: Options) -> Group:
     seen = _seen(pod, place.job.value)
     options = tasks.sized_as_one_task(options, place, seen)
     layout = tasks.choose(options, place, seen, owner)
+    notes: tuple[Note, ...] = ()
     if not options.tasks and options.scope == "group":
-        layout = _as_pytorch_has_them(pod, place, layout)
+        if by_plugin := _by_pytorch_plugin(pod, place, layout):
+            layout = layout._replace(tasks=by_plugin)
+        elif not tasks.is_plain(layout.tasks):
+            notes = (_doubt(layout),)
     listed = next((task.subdomain for task in layout.tasks if task.name == place.task.value), "")
     stated = Fact(listed, "VC_<TASK>_HOSTS") if listed else None
     zone = facts.find_zone(pod, options, owner, sum(task.size for task in layout.tasks) == 1, stated)
-    return tasks.group_of("volcano", options, place, layout, zone, owner)._replace(operator=_operator(pod))
+    group = tasks.group_of("volcano", options, place, layout, zone, owner)
+    return group._replace(operator=_operator(pod), notes=(*notes, *group.notes))
 
 
 def plugin_flag(arguments: Sequence[str], name: str, default: str) -> str:
@@ -147,6 +164,7 @@ CONTROLLER = Controller(
     lambda pod: {},
     options_from,
     may_run_alone=True,
+    fits=lambda pod, names: bool(facts.own_subdomain(pod)),
     attempt=lambda pod: pod.annotation(PREFIX + "job-version"),
     why_not_created=_why_not_created,
 )

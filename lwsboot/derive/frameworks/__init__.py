@@ -109,6 +109,8 @@ def configure(setup: Setup) -> tuple[str, ...]:
         needs.append(setup.needs)
     if operator and operator.is_elastic:
         setup.rejoining = "at any time"
+    if operator and operator.gives_no_ranks and not names:
+        setup.needs = ()
     setup.needs = max(needs, key=len, default=setup.needs)
     return tuple(names)
 

@@ -11,6 +11,12 @@ from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.pod import Fact
 
 _HOST_FLAGS = ("H", "host", "hosts", "hostfile", "machinefile", "f")
+_WITH_TWO_VALUES = ("mca", "gmca", "prtemca", "pmixmca", "omca", "env", "genv")
+_WITH_A_VALUE = (
+    *_HOST_FLAGS,
+    *("x", "wdir", "wd", "path", "prefix", "bind-to", "map-by", "rank-by", "rankfile", "output", "output-filename"),
+    *("tune", "launcher", "launcher-exec", "bootstrap", "iface", "localhost", "envlist", "genvlist", "display"),
+)
 _ON_A_WORKER = "every pod that runs mpirun starts the whole job"
 
 
@@ -25,14 +31,29 @@ def configure(setup: Setup) -> None:
         _give_hostfiles(setup, setup.processes)
     if setup.call:
         _count_processes(setup, setup.call.arguments)
-    setup.needs = () if group.rank else group.members
+    finds_hosts_itself = theirs and any("discover_hosts" in word for word in setup.command or ())  # Elastic Horovod.
+    setup.needs = () if group.rank or finds_hosts_itself else group.members
     if group.rank and setup.call and not setup.call.repeated:
         setup.must_lose(setup.call.program, _ON_A_WORKER)
         setup.note("warning", "mpirun-on-worker", _ON_A_WORKER, "workers should run sshd")
 
 
+def _own_arguments(arguments: Sequence[str]) -> Sequence[str]:
+    """Those before the program. An unknown flag with a value other than a number ends them early."""
+    at = 0
+    while at < len(arguments) and (arguments[at][:1] in "-$" or arguments[at].isdigit()):
+        flag = arguments[at].lstrip("-")
+        at += 1 + (2 if flag in _WITH_TWO_VALUES else flag in _WITH_A_VALUE)
+    return arguments[:at]
+
+
 def names_hosts(arguments: Sequence[str]) -> bool:
-    return any(word[:1] == "-" and word.lstrip("-").partition("=")[0] in _HOST_FLAGS for word in arguments)
+    """A short flag after the program is the program's."""
+    own = _own_arguments(arguments)
+    flags = (
+        (word.lstrip("-").partition("=")[0], at < len(own)) for at, word in enumerate(arguments) if word[:1] == "-"
+    )
+    return any(flag in _HOST_FLAGS and (is_own or len(flag) > 1) for flag, is_own in flags)
 
 
 def _has_own_hosts(setup: Setup) -> bool:
@@ -56,10 +77,11 @@ def process_counts(arguments: Sequence[str]) -> tuple[Fact | None, Fact | None]:
     """In all, and on each host.
 
     The dialects have too many options to tell where the program starts, so the first of each flag counts.
+    But programs often have a -n or -N of their own.
     """
-    given = {
-        flag.lstrip("-"): Fact(value, flag) for flag, value in reversed(list(pairwise(arguments))) if flag[:1] == "-"
-    }
+    own = len(_own_arguments(arguments))
+    pairs = [pair for at, pair in enumerate(pairwise(arguments)) if at < own or len(pair[0].lstrip("-")) > 1]
+    given = {flag.lstrip("-"): Fact(value, flag) for flag, value in reversed(pairs) if flag[:1] == "-"}
     mapping = given.get("map-by")
     per_node = re.match(r"ppr:([^:]+):node", mapping.value) if mapping else None
     each = given.get("npernode") or given.get("N") or given.get("ppn") or (per_node and Fact(per_node[1], "--map-by"))

@@ -73,7 +73,7 @@ def _check(setup: Setup, config: Fact) -> None:
         setup.rejoining = "at any time"
     if setup.group.operator:
         setup.passive = own == "ps" or (own == "worker" and roles >= {"ps", "chief"})
-        setup.needs = () if setup.passive or own == "evaluator" else setup.needs
+        setup.needs = () if "ps" in roles or own == "evaluator" else setup.needs  # Worker 0 may be done already.
     if role == "worker" and not others:
         setup.expect_size(Fact(str(size), "the number of workers in TF_CONFIG"))
         setup.expect_rank(Fact(str(index), "task.index in TF_CONFIG"))

@@ -46,15 +46,16 @@ def _is_tune(setup: Setup) -> bool:
 
 
 def configure(setup: Setup) -> None:
-    group = setup.group
+    group, operator = setup.group, setup.group.operator
     setup.read_flags(SYNTAX)
     setup.only_warns, setup.leader_listens_everywhere = _is_tune(setup), True
     standalone = _given(setup, "--standalone")
     if standalone and standalone.value != "0" and group.size > 1:
-        setup.only_warns |= bool(group.operator)  # Its pods may be meant to run side by side.
+        setup.only_warns |= bool(operator and not operator.gives_no_ranks)  # Its pods may well run side by side.
         setup.conflict(f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods")
     nodes = _given(setup, "--nnodes")
-    if not (nodes and _range_holds(nodes.value, group.size)):
+    has_spare_pods = operator and operator.is_elastic and nodes and _range_holds(nodes.value, group.size, or_more=True)
+    if not (nodes and _range_holds(nodes.value, group.size)) and not has_spare_pods:
         setup.expect_size(nodes)
     else:
         setup.claim("node count", nodes)
@@ -105,9 +106,9 @@ def _tune(setup: Setup) -> None:
     _need(setup, "--rdzv-endpoint", "torchtune 0.5 and later runs each pod alone")
 
 
-def _range_holds(text: str, size: int) -> bool:
+def _range_holds(text: str, size: int, or_more: bool = False) -> bool:
     low, high = (whole_number(part) for part in text.partition(":")[::2])
-    return low is not None and high is not None and low <= size <= high
+    return low is not None and high is not None and low <= size and (size <= high or or_more)
 
 
 def _dynamic_rendezvous(setup: Setup, backend: str, endpoint: Fact | None) -> None:

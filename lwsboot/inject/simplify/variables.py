@@ -20,6 +20,8 @@ _RUNS_NOTHING = r"(?:[^`(]|\(\(|\((?:[A-Z_][A-Z0-9_]*|hostname)\))*"
 def remove(manuscript: Manuscript, job: Job) -> list[str]:
     cuts, removed = cutting.Cuts(), list[str]()
     for container, runs in job.containers.items():
+        if container.workload.spec_source is not container.workload.source:  # Its env is several objects' work.
+            continue
         needless = _Needless(container, runs, job.freed)
         data = manuscript.container(container)
         if needless.entries:

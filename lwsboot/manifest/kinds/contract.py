@@ -30,6 +30,7 @@ class Template(NamedTuple):
     path: Path = ("template",)  # From the workload's spec.
     replicas: int = 1  # Of a task.
     wired: str = ""  # The container to which an operator gives a framework's variables.
+    is_wired_for: str = ""  # The only framework that reads them, if they hold no rank.
     only_lends_slots: bool = False  # To mpirun in another pod, so its pods do without lwsboot.
 
     @property

@@ -47,6 +47,13 @@ class PyTorchJob(WithOwnServices):
         text = self.spec["nprocPerNode"].text()
         return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 1
 
+    def as_made(self, template: Template) -> Template:
+        return (
+            template
+            if self.is_elastic or "master" in self.replica_specs
+            else template._replace(is_wired_for="torchrun")
+        )
+
     def tells_facts(self, template: Template, container: str) -> bool:
         return container in template.names_of("containers")
 

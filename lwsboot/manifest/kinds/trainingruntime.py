@@ -10,7 +10,9 @@ from lwsboot.manifest.loading import Object
 from lwsboot.manifest.surroundings import Surroundings
 from lwsboot.manifest.tree import FieldError
 
-_SPEC = fields({"template": fields({"metadata": METADATA, "spec": jobset.SPEC}), "mlPolicy podGroupPolicy scheduling": None})
+_SPEC = fields(
+    {"template": fields({"metadata": METADATA, "spec": jobset.SPEC}), "mlPolicy podGroupPolicy scheduling": None}
+)
 
 
 class UnusedRuntime(TrainJob):

@@ -211,9 +211,9 @@ class TrainJob(JobSet):
         return ("spec", "trainer") if is_trainers and container == NODE else ()
 
     def why_not_wrap(self, template: Template, container: str) -> str:
-        if self.overrides(template, container) and self._is_tune:
-            return "Trainer completes the command `tune run` only if it stands alone"
-        return ""
+        if not self.overrides(template, container):
+            return "its command is the runtime's, which other jobs may share"
+        return "Trainer completes the command `tune run` only if it stands alone" if self._is_tune else ""
 
     def refusals(self) -> Iterator[Finding]:
         yield from super().refusals()

@@ -8,13 +8,13 @@ from graphlib import CycleError, TopologicalSorter
 
 from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive.controllers import POD_GROUP
-from lwsboot.derive.controllers.tasks import in_rank_order
+from lwsboot.derive.controllers.tasks import in_rank_order, is_plain
 from lwsboot.derive.controllers.volcano import API_VERSION, PREFIX, SVC_PLUGIN, plugin_flag, ranked
 from lwsboot.manifest import overlay
 from lwsboot.manifest.admission import names
 from lwsboot.manifest.admission.fields import COUNT, NUMBER, TEMPLATE, TEXT, TEXTS, one_of
 from lwsboot.manifest.admission.schema import ListOf, MapOf, fields
-from lwsboot.manifest.containers import argv
+from lwsboot.manifest.containers import argv, recognised
 from lwsboot.manifest.findings import Finding, error
 from lwsboot.manifest.kinds.contract import UID, Data, FakePod, Kind, Outcome, PodGroup, Sample, Template
 from lwsboot.manifest.kinds.tasks import LiveTaskJob, TaskJob, with_cluster_dns
@@ -85,16 +85,48 @@ class VolcanoJob(TaskJob):
         places = {name: place for place, name in enumerate(self.tasks)}
         found = []
         for name in dict.fromkeys([*(task.name for task in first), *sizes]):
-            node = with_cluster_dns(self.tasks[name]["template"], is_forced=False)
+            node = self._with_rays_command(name, with_cluster_dns(self.tasks[name]["template"], is_forced=False))
             subdomain = node["spec"]["subdomain"].text(self.name if "svc" in self.plugins else "")
             path, wired = ("tasks", places[name], "template"), self._wired(name, node)
             template = Template(name, node, subdomain, path=path, replicas=sizes[name], wired=wired)
             found.append(template._replace(only_lends_slots=self._only_runs_sshd(node)))
         return found
 
+    def _rays_command(self, task: str, container: str) -> str:
+        """That plugin replaces the command of its two containers."""
+        head, port = self._flag("ray", "head", "head"), self._flag("ray", "port", "6379")
+        commands = {
+            "head": f"ray start --head --block --port={port}",
+            "worker": f"ray start --block --address={self.pod_name(head, 0)}.{self.name}:{port}",
+        }
+        for role, command in commands.items() if "ray" in self.plugins else ():
+            if (task, container) == (self._flag("ray", role, role), self._flag("ray", f"{role}Container", role)):
+                return command
+        return ""
+
+    def _with_rays_command(self, task: str, template: Node) -> Node:
+        containers = [
+            overlay.replaced(each, "command", ["sh", "-c", command])
+            if (command := self._rays_command(task, each["name"].text()))
+            else each
+            for each in template["spec"]["containers"]
+        ]
+        return overlay.replaced(template, "spec.containers", containers) if "ray" in self.plugins else template
+
+    def why_not_wrap(self, template: Template, container: str) -> str:
+        return "the ray plugin replaces its command" if self._rays_command(template.title, container) else ""
+
     def _only_runs_sshd(self, template: Node) -> bool:
         line = " ".join(word for each in template["spec"]["containers"] for word in argv(each))
-        return bool(self.plugins.keys() & {"ssh", "mpi"} and re.search(r"\bsshd +-D", line) and "mpi" not in line)
+        return self._is_for_mpi and bool(re.search(r"\bsshd +-D", line)) and "mpi" not in line
+
+    @cached_property
+    def _is_for_mpi(self) -> bool:
+        """DeepSpeed uses SSH too, but with lwsboot it needs its launcher in every pod."""
+        containers = (each for task in self.tasks.values() for each in task["template"]["spec"]["containers"])
+        return bool(self.plugins.keys() & {"ssh", "mpi"}) and all(
+            recognised(each).keys() <= {"mpi"} for each in containers
+        )
 
     def _wired(self, task: str, template: Node) -> str:
         master, worker = (self._flag("pytorch", role, role) for role in ("master", "worker"))
@@ -108,7 +140,7 @@ class VolcanoJob(TaskJob):
 
     def tells_facts(self, template: Template, container: str) -> bool:
         by_name = in_rank_order(Task(name, size) for name, size in self.sizes.items() if size)
-        return self.lists_hosts and self.group_of(template) == by_name
+        return self.lists_hosts and self.group_of(template) == by_name and is_plain(by_name)
 
     @cached_property
     def _hosts(self) -> dict[str, list[str]]:

@@ -75,7 +75,7 @@ def _from_dns(launch: Launch, status: Status) -> list[str]:
     late = status.peers[0] if status.peers else group.leader
     if late.has_own_service:
         return [
-            f"the Service {late.service} has no address: its pod is not created, not scheduled or not ready; see "
+            f"the Service {late.service} has no address: its pod is not created, not ready, or has ended; see "
             "`kubectl get pods`. A readiness probe that passes only once the pods have met would never let them"
         ]
     if not late.zone or late.zone != group.me.zone:
