@@ -67,11 +67,13 @@ def _as_a_jobsets(pod: Pod, options: Options) -> Group:
 def derive(pod: Pod, options: Options) -> Group:
     if not (policy := _policy(pod)):
         return _with_its_nodes(pod, options)
-    if options.scope != "jobset" and not options.jobs and not options.min_size:
-        options = with_defaults(options, {"size": pod.env[policy.size]}, policy.size)._replace(scope=options.scope)
+    scope = options.scope  # Under --scope pod it isn't that of the settings, which are parsed anew.
+    if scope != "jobset" and not options.jobs and not options.min_size:
+        options = with_defaults(options, {"size": pod.env[policy.size]}, policy.size)
     if pod.hosts.host_network and pod.env.get(policy.address):
-        options = with_defaults(options, {"subdomain": _name(pod, NODE)}, policy.address)._replace(scope=options.scope)
-    return _as_a_jobsets(pod, options)._replace(controller="trainjob", operator=Operator((policy.framework,)))
+        options = with_defaults(options, {"subdomain": _name(pod, NODE)}, policy.address)
+    group = _as_a_jobsets(pod, options._replace(scope=scope))
+    return group._replace(controller="trainjob", operator=Operator((policy.framework,)))
 
 
 def _with_its_nodes(pod: Pod, options: Options) -> Group:
