@@ -107,5 +107,5 @@ FRAMEWORK = Framework(
     one_process_per_gpu=True,
     processes_may_share_out_gpus=True,
     workers_outlive_leader=True,
-    why_not_in_place=lambda call: "MPI's workers may run the same script, and call no launcher",
+    why_not_in_place=lambda call: "an MPI worker may run the same script, and calls no launcher",
 )
