@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from lwsboot.base.parsing import is_ip, is_loopback
 from lwsboot.base.wording import quoted
 from lwsboot.derive.frameworks.setup import host_in, names_a_pod
+from lwsboot.manifest.containers import GATING_PROBES
 from lwsboot.manifest.kinds.contract import FakePod, Workload
 from lwsboot.manifest.loading import Object
 from lwsboot.manifest.surroundings import selects
@@ -17,7 +18,6 @@ from lwsboot.plan.container import PlannedContainer, Standing
 
 _ADDRESSES = ("leader", "rendezvous")
 _RESOLVERS = ("getent", "nslookup", "dig", "host")
-_PROBES = ("readinessProbe", "startupProbe")
 
 
 class Destination(NamedTuple):
@@ -133,7 +133,9 @@ def _through(container: PlannedContainer, service: Object, leader: Member) -> De
         is_beyond = not container.workload.templates_form_one_job
         return Destination("beyond" if is_beyond else "wrong", f"is a Service for {selected[0].name}", service)
     others = [pod for pod in selected if pod.hostname != leader.host]
-    is_probed = any(each[key] for pod in others[:1] for each in pod.template.spec["containers"] for key in _PROBES)
+    is_probed = any(
+        each[key] for pod in others[:1] for each in pod.template.spec["containers"] for key in GATING_PROBES
+    )
     if others and (spec["publishNotReadyAddresses"].is_true() or not is_probed):
         return Destination("doubtful", f"is a Service that may lead to {others[0].name} as well", service)
     return Destination("right", service=service)

@@ -147,8 +147,7 @@ def side_task(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
         )
         if counts_on_all and (peer := next((each for each in launch.group.members if each.job in idle), None)):
             other = idle[peer.job]
-            is_seen = container_fields.entrypoint(other.node) is not None and not other.unread_script
-            is_sure = is_seen and not other.mentions_peers and not any(call.interpreter for call in other.reading.calls)
+            is_sure = _is_read(other) and not other.mentions_peers and not _runs_python(other)
             message = f"{launch.frameworks[0]} counts on {peer.host}, which runs neither lwsboot nor a launcher"
             fix = "Set LWSBOOT_SCOPE to task, or list the tasks of the job in LWSBOOT_TASKS."
             yield Problem(container.command_node, message, fix, is_sure)
@@ -219,7 +218,7 @@ def world_size(job: PyTorchJob, containers: Containers) -> Iterator[Problem]:
         if use := counts_processes_as_pods(container):
             fix = "Leave the number of nodes out, or use PET_NNODES: the operator sets it to the number of pods."
             yield Problem(use, f"{counts}, but the command takes it for the number of pods", fix)
-        elif not container.launchers and _is_plain_python(container):
+        elif not container.launchers and _is_read(container) and _runs_python(container):
             message = f"{counts}, but RANK counts pods: unless the program starts them all, it waits for ever"
             fix = "Start it with torchrun, or remove nprocPerNode."
             yield Problem(job.spec["nprocPerNode"], message, fix, is_certain=False)
@@ -236,6 +235,9 @@ def counts_processes_as_pods(container: PlannedContainer) -> Node | None:
     return places.in_command(container, "WORLD_SIZE") if is_taken or is_refused else None
 
 
-def _is_plain_python(container: PlannedContainer) -> bool:
-    is_read = container_fields.entrypoint(container.node) is not None and not container.unread_script
-    return is_read and any(call.interpreter for call in container.reading.calls)
+def _is_read(container: PlannedContainer) -> bool:
+    return container_fields.entrypoint(container.node) is not None and not container.unread_script
+
+
+def _runs_python(container: PlannedContainer) -> bool:
+    return any(call.interpreter for call in container.reading.calls)

@@ -14,6 +14,7 @@ from lwsboot.derive.frameworks.contract import THROUGH_LWSBOOT
 from lwsboot.manifest.tree import Node
 
 MODES = ("run", "init", "sidecar")
+GATING_PROBES = ("readinessProbe", "startupProbe")  # A pod is unready until they pass.
 _IMAGES = {"lwsboot": THROUGH_LWSBOOT, "python": ()}  # Each framework knows more.
 
 

@@ -33,7 +33,8 @@ class Surroundings:
         self._with_pods: dict[str, list[Object]] = defaultdict(list)
         self._by_kind: dict[str, list[Object]] = defaultdict(list)
         for each in objects:
-            self._by_kind[each.kind] += [each] if "." in each.api_group else []
+            if "." in each.api_group:
+                self._by_kind[each.kind].append(each)
             if each.kind in _KINDS and each.api_group in _GROUPS:
                 self._objects[each.kind, "" if each.kind in _FOR_THE_CLUSTER else each.namespace][each.name] = each
             elif each.kind in _WITH_PODS or each.kind.endswith("Job"):

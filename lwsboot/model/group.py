@@ -36,6 +36,11 @@ class Member(NamedTuple):
         return self.name.partition(".")[2] if self.name.split(".")[3:4] == ["svc"] else ""
 
     @property
+    def shares_a_service(self) -> bool:
+        """Whether a Service lists it beside other pods."""
+        return bool(self.zone) and not self.has_own_service
+
+    @property
     def service(self) -> str:
         return self.zone.partition(".")[0]
 

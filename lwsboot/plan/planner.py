@@ -245,18 +245,20 @@ class Planner:
         if owner.resource == "statefulsets" and self._workload.pods_end:
             raise Error("this container has neither the labels nor the variables that would show its real controller")
         if not self._hides_options and not self._lacks_role and not self._may_ask:
-            spec = self._template.spec
-            if not spec["automountServiceAccountToken"].is_true(True):
+            if not self._template.spec["automountServiceAccountToken"].is_true(True):
                 raise Error("the pod has no service account token to ask the API with")
-            self._may_ask = self.container.surroundings.may_get(spec["serviceAccountName"].text("default"), owner)
+            self._may_ask = self._has_role(owner)
             self._lacks_role = None if self._may_ask else owner
         return self._spec
 
     def _read_spec_if_allowed(self, owner: Owner) -> Mapping[str, Any]:
         """For a pod that can do without."""
-        if not self.container.surroundings.may_get(self._template.spec["serviceAccountName"].text("default"), owner):
+        if not self._has_role(owner):
             raise Error("no Role allows it to ask the API")
         return self._spec
+
+    def _has_role(self, owner: Owner) -> bool:
+        return self.container.surroundings.may_get(self._template.spec["serviceAccountName"].text("default"), owner)
 
     @cached_property
     def _spec(self) -> Mapping[str, Any]:

@@ -161,7 +161,7 @@ def _may_be_in_use(evidence: Evidence, kind: Kind) -> bool:
     """The API forbids a kind before it looks whether that exists, and most clusters have few of them."""
     if not kind.is_custom or kind.live.part_kind or kind.split:
         return True
-    return kind.has_own_pods and bool(evidence.items(PODS, kind.workload.pod_selector or kind.live.pod_label))
+    return kind.has_own_pods and bool(evidence.items(PODS, kind.workload.pod_selector() or kind.live.pod_label))
 
 
 def _subjects(evidence: Evidence, query: Query, kind: Kind, name: str) -> Iterator[Subject]:

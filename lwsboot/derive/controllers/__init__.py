@@ -85,7 +85,7 @@ def _switched_off(pod: Pod, options: Options, controller: str | None) -> Group:
         except Error:
             return alone._replace(exports=CONTROLLERS[controller].exports(pod))
         me = known.me if known.me.address else alone.me
-        if not pod.own_entry() or me.zone in ("", me.name):  # There is no wait, and /etc/hosts lacks its name.
+        if not pod.own_entry() or not me.shares_a_service:  # There is no wait, and /etc/hosts lacks its name.
             me = me._replace(address="localhost")
         return known._replace(scope="pod", roster=Roster([me]), rank=0, sources=alone.sources, notes=(), operator=None)
     return alone

@@ -9,14 +9,13 @@ from lwsboot.base.parsing import is_dns_label, is_ip, is_loopback, split_ordinal
 from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive.controllers import facts
 from lwsboot.derive.controllers.contract import Controller, PodQuery
-from lwsboot.derive.options import WHO_THE_POD_IS
+from lwsboot.derive.options import SPECS, WHO_THE_POD_IS
 from lwsboot.model.group import Group, Member, Roster, WholeGroup, check_size
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Fact, Pod
 
 _REFERENCE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)")
 _RANK = re.compile(r"\{rank([-+][0-9]{1,9})?\}")
-_EXAMPLES = {"rank-from": "$(MY_INDEX)", "size-from": "$(MY_GROUP_SIZE)", "leader-from": "$(MY_LEADER)"}
 
 
 def is_asked_for(options: Options) -> bool:
@@ -96,7 +95,7 @@ def _members(pod: Pod, options: Options, size: int) -> tuple[list[Member], str]:
 
 def _lacking(option: str, options: Options) -> Error:
     given = next(options.source(name) for name in WHO_THE_POD_IS if name in options.settings)
-    return Error(f"{given} needs --{option} beside it", set_option(option, _EXAMPLES[option]))
+    return Error(f"{given} needs --{option} beside it", set_option(option, SPECS[option].example))
 
 
 def _check_own_name(pod: Pod, members: list[Member], rank: int, source: str) -> None:

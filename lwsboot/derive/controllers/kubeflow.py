@@ -1,11 +1,12 @@
 """What the pods of Kubeflow's Training Operator and MPI Operator share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from lwsboot.derive.controllers import facts, tasks
-from lwsboot.derive.controllers.contract import FromApi
+from lwsboot.derive.controllers.contract import Controller, FromApi
 from lwsboot.derive.controllers.tasks import Place
-from lwsboot.model.options import Task
+from lwsboot.model.group import Group
+from lwsboot.model.options import Options, Task
 from lwsboot.model.pod import Pod
 
 PREFIX = "training.kubeflow.org/"
@@ -30,6 +31,14 @@ def place_of(pod: Pod, roles: Iterable[str]) -> Place | None:
     return tasks.place_in(tasks.own_name(pod), roles)
 
 
-def tasks_in(replica_specs: FromApi) -> dict[str, object]:
-    found = (Task(role.lower(), spec.get("replicas", 1)) for role, spec in replica_specs.items())
-    return {"tasks": tasks.as_option(tasks.in_rank_order(found))}
+def controller(
+    owns: Callable[[Pod], bool],
+    derive: Callable[[Pod, Options], Group],
+    fits: Callable[[Pod, set[str]], bool],
+    replicas_field: str,
+) -> Controller:
+    def options_from(spec: FromApi, pod: Pod, options: Options) -> dict[str, object]:
+        found = (Task(role.lower(), each.get("replicas", 1)) for role, each in spec[replicas_field].items())
+        return {"tasks": tasks.as_option(tasks.in_rank_order(found))}
+
+    return Controller(owns, derive, lambda pod: {}, options_from, may_run_alone=True, fits=fits)

@@ -2,13 +2,14 @@
 
 from lwsboot.base.errors import Error, mount_podinfo
 from lwsboot.derive.controllers import facts, kubeflow, tasks
-from lwsboot.derive.controllers.contract import Controller, FromApi, PodQuery
+from lwsboot.derive.controllers.contract import FromApi, PodQuery
 from lwsboot.derive.controllers.tasks import Layout, Place
 from lwsboot.model.group import Group, Member, Operator
 from lwsboot.model.options import Options, Task
 from lwsboot.model.pod import HOSTFILE, Fact, Pod
 
 OPERATOR, API_VERSION = "mpi-operator", "kubeflow.org/v2beta1"
+REPLICAS_FIELD = "mpiReplicaSpecs"
 ROLE_VARIABLE, ROLE = "K_MPI_JOB_ROLE", kubeflow.PREFIX + "job-role"
 _NAME_FILE = "\n      - {path: name, fieldRef: {fieldPath: metadata.name}}"
 
@@ -61,13 +62,10 @@ def _why_not_created(spec: FromApi, group: Group, peer: Member) -> str | None:
     return None
 
 
-CONTROLLER = Controller(
-    owns,
-    derive,
-    lambda pod: {},
-    lambda spec, pod, options: kubeflow.tasks_in(spec["mpiReplicaSpecs"]),
-    may_run_alone=True,
-    fits=lambda pod, names: names == {"launcher", "worker"} and not pod.host.endswith("-launcher-0"),
-    find_peer=_find_peer,
-    why_not_created=_why_not_created,
+def _fits(pod: Pod, task_names: set[str]) -> bool:
+    return task_names == {"launcher", "worker"} and not pod.host.endswith("-launcher-0")
+
+
+CONTROLLER = kubeflow.controller(owns, derive, _fits, REPLICAS_FIELD)._replace(
+    find_peer=_find_peer, why_not_created=_why_not_created
 )

@@ -3,13 +3,13 @@
 from lwsboot.base.errors import Error, mount_podinfo
 from lwsboot.base.parsing import whole_number
 from lwsboot.derive.controllers import facts, kubeflow, tasks
-from lwsboot.derive.controllers.contract import Controller
 from lwsboot.derive.controllers.tasks import Layout, Place
 from lwsboot.model.group import Group, Operator
 from lwsboot.model.options import Options, Task
 from lwsboot.model.pod import Fact, Pod
 
 OPERATOR = "pytorchjob-controller"
+REPLICAS_FIELD = "pytorchReplicaSpecs"
 _ROLES = ("master", "worker")
 
 
@@ -78,11 +78,8 @@ def derive(pod: Pod, options: Options) -> Group:
     return group._replace(operator=Operator(("torch",) if seen else ()))
 
 
-CONTROLLER = Controller(
-    owns,
-    derive,
-    lambda pod: {},
-    lambda spec, pod, options: kubeflow.tasks_in(spec["pytorchReplicaSpecs"]),
-    may_run_alone=True,
-    fits=lambda pod, names: not facts.own_subdomain(pod) and names <= set(_ROLES),
-)
+def _fits(pod: Pod, task_names: set[str]) -> bool:
+    return not facts.own_subdomain(pod) and task_names <= set(_ROLES)
+
+
+CONTROLLER = kubeflow.controller(owns, derive, _fits, REPLICAS_FIELD)

@@ -4,13 +4,13 @@ import json
 
 from lwsboot.base.errors import Error, mount_podinfo
 from lwsboot.derive.controllers import facts, kubeflow, tasks
-from lwsboot.derive.controllers.contract import Controller
 from lwsboot.derive.controllers.tasks import Layout, Place
 from lwsboot.model.group import Group, Operator
 from lwsboot.model.options import TF_ROLES, Options, Task
 from lwsboot.model.pod import Fact, Pod
 
 OPERATOR = "tfjob-controller"
+REPLICAS_FIELD = "tfReplicaSpecs"
 
 
 def _config(pod: Pod) -> tuple[Layout | None, Place | None]:
@@ -50,11 +50,4 @@ def derive(pod: Pod, options: Options) -> Group:
     return group._replace(operator=Operator(("tensorflow",) if pod.variable("TF_CONFIG") else ()))
 
 
-CONTROLLER = Controller(
-    owns,
-    derive,
-    lambda pod: {},
-    lambda spec, pod, options: kubeflow.tasks_in(spec["tfReplicaSpecs"]),
-    may_run_alone=True,
-    fits=lambda pod, names: not facts.own_subdomain(pod),
-)
+CONTROLLER = kubeflow.controller(owns, derive, lambda pod, task_names: not facts.own_subdomain(pod), REPLICAS_FIELD)

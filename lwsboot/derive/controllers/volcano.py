@@ -132,10 +132,15 @@ def plugin_flag(arguments: Sequence[str], name: str, default: str) -> str:
     return default
 
 
+def pytorch_tasks(plugins: Mapping[str, Sequence[str]]) -> list[str]:
+    """The names that its master and its worker have."""
+    return [plugin_flag(plugins.get("pytorch", ()), role, role) for role in ("master", "worker")]
+
+
 def ranked(sizes: Mapping[str, int], plugins: Mapping[str, Sequence[str]], own: str) -> tuple[Task, ...]:
     """By the job's spec, the tasks of the group to which the task `own` belongs."""
     if "pytorch" in plugins:
-        pair = [plugin_flag(plugins["pytorch"], role, role) for role in ("master", "worker")]
+        pair = pytorch_tasks(plugins)
         if pair[0] in sizes:
             return tuple(Task(name, sizes[name]) for name in (pair if own in pair else [own]) if sizes.get(name))
     return tasks.in_rank_order(Task(name, size) for name, size in sizes.items() if size)

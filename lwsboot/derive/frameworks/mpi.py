@@ -1,8 +1,7 @@
 """MPI: a hostfile in each dialect. The leader runs mpirun; how it reaches the workers (sshd) is up to the image."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
 from lwsboot.base.parsing import whole_number
 from lwsboot.derive.frameworks.contract import Framework
@@ -38,22 +37,23 @@ def configure(setup: Setup) -> None:
         setup.note("warning", "mpirun-on-worker", _ON_A_WORKER, "workers should run sshd")
 
 
-def _own_arguments(arguments: Sequence[str]) -> Sequence[str]:
-    """Those before the program. An unknown flag with a value other than a number ends them early."""
-    at = 0
-    while at < len(arguments) and (arguments[at][:1] in "-$" or arguments[at].isdigit()):
-        flag = arguments[at].lstrip("-")
-        at += 1 + (2 if flag in _WITH_TWO_VALUES else flag in _WITH_A_VALUE)
-    return arguments[:at]
+def _own_flags(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Each with its place, and without its dashes. One of a single letter after the program is the program's.
+
+    An unknown flag with a value other than a number makes the program seem to start early.
+    """
+    program_at = 0
+    while program_at < len(arguments) and (arguments[program_at][:1] in "-$" or arguments[program_at].isdigit()):
+        flag = arguments[program_at].lstrip("-")
+        program_at += 1 + (2 if flag in _WITH_TWO_VALUES else flag in _WITH_A_VALUE)
+    for at, word in enumerate(arguments):
+        flag = word.lstrip("-")
+        if word[:1] == "-" and (at < program_at or len(flag.partition("=")[0]) > 1):
+            yield at, flag
 
 
 def names_hosts(arguments: Sequence[str]) -> bool:
-    """A short flag after the program is the program's."""
-    own = _own_arguments(arguments)
-    flags = (
-        (word.lstrip("-").partition("=")[0], at < len(own)) for at, word in enumerate(arguments) if word[:1] == "-"
-    )
-    return any(flag in _HOST_FLAGS and (is_own or len(flag) > 1) for flag, is_own in flags)
+    return any(flag.partition("=")[0] in _HOST_FLAGS for _, flag in _own_flags(arguments))
 
 
 def _has_own_hosts(setup: Setup) -> bool:
@@ -74,14 +74,9 @@ def _give_hostfiles(setup: Setup, slots: int) -> None:
 
 
 def process_counts(arguments: Sequence[str]) -> tuple[Fact | None, Fact | None]:
-    """In all, and on each host.
-
-    The dialects have too many options to tell where the program starts, so the first of each flag counts.
-    But programs often have a -n or -N of their own.
-    """
-    own = len(_own_arguments(arguments))
-    pairs = [pair for at, pair in enumerate(pairwise(arguments)) if at < own or len(pair[0].lstrip("-")) > 1]
-    given = {flag.lstrip("-"): Fact(value, flag) for flag, value in reversed(pairs) if flag[:1] == "-"}
+    """In all, and on each host. The first of each flag counts."""
+    flags = reversed(list(_own_flags(arguments)))
+    given = {flag: Fact(arguments[at + 1], arguments[at]) for at, flag in flags if at + 1 < len(arguments)}
     mapping = given.get("map-by")
     per_node = re.match(r"ppr:([^:]+):node", mapping.value) if mapping else None
     each = given.get("npernode") or given.get("N") or given.get("ppn") or (per_node and Fact(per_node[1], "--map-by"))

@@ -28,7 +28,7 @@ class Cluster(NamedTuple):
     text: str  # Their addresses by role, as JSON.
 
 
-def _compact(value: object) -> str:
+def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
@@ -51,8 +51,8 @@ def configure(setup: Setup) -> None:
     role, index = cluster.tasks[group.rank]
     text = cluster.text
     if role == "evaluator":  # Estimators want it in its own cluster, and in no other task's.
-        text = f'{text[:-1]},"evaluator":{_compact([group.me.endpoint(port)])}}}'
-    setup.export("TF_CONFIG", f'{{"cluster":{text},"task":{_compact({"type": role, "index": index})}}}')
+        text = f'{text[:-1]},"evaluator":{compact([group.me.endpoint(port)])}}}'
+    setup.export("TF_CONFIG", f'{{"cluster":{text},"task":{compact({"type": role, "index": index})}}}')
     setup.passive = role == "ps" or (role == "worker" and "ps" in cluster.counts and "chief" in cluster.counts)
     setup.needs = () if role == "evaluator" or setup.passive else cluster.trainers
     setup.processes = 1
@@ -97,7 +97,7 @@ def _cluster(roster: Roster, roles: Roles, port: int, has_parts: bool) -> Cluste
         raise Error(f"none of the group's {len(members)} pods is left to be a TensorFlow worker", _FIX)
     addresses.pop("evaluator", None)
     trainers = tuple(peer for peer, role in zip(members, assigned, strict=True) if role != "evaluator")
-    return Cluster(tuple(tasks), counts, trainers, _compact(addresses))
+    return Cluster(tuple(tasks), counts, trainers, compact(addresses))
 
 
 def _roles_in_order(size: int, roles: Roles) -> list[str]:

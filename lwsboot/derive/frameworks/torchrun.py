@@ -54,8 +54,7 @@ def configure(setup: Setup) -> None:
         setup.only_warns |= bool(operator and not operator.gives_no_ranks)  # Its pods may well run side by side.
         setup.conflict(f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods")
     nodes = _given(setup, "--nnodes")
-    has_spare_pods = operator and operator.is_elastic and nodes and _range_holds(nodes.value, group.size, or_more=True)
-    if not (nodes and _range_holds(nodes.value, group.size)) and not has_spare_pods:
+    if not (nodes and _range_holds(nodes.value, group.size, or_more=bool(operator and operator.is_elastic))):
         setup.expect_size(nodes)
     else:
         setup.claim("node count", nodes)
@@ -106,7 +105,7 @@ def _tune(setup: Setup) -> None:
     _need(setup, "--rdzv-endpoint", "torchtune 0.5 and later runs each pod alone")
 
 
-def _range_holds(text: str, size: int, or_more: bool = False) -> bool:
+def _range_holds(text: str, size: int, or_more: bool) -> bool:
     low, high = (whole_number(part) for part in text.partition(":")[::2])
     return low is not None and high is not None and low <= size and (size <= high or or_more)
 

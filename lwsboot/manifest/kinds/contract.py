@@ -84,7 +84,6 @@ class Workload:
     """The pods that a controller makes of one object. A new kind must give the first three methods."""
 
     resource: ClassVar[str]  # Of the first release's kinds. Kind.plural has it for all.
-    pod_selector: ClassVar[str] = ""  # For the pods of the whole kind, where kinds share Live.pod_label.
     pods_end: ClassVar[bool] = False  # With success, as a Job's do. Otherwise any exit restarts them.
     makes_groups: ClassVar[bool] = False  # Its pods are meant to work together, in groups that are all alike.
     templates_form_one_job: ClassVar[bool] = True  # Under the default scope.
@@ -113,6 +112,11 @@ class Workload:
     @property
     def title(self) -> str:
         return f"{type(self).__name__} {self.name}"
+
+    @classmethod
+    def pod_selector(cls) -> str:
+        """For the pods of the whole kind, where kinds share Live.pod_label."""
+        return ""
 
     # Ranks and groups.
 

@@ -26,7 +26,7 @@ from lwsboot.manifest.kinds.contract import (
 from lwsboot.manifest.tree import FieldError, Node
 
 _MOST_INDEXED_AT_ONCE = 100_000
-UID_LABELS = ("batch.kubernetes.io/controller-uid", "controller-uid")
+_UID_LABELS = ("batch.kubernetes.io/controller-uid", "controller-uid")
 
 
 _FAILURE_RULE = fields(
@@ -96,18 +96,24 @@ class Job(Workload):
         return {OLD_NAME: self.name}
 
 
+def own_labels(name: str) -> dict[str, str]:
+    return {NAME: name, OLD_NAME: name, **dict.fromkeys(_UID_LABELS, UID)}
+
+
+def generated_name(name: str, index: str = "") -> str:
+    return (f"{name[: 56 - len(index)]}-{index}-" if index else f"{name}-"[:58]) + "xxxxx"
+
+
 def make_pods(
     name: str, template: Template, group: str, indexed: bool, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> Iterator[FakePod]:
     """A real pod's name ends in five random characters, so here it goes by its hostname."""
     assert template.batch is not None
     if not template.batch["manualSelector"].is_true():
-        uids = dict.fromkeys(UID_LABELS, UID)
-        labels = {NAME: name, OLD_NAME: name, **uids, **labels}
+        labels = {**own_labels(name), **labels}
     for index in map(str, range(template.completions)):
         own = {INDEX: index} if indexed else {}
         host = f"{name}-{index}"
-        stem = f"{name[: 56 - len(index)]}-{index}-" if indexed else f"{name}-"[:58]
         yield FakePod(
             host,
             host,
@@ -117,7 +123,7 @@ def make_pods(
             {**labels, **own},
             {**annotations, **own},
             env_after={INDEX_VARIABLE: index} if indexed else {},
-            api_name=stem + "xxxxx",
+            api_name=generated_name(name, index if indexed else ""),
         )
 
 
@@ -155,7 +161,7 @@ def check(template: Template, in_set: bool) -> Iterator[Finding]:
 
     if batch["manualSelector"].is_true():
         yield from names.selector(batch)
-    elif batch["selector"]["matchLabels"].text_map().keys() - UID_LABELS:
+    elif batch["selector"]["matchLabels"].text_map().keys() - _UID_LABELS:
         fix = "Remove it, or set `manualSelector: true`."
         yield error("invalid-field", batch["selector"], "a Job makes its own selector", fix)
     yield from _failure_policy(template, batch, indexed)

@@ -10,13 +10,13 @@ from lwsboot.derive.controllers.tasks import in_rank_order
 from lwsboot.manifest import overlay
 from lwsboot.manifest.admission.fields import BOOLEAN, COUNT, NUMBER, TEMPLATE, TEXT, one_of
 from lwsboot.manifest.admission.schema import MapOf, fields
+from lwsboot.manifest.containers import GATING_PROBES
 from lwsboot.manifest.findings import Finding, error
 from lwsboot.manifest.kinds.contract import Data, FakePod, Sample, Template, Workload, labels_of
 from lwsboot.manifest.kinds.tasks import LiveTaskJob, TaskJob
 from lwsboot.manifest.tree import FieldError, Node
 from lwsboot.model.options import Task
 
-_PROBES = ("readinessProbe", "startupProbe")
 REPLICA_SPECS = MapOf(
     fields({"replicas": COUNT, "template": TEMPLATE, "restartPolicy": one_of("Always OnFailure Never ExitCode")})
 )
@@ -40,8 +40,9 @@ class KubeflowJob(TaskJob):
     container_name: ClassVar[str] = ""  # That the operator insists on. Without one, it sets up the first.
     how_to_publish = "Let the pod get ready without its peers, such as by removing the probe."
 
-    def __init_subclass__(cls) -> None:
-        cls.pod_selector = f"{OPERATOR}={getattr(cls, 'operator', '')}"
+    @classmethod
+    def pod_selector(cls) -> str:
+        return f"{OPERATOR}={cls.operator}"
 
     @cached_property
     def replica_specs(self) -> dict[str, Node]:
@@ -64,18 +65,14 @@ class KubeflowJob(TaskJob):
     def as_made(self, template: Template) -> Template:
         return template
 
-    def other_scopes(self) -> tuple[str, ...]:
-        return ()
-
-    def tells_facts(self, template: Template, container: str) -> bool:
-        return container == template.wired
-
     def gang(self) -> tuple[Node, int] | None:
         field = self.spec["runPolicy"]["schedulingPolicy"]["minAvailable"]
         return (field, field.number(0)) if field else None
 
     def publishes_unready(self) -> Node:
-        probes = (each[key] for template in self.templates() for each in template.spec["containers"] for key in _PROBES)
+        probes = (
+            each[key] for template in self.templates() for each in template.spec["containers"] for key in GATING_PROBES
+        )
         return overlay.made(False, next(filter(None, probes), self.spec))
 
     def refusals(self) -> Iterator[Finding]:

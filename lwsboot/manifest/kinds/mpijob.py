@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from lwsboot.derive.controllers import mpijob
-from lwsboot.derive.controllers.job import NAME, OLD_NAME
 from lwsboot.derive.controllers.kubeflow import JOB_NAME, OPERATOR, PREFIX
 from lwsboot.manifest import overlay
 from lwsboot.manifest.admission.fields import BOOLEAN, COUNT, TEXT, one_of
 from lwsboot.manifest.admission.schema import fields
 from lwsboot.manifest.findings import Finding, error
-from lwsboot.manifest.kinds.contract import UID, Data, FakePod, Kind, Sample, Template
-from lwsboot.manifest.kinds.job import UID_LABELS
+from lwsboot.manifest.kinds import job
+from lwsboot.manifest.kinds.contract import Data, FakePod, Kind, Sample, Template
 from lwsboot.manifest.kinds.kubeflow import (
     REPLICA_SPECS,
     RUN_POLICY,
@@ -39,7 +38,7 @@ _SPEC = fields(
 
 
 class MPIJob(KubeflowJob):
-    operator, replicas_field, roles = mpijob.OPERATOR, "mpiReplicaSpecs", ("Launcher", "Worker")
+    operator, replicas_field, roles = mpijob.OPERATOR, mpijob.REPLICAS_FIELD, ("Launcher", "Worker")
 
     @property
     def _launcher_works(self) -> bool:
@@ -103,9 +102,9 @@ class MPIJob(KubeflowJob):
         if role == "worker":
             return pod
         return pod._replace(
-            labels={**labels, NAME: name, OLD_NAME: name, **dict.fromkeys(UID_LABELS, UID)},
+            labels=labels | job.own_labels(name),
             env_last={template.wired: variables | self._launchers_variables()},
-            api_name=f"{name}-"[:58] + "xxxxx",
+            api_name=job.generated_name(name),
         )
 
     def waits_until_ready(self, template: Template) -> tuple[Node, list[str]]:

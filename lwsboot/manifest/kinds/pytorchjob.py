@@ -34,7 +34,7 @@ _SPEC = fields(
 
 
 class PyTorchJob(WithOwnServices):
-    operator, replicas_field, roles = pytorchjob.OPERATOR, "pytorchReplicaSpecs", ("Master", "Worker")
+    operator, replicas_field, roles = pytorchjob.OPERATOR, pytorchjob.REPLICAS_FIELD, ("Master", "Worker")
     container_name, port_name, default_port = "pytorch", "pytorchjob-port", 23456
 
     @property

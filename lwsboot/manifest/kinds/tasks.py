@@ -66,9 +66,6 @@ class TaskJob(Workload):
             return {"size": str(whole), **self.facts(template, "group")}
         return self.facts(template, options.scope)
 
-    def other_scopes(self) -> tuple[str, ...]:
-        return ("task",) if len(self.sizes) > 1 else ()
-
     @property
     def new_subdomain(self) -> str:
         return self.name
@@ -114,10 +111,17 @@ class LiveTaskJob(Live):
         return f"{self.workload.name}-{pod.template.title}"
 
     def hold(self, seat: Seat) -> Hold | None:
+        return self._holds.get(seat.template.title)
+
+    @cached_property
+    def _holds(self) -> dict[str, Hold]:
+        """By task."""
         assert isinstance(self.workload, TaskJob)
-        field, first = self.workload.waits_until_ready(seat.template)
-        if not first:
-            return None
-        hosts = [each.host for each in self.seats() if each.template.title in first]
-        why = f"its task starts only once {' and '.join(first)} is ready"
-        return Hold(why, f"remove {field.key}", "task-order", hosts)
+        holds = {}
+        for template in self.workload.templates():
+            field, first = self.workload.waits_until_ready(template)
+            if first:
+                hosts = [each.host for each in self.seats() if each.template.title in first]
+                why = f"its task starts only once {' and '.join(first)} is ready"
+                holds[template.title] = Hold(why, f"remove {field.key}", "task-order", hosts)
+        return holds

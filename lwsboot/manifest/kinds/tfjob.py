@@ -1,10 +1,10 @@
 """TFJob, as the Training Operator 1.9 makes its pods."""
 
-import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from lwsboot.derive.controllers import kubeflow, tfjob
+from lwsboot.derive.frameworks.tensorflow import compact
 from lwsboot.manifest.admission.fields import BOOLEAN, TEXT
 from lwsboot.manifest.admission.schema import fields
 from lwsboot.manifest.findings import Finding, error
@@ -16,12 +16,8 @@ _SPEC = fields(
 )
 
 
-def _compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
-
-
 class TFJob(WithOwnServices):
-    operator, replicas_field = tfjob.OPERATOR, "tfReplicaSpecs"
+    operator, replicas_field = tfjob.OPERATOR, tfjob.REPLICAS_FIELD
     roles = ("Chief", "Master", "Worker", "PS", "Evaluator")
     container_name, port_name, default_port = "tensorflow", "tfjob-port", 2222
     takes_any_case = True
@@ -43,11 +39,11 @@ class TFJob(WithOwnServices):
 
     @cached_property
     def _cluster_text(self) -> str:
-        return _compact(self._cluster)
+        return compact(self._cluster)
 
     def variables(self, template: Template, index: int) -> Mapping[str, Mapping[str, str]]:
         role, cluster = template.title, self._cluster
-        task = _compact({"type": role, "index": index})
+        task = compact({"type": role, "index": index})
         if self.count() == 1:
             return {}
         if not self._is_sparse:
@@ -55,7 +51,7 @@ class TFJob(WithOwnServices):
         else:
             servers = cluster.get("ps") if role == "worker" else [cluster[role][index]] if role == "ps" else []
             sparse = {"worker": {index: cluster[role][index]} if role == "worker" else {}, "ps": servers}
-            config = f'{{"cluster":{_compact(sparse)},"task":{task}}}'
+            config = f'{{"cluster":{compact(sparse)},"task":{task}}}'
         return {self.container_name: {"TF_CONFIG": config}}
 
     def refusals(self) -> Iterator[Finding]:

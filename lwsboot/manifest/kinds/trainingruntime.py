@@ -17,8 +17,8 @@ _SPEC = fields(
 
 class UnusedRuntime(TrainJob):
     def __init__(self, runtime: Object) -> None:
-        super().__init__(runtime, runtime)
-        self.name = runtime.name.replace(".", "-")[:24].rstrip("-")  # A TrainJob's name must suit DNS. This needn't.
+        name = runtime.name.replace(".", "-")[:24].rstrip("-")  # A TrainJob's name must suit DNS. This needn't.
+        super().__init__(runtime, runtime, name)
 
     @property
     def title(self) -> str:
@@ -37,7 +37,7 @@ def _is_used_by(source: Object, runtime: Object, surroundings: Surroundings) -> 
 
 def _combine(runtime: Object, surroundings: Surroundings) -> list[Workload]:
     is_used = any(_is_used_by(each, runtime, surroundings) for each in surroundings.of_kind("TrainJob"))
-    return [] if is_used else [UnusedRuntime(runtime).resolved()]
+    return [] if is_used else [UnusedRuntime(runtime)]
 
 
 def _sample_spec(sample: Sample) -> Data:

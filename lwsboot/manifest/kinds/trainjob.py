@@ -50,16 +50,12 @@ _SPEC = fields(
 class TrainJob(JobSet):
     spec_path = ("spec", "template", "spec")
 
-    def __init__(self, source: Object, runtime: Object) -> None:
+    def __init__(self, source: Object, runtime: Object, name: str) -> None:
         super().__init__(source, runtime.node["spec"]["template"]["spec"])
-        self.spec_source, self.own = runtime, source.node["spec"]
+        self.name, self.spec_source, self.own = name, runtime, source.node["spec"]
         self.trainer, self.policy = self.own["trainer"], runtime.node["spec"]["mlPolicy"]
-        self._written = list(self.spec["replicatedJobs"])
-
-    def resolved(self) -> "TrainJob":
-        jobs = [self._made(self._patched(each)) for each in self._written]
+        jobs = [self._made(self._patched(each)) for each in self.spec["replicatedJobs"]]
         self.spec = overlay.replaced(self.spec, "replicatedJobs", jobs)
-        return self
 
     def has_policy(self, name: str) -> bool:
         return self.policy[name].value is not None
@@ -207,7 +203,8 @@ class TrainJob(JobSet):
         return container == template.wired
 
     def overrides(self, template: Template, container: str) -> Path:
-        is_trainers = any(self.is_trainer(job) and job["name"].text() == template.title for job in self._written)
+        jobs = self.spec["replicatedJobs"]
+        is_trainers = any(self.is_trainer(job) and job["name"].text() == template.title for job in jobs)
         return ("spec", "trainer") if is_trainers and container == NODE else ()
 
     def why_not_wrap(self, template: Template, container: str) -> str:
@@ -244,7 +241,7 @@ def _lacks(source: Object, surroundings: Surroundings) -> str:
 
 def _combine(source: Object, surroundings: Surroundings) -> list[Workload]:
     runtime = runtime_of(source, surroundings)
-    return [TrainJob(source, runtime).resolved()] if runtime else []
+    return [TrainJob(source, runtime, source.name)] if runtime else []
 
 
 def _sample_spec(sample: Sample) -> Data:

@@ -1,6 +1,5 @@
 """Volcano Job, with its plugins. Read from Volcano's source; its controller has not been run."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -9,8 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.derive.controllers import POD_GROUP
 from lwsboot.derive.controllers.tasks import in_rank_order, is_plain
-from lwsboot.derive.controllers.volcano import API_VERSION, PREFIX, SVC_PLUGIN, plugin_flag, ranked
-from lwsboot.manifest import overlay
+from lwsboot.derive.controllers.volcano import API_VERSION, PREFIX, SVC_PLUGIN, plugin_flag, pytorch_tasks, ranked
+from lwsboot.derive.frameworks.tensorflow import compact
+from lwsboot.manifest import draft, overlay
 from lwsboot.manifest.admission import names
 from lwsboot.manifest.admission.fields import COUNT, NUMBER, TEMPLATE, TEXT, TEXTS, one_of
 from lwsboot.manifest.admission.schema import ListOf, MapOf, fields
@@ -81,7 +81,7 @@ class VolcanoJob(TaskJob):
         if len(self.tasks) < max(len(list(self.spec["tasks"])), 1):
             raise FieldError(self.spec["tasks"], "a list of tasks with different names")
         sizes = {name: task["replicas"].number(0) for name, task in self.tasks.items()}
-        first = ranked(sizes, self.plugins, self._flag("pytorch", "master", "master"))
+        first = ranked(sizes, self.plugins, pytorch_tasks(self.plugins)[0])
         places = {name: place for place, name in enumerate(self.tasks)}
         found = []
         for name in dict.fromkeys([*(task.name for task in first), *sizes]):
@@ -129,11 +129,14 @@ class VolcanoJob(TaskJob):
         )
 
     def _wired(self, task: str, template: Node) -> str:
-        master, worker = (self._flag("pytorch", role, role) for role in ("master", "worker"))
+        master, worker = pytorch_tasks(self.plugins)
         by_pytorch = "pytorch" in self.plugins and master in self.tasks and task in (master, worker)
         by_mpi = "mpi" in self.plugins and task == self._flag("mpi", "master", "master")
         first = next(iter(template["spec"]["containers"]), None)
         return first["name"].text() if first and (by_pytorch or by_mpi or "tensorflow" in self.plugins) else ""
+
+    def other_scopes(self) -> tuple[str, ...]:
+        return ("task",) if len(self.sizes) > 1 else ()
 
     def group_of(self, template: Template) -> tuple[Task, ...]:
         return ranked(self.sizes, self.plugins, template.title)
@@ -194,7 +197,7 @@ class VolcanoJob(TaskJob):
         )
 
     def _for_pytorch(self, task: str, index: int) -> dict[str, str]:
-        master, worker = (self._flag("pytorch", role, role) for role in ("master", "worker"))
+        master, worker = pytorch_tasks(self.plugins)
         if "pytorch" not in self.plugins or not self._hosts.get(master):
             return {}
         return {
@@ -210,7 +213,7 @@ class VolcanoJob(TaskJob):
         roles = {self._flag("tensorflow", role, role): role for role in ("ps", "worker", "chief", "evaluator")}
         port = self._flag("tensorflow", "port", "2222")
         cluster = {role: [f"{host}:{port}" for host in self._hosts.get(task, ())] for task, role in roles.items()}
-        return roles, json.dumps({role: hosts for role, hosts in cluster.items() if hosts}, separators=(",", ":"))
+        return roles, compact({role: hosts for role, hosts in cluster.items() if hosts})
 
     def _for_tensorflow(self, task: str, index: int) -> dict[str, str]:
         if "tensorflow" not in self.plugins or list(self.sizes.values()) == [1]:
@@ -238,8 +241,7 @@ class VolcanoJob(TaskJob):
 
     def add_subdomain(self, spec: Data, pod_spec: Data) -> str:
         """Without the second flag, the plugin would shut out all traffic from other pods."""
-        spec["plugins"] = spec.get("plugins") or {}
-        spec["plugins"]["svc"] = [f"--{_PUBLISH}=true", "--disable-network-policy=true"]
+        draft.mapping(spec, "plugins")["svc"] = [f"--{_PUBLISH}=true", "--disable-network-policy=true"]
         return self.name
 
     def publishes_unready(self) -> Node:

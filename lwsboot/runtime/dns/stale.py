@@ -16,7 +16,7 @@ def objection(
     resolver: Resolver, peer: Member, addresses: tuple[str, ...], age: int | None, since_missing: float
 ) -> Objection | None:
     """`age` is that of the cached answer, and `since_missing` the time since the name was seen not to exist."""
-    if age is None or age <= YOUNG or peer.zone in ("", peer.name):  # Then no Service lists it beside others.
+    if age is None or age <= YOUNG or not peer.shares_a_service:
         return None
     predates_a_gap = age > since_missing + YOUNG
     if not predates_a_gap and _owner(addresses[0]) == peer.name:

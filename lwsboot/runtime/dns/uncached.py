@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 
 def _questions(pod: Member) -> Iterator[Question]:
-    if pod.zone in ("", pod.name):  # No Service lists it beside others.
+    if not pod.shares_a_service:
         names = (pod.name, f"_._.{pod.name}") if pod.zone else (pod.name,)
         yield from (Question(name, False, bool(bits & 1), bool(bits & 2)) for name in names for bits in range(4))
         return
