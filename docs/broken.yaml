@@ -10,7 +10,7 @@ spec:
       spec:
         containers:
           - name: server
-            image: lwsboot-vllm:0.1.0
+            image: lwsboot-vllm:0.2.0
             command: [lwsboot, run, --, vllm, serve, my-model, -tp, "8"]
             resources:
               limits: {nvidia.com/gpu: 8}

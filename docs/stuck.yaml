@@ -11,7 +11,7 @@ spec:
         terminationGracePeriodSeconds: 1
         containers:
           - name: server
-            image: lwsboot:0.1.0
+            image: lwsboot:0.2.0
             command: [sleep, infinity]
             resources:
               limits: {example.com/gpu: 8}

@@ -24,7 +24,7 @@ spec:
     spec:
       initContainers:
         - name: lwsboot
-          image: lwsboot:0.1.0
+          image: lwsboot:0.2.0
           command: [lwsboot, init, --out, /lwsboot, --size, "2", --framework, tensorflow]
           volumeMounts:
             - {name: lwsboot, mountPath: /lwsboot}

@@ -55,7 +55,7 @@ spec:
       serviceAccountName: lwsboot
       containers:
         - name: main
-          image: lwsboot:0.1.0
+          image: lwsboot:0.2.0
           args: [sleep, infinity]
           env:
             - {name: LWSBOOT_FRAMEWORK, value: none}

@@ -11,7 +11,7 @@ spec:
       spec:
         containers:
           - name: server
-            image: lwsboot-sglang:0.1.0
+            image: lwsboot-sglang:0.2.0
             command: [lwsboot, run, --roll-call=on, --, python3, -m, sglang.launch_server]
             args: [--model-path, Qwen/Qwen3-235B-A22B, --tp-size, "16", --host, 0.0.0.0]
             resources:

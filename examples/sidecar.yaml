@@ -24,7 +24,7 @@ spec:
     spec:
       initContainers:
         - name: lwsboot
-          image: lwsboot:0.1.0
+          image: lwsboot:0.2.0
           restartPolicy: Always
           command: [lwsboot, sidecar, --out, /lwsboot, --size, "2", --wait, all, --timeout, 30m]
           ports:

@@ -11,7 +11,7 @@ spec:
       spec:
         containers:
           - name: server
-            image: lwsboot-vllm:0.1.0
+            image: lwsboot-vllm:0.2.0
             command: [lwsboot, run, --roll-call=on, --, vllm, serve, Qwen/Qwen3-235B-A22B, -tp, "8", -pp, $(LWSBOOT_NUM_PODS)]
             resources:
               limits: {nvidia.com/gpu: 8}

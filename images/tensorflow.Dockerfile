@@ -1,5 +1,5 @@
 # TensorFlow with lwsboot in front. The bundle has its own Python, so the image's packages stay as they are.
-ARG LWSBOOT=lwsboot:0.1.0
+ARG LWSBOOT=lwsboot:0.2.0
 ARG BASE=tensorflow/tensorflow:2.22.0
 
 FROM ${LWSBOOT} AS lwsboot

@@ -28,7 +28,6 @@ LAYERS = [
         "api",
         "bundle",
         "cli",
-        "compat",
         "__main__",
     ),
 ]
@@ -77,7 +76,6 @@ def test_imports_point_to_earlier_folders():
 
 
 def test_there_is_no_cycle():
-    """The top package loads `compat` only when an old path is asked for."""
     graphlib.TopologicalSorter({module: imported_modules(module) for module in MODULES.keys() - {"lwsboot"}}).prepare()
 
 
@@ -85,7 +83,7 @@ def test_only_a_kinds_own_module_and_rules_know_its_type():
     general = [
         module
         for module in MODULES
-        if not module.startswith(("lwsboot.manifest.kinds", "lwsboot.lint", "lwsboot.compat"))
+        if not module.startswith(("lwsboot.manifest.kinds", "lwsboot.lint"))
     ]
     used = {
         each for module in general for each in imported_modules(module) if each.startswith("lwsboot.manifest.kinds.")

@@ -130,7 +130,7 @@ def loaded_modules(env, *arguments):
 def test_only_what_is_needed_is_loaded(lws_env, arguments):
     modules = loaded_modules(lws_env(0), *arguments)
     heavy = (
-        *(f"lwsboot.{folder}" for folder in ("compat", "manifest", "plan", "lint", "inject", "local")),
+        *(f"lwsboot.{folder}" for folder in ("manifest", "plan", "lint", "inject", "local")),
         "lwsboot.kube",
         "lwsboot.derive.shell",
         "tree_sitter",

@@ -6,7 +6,6 @@ import time
 
 import pytest
 
-from lwsboot.compat import official_client
 from lwsboot.kube import client as clients
 from lwsboot.kube import diagnosis, owners
 from lwsboot.runtime import boot
@@ -144,7 +143,6 @@ def test_most_pods_of_a_large_group_never_ask(site):
     assert api.requests == []
 
 
-@pytest.mark.parametrize("client", [clients.light_client, official_client.official_client])
 @pytest.mark.parametrize(
     ("status", "cause"),
     [
@@ -156,7 +154,7 @@ def test_most_pods_of_a_large_group_never_ask(site):
         (None, "set `startupPolicy: LeaderCreated`"),
     ],
 )
-def test_diagnosis_by_either_client(served, client, status, cause):
+def test_diagnosis(served, status, cause):
     api, env = served("lws-leader")
     peer = {"metadata": {"name": "p"}, "spec": {"nodeName": "n"}, "status": status}
     replies = {
@@ -165,6 +163,6 @@ def test_diagnosis_by_either_client(served, client, status, cause):
     }
     api.reply = lambda path: replies.get(path.split("/")[-2], (403, {}, {}))
     launch = prepare(env)
-    (found,), (obstacle,) = diagnosis.explain(client(launch.pod), launch, launch.group.members[1:2])
+    (found,), (obstacle,) = diagnosis.explain(clients.light_client(launch.pod), launch, launch.group.members[1:2])
     assert cause in found
     assert "(403) reading services" in obstacle

@@ -178,7 +178,7 @@ def test_importing_it_loads_no_dry_run_and_changes_no_signal():
         from lwsboot import api
         api.wait()
         assert before == [signal.getsignal(number) for number in signal.valid_signals()]
-        assert not {"yaml", "lwsboot.plan", "lwsboot.compat"} & sys.modules.keys()
+        assert not {"yaml", "lwsboot.plan"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", code], env={"PATH": PATH}, check=True)
 

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from lwsboot import __version__, old_module
+from lwsboot import __version__
 from lwsboot.base import descriptors, encoding, log
 from lwsboot.base.errors import Error
 from lwsboot.base.wording import did_you_mean
@@ -72,7 +72,3 @@ def main(name: str = "lwsboot", *first: str) -> None:
 def _fail(error: Error) -> None:
     log.failure(error)
     sys.exit(error.exit_code)
-
-
-def __getattr__(name: str) -> object:
-    return old_module(__name__, name)

@@ -2,7 +2,6 @@
 
 import os
 
-from lwsboot import old_module
 from lwsboot.model.options import Options
 from lwsboot.model.pod import FAKE_ROOT, SERVICE_ACCOUNT, Pod
 
@@ -17,7 +16,3 @@ def has_credentials(pod: Pod) -> bool:
 
 def is_reachable(pod: Pod, options: Options) -> bool:
     return options.api == "on" and has_credentials(pod)
-
-
-def __getattr__(name: str) -> object:
-    return old_module(__name__, name)

@@ -18,7 +18,7 @@ TORCHRUN = container("torchrun", "x")
 
 
 def inject(*objects, **choices):
-    return outcome.inject(text_of(*objects), "f.yaml", outcome.Choices("lwsboot:0.1.0", **choices))
+    return outcome.inject(text_of(*objects), "f.yaml", outcome.Choices("lwsboot:0.2.0", **choices))
 
 
 def case(name):
@@ -70,7 +70,7 @@ def test_a_templates_annotation_beats_the_sets():
 def test_the_users_names_are_not_taken_over():
     first = pod_spec(case("own-init-same-name.yaml"))["initContainers"]
     assert [(each["name"], each["image"]) for each in first] == [
-        ("lwsboot-install-2", "lwsboot:0.1.0"),
+        ("lwsboot-install-2", "lwsboot:0.2.0"),
         ("lwsboot-install", "busybox"),
     ]
     for name, mount in (("own-volume-lwsboot", "/lwsboot"), ("own-podinfo-volume", "/etc/podinfo")):

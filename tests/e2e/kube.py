@@ -12,7 +12,7 @@ import yaml
 from tests.manifests import lws, template
 from tests.support import eventually
 
-IMAGE = "lwsboot:0.1.0"
+IMAGE = "lwsboot:0.2.0"
 VENVS = Path(os.environ.get("E2E_VENVS", "/tmp/lwsboot-venvs"))
 WORKLOADS = Path(__file__).parent / "workloads"
 REPOSITORY = Path(__file__).parents[2]

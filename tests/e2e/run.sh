@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-HERE=tests/e2e IMAGE=lwsboot:0.1.0
+HERE=tests/e2e IMAGE=lwsboot:0.2.0
 export E2E_VENVS=${E2E_VENVS:-${TMPDIR:-/tmp}/lwsboot-venvs}
 
 case $1 in

@@ -77,7 +77,7 @@ def test_the_image_adds_little_to_its_base(cluster_script):
     """By the archives of their uncompressed layers."""
     ours, base = (
         Path(os.environ["K8S_STATE_DIR"], "images", name).stat().st_size
-        for name in ("lwsboot+0.1.0.tar", "localhost+python-base+latest.tar")
+        for name in ("lwsboot+0.2.0.tar", "localhost+python-base+latest.tar")
     )
     assert 0 < ours - base <= 60e6
 

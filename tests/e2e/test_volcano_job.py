@@ -61,7 +61,7 @@ def test_the_example_all_reduces_and_status_names_a_late_worker(ns):
 def test_inject_gives_a_job_without_plugins_its_names(ns):
     spec = pod_spec(["sh", "-c", "torchrun /workloads/all_reduce.py; sleep infinity"], "stand-in-pytorch:test", "torch")
     before = yaml.safe_dump(volcano_job("v", {"node": 2}, spec, plugins={}))
-    job = yaml.safe_load(lwsboot("inject", "--image", "lwsboot:0.1.0", stdin=before, check=True).stdout)
+    job = yaml.safe_load(lwsboot("inject", "--image", "lwsboot:0.2.0", stdin=before, check=True).stdout)
     ns.apply(job)
     create_pods(ns, job)
     for rank in range(2):
