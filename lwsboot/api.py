@@ -203,6 +203,7 @@ def _prepare(flags: Mapping[str, str]) -> Launch:
     main = main_process.main_inputs(dict(os.environ))
     # A framework's variables are no business of this call, and its launcher may have changed them by now.
     launch = boot.prepare({**main.flags, **flags, "framework": "none"}, None, main.env, specs={})
+    launch.group.check_is_known()
     if state.VARIABLE not in main.env:  # Else the lwsboot that started this program has said it.
         announcing.tell(launch)
     return launch

@@ -13,7 +13,17 @@ PURE += [PACKAGE / f"base/{name}.py" for name in ("encoding", "errors", "limits"
 CALCULATING = {
     *("binascii", "collections", "difflib", "functools", "importlib", "itertools"),
     *("json", "math", "re", "shlex", "typing"),
-    *("contextlib", "copy", "dataclasses", "fnmatch", "operator", "posixpath", "tree_sitter", "tree_sitter_bash"),
+    *(
+        "contextlib",
+        "copy",
+        "dataclasses",
+        "enum",
+        "fnmatch",
+        "operator",
+        "posixpath",
+        "tree_sitter",
+        "tree_sitter_bash",
+    ),
 }
 LAYERS = [
     *("base", "model", "derive", "render", "kube", "runtime"),
@@ -80,11 +90,7 @@ def test_there_is_no_cycle():
 
 
 def test_only_a_kinds_own_module_and_rules_know_its_type():
-    general = [
-        module
-        for module in MODULES
-        if not module.startswith(("lwsboot.manifest.kinds", "lwsboot.lint"))
-    ]
+    general = [module for module in MODULES if not module.startswith(("lwsboot.manifest.kinds", "lwsboot.lint"))]
     used = {
         each for module in general for each in imported_modules(module) if each.startswith("lwsboot.manifest.kinds.")
     }

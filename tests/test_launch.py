@@ -20,7 +20,9 @@ def test_references_are_expanded_in_arguments_and_values(launch):
 
 
 def test_expansion_is_one_pass(launch):
-    made = launch("echo $(LWSBOOT_POD_GROUP)", annotations={"scheduling.k8s.io/group-name": "$(LWSBOOT_RANK)"})
+    made = launch(
+        "echo $(LWSBOOT_POD_GROUP)", framework="none", annotations={"scheduling.k8s.io/group-name": "$(LWSBOOT_RANK)"}
+    )
     assert made.command == ("echo", "$(LWSBOOT_RANK)")
 
 
@@ -102,11 +104,6 @@ def test_the_user_wins_unless_they_contradict_the_group(launch):
     assert (made.environment()["LWSBOOT_RANK"], events(made)) == ("0", ["conflict"])
 
 
-def test_an_unrecognised_command_names_the_option(launch):
-    assert "--framework" in launch("python train.py").notes[0].message
-    assert events(launch("python train.py", framework="none")) == []
-
-
 @pytest.mark.parametrize(
     ("command", "flags", "rank", "wait", "awaited"),
     [
@@ -115,7 +112,7 @@ def test_an_unrecognised_command_names_the_option(launch):
         ("torchrun x", {"wait": "all"}, 0, "all", 3),
         ("python x", {"framework": "tensorflow"}, 0, "all", 3),
         ("python x", {"framework": "tensorflow", "wait": "none"}, 1, "none", 0),
-        ("mpirun x", {}, 1, "none", 0),
+        ("sshd -D", {"framework": "mpi"}, 1, "none", 0),
     ],
 )
 def test_what_is_awaited(launch, command, flags, rank, wait, awaited):

@@ -44,7 +44,7 @@ def test_init_waits_and_then_writes_files_for_any_user(site, tmp_path):
     assert {path.stat().st_mode & 0o777 for path in out.iterdir()} == {0o644} and out.stat().st_mode & 0o777 == 0o755
     assert "s3cret" not in process.log() + "".join(path.read_text() for path in out.iterdir())
     flags = subprocess.check_output(["sh", "-c", f". {out}/env.sh; echo $LWSBOOT_ARGS"], text=True)
-    assert flags == "--dist-init-addr 127.0.0.2:20000 --nnodes 2 --node-rank 1\n"
+    assert flags == f"--dist-init-addr {LEADER}:20000 --nnodes 2 --node-rank 1\n"
     assert json.loads((out / "group.json").read_text())["addresses"] == {LEADER: "127.0.0.2"}
 
 

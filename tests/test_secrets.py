@@ -1,13 +1,15 @@
 """No secret reaches a log, a file or a plan."""
 
 import json
+import shutil
 
 import pytest
 
 from lwsboot.base.masking import mask_command, secret_values
+from lwsboot.status import logs
 from tests.dryrun.support import text_of
 from tests.manifests import container, lws
-from tests.support import lwsboot
+from tests.support import lwsboot, name_of
 
 SECRET = "0f3a9c1e7b"
 
@@ -98,16 +100,58 @@ def test_masking_leaves_the_rest_to_be_read():
     assert mask_command(["sh", "-c", line], keep_code=False)[2] == line.replace('": 1,', '": ***,')
 
 
-@pytest.mark.parametrize("script", [f"login {SECRET}; :", f":\n{SECRET}"])
-def test_no_script_is_logged(lws_env, script):
-    done = lwsboot("run", "--wait=none", "--framework=torch", "true", "bash", "-euc", script, env=lws_env())
-    assert "running true bash -euc <script>\n" in done.stderr
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        (["true", "login", SECRET], "running true"),
+        (["env", f"A={SECRET}", "true"], "running true"),
+        (["bash", "-euc", f": login {SECRET}"], "running bash"),
+        (["bash", "-c", "-e", "-o", "pipefail", f":\n: {SECRET}"], "running bash"),
+    ],
+)
+def test_only_the_programs_name_is_logged(lws_env, command, line):
+    done = lwsboot("run", "--wait=none", "--framework=torch", *command, env=lws_env())
+    assert done.stderr.endswith(f"lwsboot: {line}\n") and SECRET not in done.stderr
 
 
-@pytest.mark.parametrize("options", ["-ce", "-c -e -u -x -o pipefail"])
-def test_no_script_is_logged_whatever_options_follow_the_c(lws_env, options):
-    done = lwsboot("run", "--wait=none", "--framework=torch", "true", "bash", *options.split(), "a b", env=lws_env())
-    assert f"running true bash {options} <script>\n" in done.stderr
+def test_what_lwsboot_added_and_removed_is_logged(lws_env, tmp_path):
+    (tmp_path / "vllm").symlink_to(shutil.which("true"))
+    done = lwsboot("run", "--wait=none", tmp_path / "vllm", "serve", SECRET, "-tp", "2", "--grpc", env=lws_env())
+    added = f"--nnodes 2 --node-rank 1 --master-addr {name_of(0)} --headless"
+    assert done.stderr.endswith(f"lwsboot: running vllm serve; added {added}; removed --grpc\n")
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        f"hf_{SECRET}{SECRET}",
+        f"X-Auth-Token: {SECRET}",
+        f"X-Auth-Token:{SECRET}",
+        f"{{api_key: {SECRET}}}",
+        f"{{model: m, api_key: '{SECRET}'}}",
+        f"https://hooks.slack.com/services/T0/B0/{SECRET}",
+        f"eyJ{SECRET}.{SECRET}.{SECRET}",
+    ],
+)
+def test_the_pod_and_status_mask_the_same(lws_env, tmp_path, word):
+    assert SECRET not in logs.masked(f"failed with {word}", ())
+    assert SECRET not in everything_printed(lws_env, tmp_path, ["true", "--extra", word])
+    assert SECRET not in everything_printed(lws_env, tmp_path, ["torchrun", "--nnodes", word, "x"])
+
+
+def test_group_json_masks_any_value_of_the_users_that_could_be_a_secret(lws_env, tmp_path):
+    url = f"https://chat.example.com/hook/{SECRET}"
+    env = lws_env(env={"NOTIFY": url, "EPOCHS": "10", "STORE": name_of(0)})
+    command = ["true", f"--notify={url}", "--epochs", "10", name_of(0)]
+    done = lwsboot("run", "--wait=none", "--framework=torch", "--out", tmp_path / "out", *command, env=env)
+    assert SECRET not in done.stderr + "".join(map(read, tmp_path.glob("out/*")))
+    stored = json.loads(read(tmp_path / "out/group.json"))["command"]
+    assert stored == ["true", "--notify=***", "--epochs", "10", name_of(0)]
+
+
+def test_a_long_path_is_no_key():
+    path = "/data/checkpoints/" + "Run2/" * 12
+    assert mask_command(["x", path]) == ["x", path]
 
 
 @pytest.mark.parametrize("name", ["API_KEY2", "GITHUBTOKEN", "SSHPASS", "GH_PAT"])

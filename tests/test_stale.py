@@ -23,20 +23,70 @@ def dialled(process):
     return process.communicate(timeout=60)[0].strip()
 
 
-@pytest.mark.parametrize("after_a_gap", [False, True])
-@pytest.mark.parametrize("by_api", [False, True])
-def test_the_framework_is_given_the_new_address(site, by_api, after_a_gap):
-    pod = site()
-    if by_api:
-        pod.add_api().reply = leader_pod(NEW)
+def start_beside_a_stale_cache(pod, after_a_gap, age):
     if after_a_gap:
         pod.dns.cached_owners[OLD] = LEADER  # As the last start may have left it.
         process = pod.start("run", *DIALS)
         logs(process, "not in DNS yet")
-    replaced(pod, age=0 if by_api else 29)
-    process = process if after_a_gap else pod.start("run", *DIALS)
+    replaced(pod, age=age)
+    return process if after_a_gap else pod.start("run", *DIALS)
+
+
+@pytest.mark.parametrize("after_a_gap", [False, True])
+def test_the_framework_is_given_the_address_that_the_api_confirms(site, after_a_gap):
+    pod = site()
+    pod.add_api().reply = leader_pod(NEW)
+    process = start_beside_a_stale_cache(pod, after_a_gap, age=0)
     assert dialled(process) == NEW
     assert f"giving the workload {NEW} in place of the leader's name" in process.log()
+
+
+@pytest.mark.parametrize("after_a_gap", [False, True])
+def test_without_the_api_it_keeps_the_name_and_waits_for_dns(site, after_a_gap):
+    pod = site()
+    process = start_beside_a_stale_cache(pod, after_a_gap, age=29)
+    logs(process, f"DNS gives {OLD}, which its Service no longer lists")
+    pod.dns.held.clear()
+    assert dialled(process) == LEADER
+
+
+def test_an_address_from_the_services_cached_list_is_never_given(site):
+    """The leader has been replaced twice. The list and the reverse name are those of the start in between."""
+    pod, between = site(), "127.0.0.4"
+    replaced(pod, age=20)
+    pod.dns.held[SERVICE], pod.dns.cached_owners[between] = (["127.0.1.1", between], 8), LEADER
+    process = pod.start("run", *DIALS)
+    logs(process, "no longer lists")
+    pod.dns.held.clear()
+    assert dialled(process) == LEADER
+
+
+def sglangs_address(pod, *options):
+    program = pod.root / "sglang"
+    program.write_text('#!/bin/sh\necho "$5"\n')
+    program.chmod(0o755)
+    return pod.start("run", *options, "--", program, "serve", "--tp", "2")
+
+
+@pytest.mark.parametrize(("by_api", "given"), [(True, NEW), (False, LEADER)])
+def test_a_framework_that_takes_an_address_gets_only_a_confirmed_one(site, by_api, given):
+    pod = site()
+    if by_api:
+        pod.add_api().reply = leader_pod(NEW)
+    replaced(pod, age=0)  # Nothing in DNS shows that this answer is old.
+    assert dialled(sglangs_address(pod)) == f"{given}:20000"
+
+
+@pytest.mark.parametrize("age", [10, 26])
+def test_a_cache_that_keeps_addresses_longer_than_denials(site, age):
+    """As NodeLocal DNSCache does."""
+    pod = site()
+    pod.dns.denial_ttl = 5
+    replaced(pod, age=age)
+    process = pod.start("run", *DIALS)
+    logs(process, f"DNS gives {OLD}, which its Service no longer lists")
+    pod.dns.held.clear()
+    assert dialled(process) == LEADER
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,23 @@ def test_an_outage_is_told_apart_and_poisons_nothing(site, fault):
     starts(process)
 
 
+def test_a_server_that_refuses_other_namespaces_is_not_down(site):
+    pod = site()
+    pod.dns.fault = lambda name, kind: None if name.endswith(".ml.svc.cluster.local") else REFUSED
+    process = pod.run()
+    logs(process, "not in DNS yet")
+    pod.dns.records[LEADER] = "127.0.0.2"
+    starts(process)
+    assert (LEADER, 1) not in pod.dns.denied
+
+
+def test_a_server_that_refuses_all_but_the_pods_names_is_polled(site):
+    pod = site()
+    pod.dns.records[LEADER] = "127.0.0.2"
+    pod.dns.fault = lambda name, kind: None if name.startswith("llm-") else REFUSED
+    starts(pod.run())
+
+
 def test_flapping_dns(site):
     pod, turns = site(0, 20), itertools.cycle([None] * 12 + [SERVFAIL] * 10 + [None] * 12 + [REFUSED] * 10)
     pod.dns.records |= {name_of(rank): f"127.0.0.{rank}" for rank in range(1, 20)}

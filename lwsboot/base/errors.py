@@ -3,8 +3,17 @@
 import json
 from typing import Literal
 
-ConflictCode = Literal["conflict", "parallel-size"]
-Code = Literal[ConflictCode, "no-subdomain"]  # Only where a caller tells errors apart.
+ConflictCode = Literal[
+    "conflict",
+    "flags-not-added",
+    "mpirun-on-worker",
+    "never-serves",
+    "no-parallel-size",
+    "other-leader",
+    "parallel-size",
+]
+# Only where a caller tells errors apart.
+Code = Literal[ConflictCode, "image-version", "no-subdomain", "unclear-tasks"]
 
 
 class Error(Exception):

@@ -14,6 +14,7 @@ _ABOUT_A_SECRET = (
     r"(?i)^PWD$|^(MAX|MIN|NUM)_|TOKEN_ID$"
     r"|_(FILE|PATH|DIR|SOCK|MODE|TYPE|NAME|ENABLED|LEN|LENGTH|SIZE|LIMIT|COUNT|TTL|TIMEOUT|HOST|PORT(_.*)?)$"
 )
+_OF_THE_SYSTEM = r"(LWS|LWSBOOT|JOBSET|KUBERNETES|LC)_.*|HOSTNAME|HOME|PATH|PWD|LANG|SHELL|TERM|POD_(IP|NAME|NAMESPACE)"
 _SHORTEST_SECRET, _SURELY_NO_WORD = 4, 8
 
 _PLAIN = r"""[^\s;&|"'`$<>()]"""
@@ -27,6 +28,17 @@ _IN_URLS_AND_HEADERS = (
     r"""(?i)[?&;](?:sig|signature|x-(?:amz|goog)-signature)=(?P<secret>[^\s&;"']+)""",
     r"""(?i)(?:\bbearer |authorization: ?(?:(?:bearer|basic|token) )?|\bapi-key: ?)(?P<secret>[^\s"']+)""",
     r"""\bwandb login (?:--(?:relogin|cloud|verify|host[= ]\S{1,256}) ){0,4}["']?(?P<secret>\w[-\w]{7,})""",
+)
+_TOKENS = (
+    r"\b(?P<secret>(?:hf_|sk-|gh[pousr]_|github_pat_|xox[abprs]-|glpat-|nvapi-|AKIA|ASIA|AIza)[-\w]{16,})",
+    r"\b(?P<secret>eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]*)",
+    r"^(?=.*[A-Z])(?=.*[0-9])(?!(?:/[a-z]+){2})(?P<secret>[A-Za-z0-9+/]{60,}={0,2})$",  # A line of a key, but no path.
+    r"""(?:hooks\.slack\.com/\w{1,16}|/api/webhooks|\.webhook\.office\.com)/(?P<secret>[^\s"']+)""",
+)
+# A header or a YAML key. Only a header such as X-Auth-Token may do without the blank, which a host and port lack too.
+_AFTER_A_COLON = (
+    r"(?<![-\w])(?P<name>[-\w]{1,64})(?<!Error)(?<!Exception):(?P<blank> *)"
+    r"""(?P<secret>"[^"\s]{6,}"|'[^'\s]{6,}'|[^\s"'][^\s"']{4,}[^\s"',}])"""
 )
 _REFERENCE = r"""["']?\$(?:[A-Z0-9_]+|\{\w+\}|\(\w+\))?["']?"""
 
@@ -48,6 +60,12 @@ def secret_values(env: Mapping[str, str]) -> set[str]:
         and value.lower() not in ("true", "false", "none")
         and not re.fullmatch(_REFERENCE, value)
     }
+
+
+def possible_secrets(env: Mapping[str, str]) -> set[str]:
+    """Returns the value of every variable that is long enough to be a secret, whatever its name."""
+    values = (value.strip() for name, value in env.items() if not re.fullmatch(_OF_THE_SYSTEM, name))
+    return {value for value in values if len(value) >= _SURELY_NO_WORD}
 
 
 def hide(text: str, values: Iterable[str]) -> str:
@@ -124,8 +142,12 @@ def secrets_in(script: str) -> frozenset[str]:
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in _IN_URLS_AND_HEADERS:
+    for pattern in (*_IN_URLS_AND_HEADERS, *_TOKENS):
         yield from (match.span("secret") for match in re.finditer(pattern, text))
+    for match in re.finditer(f"(?={_AFTER_A_COLON})", text) if ":" in text else ():
+        is_a_scheme = match["name"].lower() == "authorization"  # What follows `Bearer` has a pattern of its own.
+        if looks_secret(match["name"]) and not is_a_scheme and (match["blank"] or match["name"][:2] in ("X-", "x-")):
+            yield match.span("secret")
     position = 0
     for name in re.finditer(_NAMED, text):
         if name.start() < position or not looks_secret(name["flag"] or name["variable"] or name["key"]):

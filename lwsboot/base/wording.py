@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from lwsboot.base.masking import mask_text
+
 
 def printable(text: str) -> str:
     """One line without control codes."""
@@ -15,7 +17,8 @@ def shorten(text: str, limit: int = 100) -> str:
 
 
 def quoted(text: str) -> str:
-    return f"'{printable(shorten(text))}'"
+    """For text from outside in a message. What looks like a secret in it is masked."""
+    return f"'{printable(shorten(mask_text(text[:2000], keep_code=False)))}'"
 
 
 def some_of(names: Sequence[str], total: int | None = None, limit: int = 5) -> str:
@@ -32,3 +35,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     return "".join(f" (did you mean {match}?)" for match in get_close_matches(word, list(choices), n=1))
+
+
+def dotted(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))

@@ -11,6 +11,7 @@ def command(workload: tuple[str, ...], **parameters: object) -> None:
       lwsboot init --out /lwsboot --framework tensorflow
       lwsboot init --out /lwsboot -- vllm serve my-model -tp 16
     """
-    launch = boot.prepare(arguments.flags_from(parameters), workload or None, process.original_env()).check_mode("init")
+    flags, env = arguments.flags_from(parameters), process.original_env()
+    launch = boot.prepare(flags, workload or None, env, is_beside_workload=True).check_mode("init")
     Start(launch).run()
     log.info("written", f"wrote env.sh, group.json and hostfile to {launch.options.out}")

@@ -11,7 +11,7 @@ def command(health_port: int, workload: tuple[str, ...], **parameters: object) -
       lwsboot sidecar --out /lwsboot --wait all
     """
     flags, env = arguments.flags_from(parameters), process.original_env()
-    sidecar = Sidecar(lambda: boot.prepare(flags, workload or None, env).check_mode("sidecar"))
+    sidecar = Sidecar(lambda: boot.prepare(flags, workload or None, env, is_beside_workload=True).check_mode("sidecar"))
 
     def stop(number: int) -> int:
         log.info("signal", "stopping", signal=number)

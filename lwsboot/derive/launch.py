@@ -1,7 +1,7 @@
 """Group + command -> Launch: the env, the final command and what to wait for. Pure, so `plan` shares it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from lwsboot.base import limits
 from lwsboot.base.encoding import encode
@@ -12,7 +12,7 @@ from lwsboot.base.wording import did_you_mean, quoted, shorten
 from lwsboot.derive import annotation_env, frameworks
 from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.controllers import CONTROLLERS
-from lwsboot.derive.frameworks import hostfiles
+from lwsboot.derive.frameworks import configuration, hostfiles, never_alone
 from lwsboot.derive.frameworks.setup import ReadConfig, Setup
 from lwsboot.derive.options import WHO_THE_POD_IS, from_env
 from lwsboot.model import placeholders
@@ -26,16 +26,11 @@ from lwsboot.model.state import ANY_VALUE, VARIABLE, State, checksum
 
 _REFERENCE = re.compile(r"\$\(((?:LWSBOOT|LWS|JOBSET)_\w*)\)")
 _NAMES_OF_PEERS = re.compile(r"LWS_LEADER_ADDRESS|LWSBOOT_LEADER|LWSBOOT_PEERS")
-Configured = tuple[Setup, tuple[str, ...]]  # With the names of its frameworks.
 _BLIND = Sight()
 _HOSTFILE = "LWSBOOT_HOSTFILE"
 _SHAPE_THE_JOB = (
     *("framework", "scope", "size", "jobs", "tasks", "first-ordinal", "subdomain", "port", "tf-roles", "slots"),
     *WHO_THE_POD_IS,
-)
-_NO_FRAMEWORK = (
-    "no framework recognised in the command, so none of TF_CONFIG, MASTER_ADDR and their kin is set",
-    "name it with --framework or LWSBOOT_FRAMEWORK (`none` silences this)",
 )
 
 
@@ -68,18 +63,19 @@ def build(
     values = {**pod.env, **{name: fact.value for name, fact in env.items()}}
     users_texts = [*(argv or ()), *(value for name, value in values.items() if name not in identity)]
 
-    def set_up(seen: Sight, chosen: Options) -> Configured:
-        setup = Setup(pod, group, chosen, values, argv and list(argv), read_config, seen)
-        setup.ray_is_up = "ray" in outer.workload or chosen.ray == "running"
-        _check_users_identity(setup, {name: fact for name, fact in identity.items() if name not in env})
-        if _continues(outer, options, argv):
-            inherited = {name: value for name, value in outer_exports.items() if name not in identity}
-            return setup, _inherit(setup, outer, inherited)
-        return setup, frameworks.configure(setup)
-
-    setup, names = _with_script_read(set_up, _scripts_sight(sight, values), options)
-    if not names and "auto" in options.framework and argv and group.size > 1:
-        setup.note("warning", "no-framework", *_NO_FRAMEWORK)
+    setup = Setup(pod, group, options, values, argv and list(argv), read_config, sight, _scripts_sight(sight, values))
+    setup.ray_is_up = "ray" in outer.workload or options.ray == "running"
+    _check_users_identity(setup, {name: fact for name, fact in identity.items() if name not in env})
+    if _continues(outer, options, argv):
+        names = _inherit(setup, outer, {name: value for name, value in outer_exports.items() if name not in identity})
+    else:
+        names = configuration.configure(setup)
+    if group.unknown_peers:
+        never_alone.leave_as_it_is(setup, group.unknown_peers, names, command)
+        if group.unknown_peers.is_certain:
+            env = {name: fact for name, fact in env.items() if name not in identity or name == "LWSBOOT_POD_IP"}
+    elif command and not names and group.size > 1:
+        never_alone.check_has_framework(setup, command)
     if options.min_size and not options.size and argv and setup.rejoining != "at any time":
         raise Error(
             f"{options.source('min-size')} leaves the size open, but the command gives no range of nodes",
@@ -124,6 +120,9 @@ def build(
         roll_call=roll_call,
         rejoining=setup.rejoining,
         reading=setup.reading,
+        job_calls=setup.job_calls,
+        added=tuple(setup.inserted),
+        removed=tuple(setup.removed),
     )
     return launch._replace(env={**env, VARIABLE: Fact(_state(launch, outer).encode(), "lwsboot")})
 
@@ -144,18 +143,6 @@ def _scripts_sight(sight: Sight, env: Mapping[str, str]) -> Sight:
         env={name: value for name, value in env.items() if not is_service_link(value)},  # lwsboot may drop those.
         absence=lambda name: "unknown" if name in env or frameworks.EXPORTED.fullmatch(name) else sight.absence(name),
     )
-
-
-def _with_script_read(set_up: Callable[[Sight, Options], Configured], sight: Sight, options: Options) -> Configured:
-    """A fault stops the start only if the command's own text shows it. One that has to be worked out is a warning."""
-    try:
-        return set_up(sight, options)
-    except Error:
-        unread = set_up(Sight(is_from_a_script=sight.is_from_a_script), options)
-    try:
-        return set_up(sight, options._replace(on_conflict="warn"))
-    except Error:
-        return unread
 
 
 def _needs_no_names(setup: Setup, users_texts: Sequence[str]) -> bool:
@@ -272,9 +259,7 @@ def _choose_roll_call(setup: Setup, awaited: tuple[Member, ...], outer: State) -
     if outer.workload.get("roll-call") == "none" and options.source("roll-call") != "--roll-call":
         return None
     ports = {each.framework: whole_number(each.port.value.rpartition(":")[2]) for each in setup.wiring if each.port}
-    bearing = (each for name, each in ports.items() if each and each < 65536 and frameworks.named(name).early_ports)
-    running_port = next(bearing, None)
-    if setup.rejoining == "at any time" or (setup.rejoining != "never" and not running_port):
+    if setup.rejoining == "at any time":
         why = "this framework takes in pods as they come, so none is held for the others"
         setup.note("info", "no-roll-call", f"no roll call: {why}")
         return None
@@ -287,7 +272,15 @@ def _choose_roll_call(setup: Setup, awaited: tuple[Member, ...], outer: State) -
     dialled = awaited if len(awaited) != 1 else tuple(dict.fromkeys((*awaited, *setup.also_dials)))
     # Not every pod need run the inner call, so only a flag on it asks for a second roll call.
     is_over = "roll-call" in outer.workload and options.source("roll-call") != "--roll-call"
-    return RollCall(port, dialled, setup.rejoining, running_port, is_over)
+    return RollCall(port, dialled, setup.rejoining, _running_port(setup, ports), is_over)
+
+
+def _running_port(setup: Setup, ports: Mapping[str, int | None]) -> int | None:
+    """Returns the rendezvous port that shows a running leader. Where a script hides it, the usual one is tried."""
+    for name, port in ports.items():
+        if port and port < 65536 and frameworks.named(name).early_ports:
+            return port
+    return setup.usual_port if setup.rejoining != "never" else None
 
 
 def _fits(prefix: str, text: str) -> bool:

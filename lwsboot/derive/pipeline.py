@@ -9,7 +9,6 @@ from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.frameworks.setup import ReadConfig
 from lwsboot.model.group import Group, MissingFactError, Owner
 from lwsboot.model.launch import Launch
-from lwsboot.model.note import Note
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
 from lwsboot.model.state import VARIABLE, State
@@ -41,14 +40,18 @@ def derive(
         of = of._replace(notes=(*misspelt, *of.notes))
         return launch.build(pod, of, chosen, command, outer, outer_exports, read_config, sight or Sight())
 
-    if group.operator and group.operator.gives_no_ranks and (program := _other_launcher(command, chosen)):
-        doubt = Error(f"without a Master, nothing shows whether {program} is meant to span the pods")
-        group = controllers.alone_despite(doubt, pod, chosen) or group
+    has_no_ranks = bool(group.operator and group.operator.gives_no_ranks)
+    if has_no_ranks and (program := _other_launcher(command, chosen)):
+        doubt = Error(
+            f"without a Master, nothing shows whether {program} is meant to span the pods",
+            "If it is, name its framework with --framework.",
+        )
+        group = controllers.alone_despite(doubt, pod, chosen, may_be_independent=True) or group
     try:
         return build(group)
     except Error as error:
-        is_sure = isinstance(error, ConflictError) and not (group.operator and group.operator.gives_no_ranks)
-        if group.operator and not is_sure and (alone := controllers.alone_despite(error, pod, chosen)):
+        is_sure = isinstance(error, ConflictError) and not has_no_ranks
+        if group.operator and not is_sure and (alone := controllers.alone_despite(error, pod, chosen, has_no_ranks)):
             return build(alone)
         raise
 
@@ -73,7 +76,6 @@ def _work_out_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Gro
         return controllers.derive(pod, chosen), chosen
     except MissingFactError as error:
         missing = error
-    notes: tuple[Note, ...] = ()
     try:
         controller = controllers.chosen(pod, chosen)
         if not controller or not missing.owner or chosen.api == "off":
@@ -86,15 +88,12 @@ def _work_out_group(pod: Pod, chosen: Options, read_spec: ReadSpec) -> tuple[Gro
             raise Error(f"the spec of {resource}/{missing.owner.name} has an unknown shape") from None
         chosen = options.with_defaults(chosen, found, f"the spec of {resource}/{missing.owner.name}")
     except Error as unreadable:
+        if unreadable.code == "unclear-tasks":
+            raise
         if missing.second_best:
             for name, (value, source) in missing.second_best.items():
                 chosen = options.with_defaults(chosen, {name: value}, source)
             return controllers.derive(pod, chosen), chosen
-        if not missing.assumption:
-            cause, fix = f"{missing.cause}, and {unreadable.cause}", f"{missing.fix}\n{unreadable.fix}"
-            raise MissingFactError(cause, fix, missing.owner) from None
-        chosen = options.with_defaults(chosen, missing.assumption, "an assumption")
-        assumed = ", ".join(f"--{name} {value}" for name, value in missing.assumption.items())
-        notes = (Note("warning", "assumption", missing.cause, f"assuming {assumed}, so set that option to be sure"),)
-    group = controllers.derive(pod, chosen)
-    return group._replace(notes=(*notes, *group.notes)), chosen
+        cause, fix = f"{missing.cause}, and {unreadable.cause}", f"{missing.fix}\n{unreadable.fix}"
+        raise MissingFactError(cause, fix, missing.owner) from None
+    return controllers.derive(pod, chosen), chosen

@@ -1,4 +1,4 @@
-"""Where in a script lwsboot goes: in front of the one launcher that each pod comes to, if that is safe."""
+"""Where in a script lwsboot goes: in front of the job's call, if that is safe."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -43,7 +43,7 @@ class Placement:
         if name := _needs_from_lwsboot(launch):
             return f"it reads ${name}, which lwsboot sets"
         self.replaces_path |= any(_NEW_PATH.search(script) for script in _scripts(launch))
-        found = list(frameworks.each_launcher(reading.calls, with_look_alikes=True))
+        found = [each for each in launch.job_calls if not each.call.is_elsewhere]
         if not found:
             return f"{launch.group.me.host} calls no launcher that lwsboot knows"
         *earlier, (name, call) = found
@@ -63,7 +63,8 @@ class Placement:
         self.passed.update(filter(None, (_start_of(self.container, launch.pod.env, each) for _, each in earlier)))
         claims = (claim for wiring in launch.wiring for claim in wiring.claims if claim.subject in _OF_THE_GROUP)
         self.has_unknown_ranks |= not all(claim.is_known for claim in claims)
-        return "" if launch.group.size > 1 or len(found) == _launchers_for_any_pod(self.container) else _ALONE
+        own = len(list(frameworks.each_launcher(reading.calls, with_look_alikes=True)))
+        return "" if launch.group.size > 1 or own == _launchers_for_any_pod(self.container) else _ALONE
 
 
 def _launchers_for_any_pod(container: Container) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from lwsboot.base.errors import Error, variable_for
-from lwsboot.derive import annotation_env, frameworks, pipeline
+from lwsboot.derive import annotation_env, pipeline
 from lwsboot.inject import additions, written
 from lwsboot.inject.additions import WRAPPER, set_variable
 from lwsboot.inject.choosing import Chosen, Report, name_of, names_a_framework
@@ -33,7 +33,7 @@ def wrap(manuscript: Manuscript, chosen: Chosen, program: str, report: Report) -
     own = data.get(field) or containers.entrypoint(container.node) or ()
     data[field] = [program, *WRAPPER[1:], *own]
     report(f"added lwsboot to {name}")
-    if (reason := _why_only_wait(container)) and not names_a_framework(container):
+    if (reason := _why_only_wait(container)) and not names_a_framework(container) and not _says_none(container):
         set_variable(data, "framework", {"value": "none"})
         report(f"lwsboot will only wait in {name}: {reason}")
     elif placement:
@@ -43,16 +43,17 @@ def wrap(manuscript: Manuscript, chosen: Chosen, program: str, report: Report) -
         )
 
 
-def _why_only_wait(container: Container) -> str:
+def _why_only_wait(container: PlannedContainer) -> str:
     if container.runs_jax:
         return "on TPUs, JAX learns of its peers by itself"
-    found = list(frameworks.each_launcher(container.reading.calls))
-    for name in {name for name, _ in found if frameworks.named(name).is_launcher}:
-        calls = [call for each, call in found if each == name]
-        is_wired = {containers.names_peers(name, call) for call in calls}
-        if len(is_wired) > 1 or (len(calls) > 1 and any(containers.is_for_one_pod(name, call) for call in calls)):
-            return f"its script also calls {calls[0].program} for one pod, and the group's variables would mislead that"
+    previews = container.launches
+    if not container.is_wired and not any(launch.frameworks for launch in previews) and previews:
+        return "it runs no framework that lwsboot knows; name one in LWSBOOT_FRAMEWORK to have it set up"
     return ""
+
+
+def _says_none(container: PlannedContainer) -> bool:
+    return bool(container.options and "none" in container.options.framework)
 
 
 def _field_to_wrap(container: Container) -> str:

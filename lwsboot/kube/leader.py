@@ -17,7 +17,7 @@ class LeaderPod(NamedTuple):
         if self.objection or not set(self.addresses).isdisjoint(in_dns):
             return self.objection
         current = self.addresses[0] if self.addresses else ""
-        return Objection(f"DNS gives {in_dns[0]}, but its pod has {current or 'no address yet'}", current)
+        return Objection(f"DNS gives {in_dns[0]}, but its pod has {current or 'no address yet'}")
 
 
 def read(launch: Launch) -> LeaderPod | None:

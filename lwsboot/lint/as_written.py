@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from lwsboot.base.wording import dotted
 from lwsboot.derive import frameworks
-from lwsboot.derive.frameworks.contract import Framework
 from lwsboot.derive.frameworks.setup import ALONE
 from lwsboot.lint import jobs, places
 from lwsboot.lint.contract import Containers, Problem, rule
 from lwsboot.lint.examples import Example, lwsboot
-from lwsboot.manifest.containers import entrypoint
+from lwsboot.lint.startup import refusals
+from lwsboot.manifest.containers import entrypoint, version_in_tag
 from lwsboot.manifest.kinds.contract import FakePod, Workload
 from lwsboot.model.launch import Launch
 from lwsboot.model.roll_call import Lack, Wiring
@@ -40,8 +41,16 @@ def runs_alone(workload: Workload, containers: Containers) -> Iterator[Problem]:
             if not may_be_on_ray and (flags := [lack.flag for lack in wiring.lacks if lack.effect == ALONE]):
                 message = f"{wiring.framework} is given no {' or '.join(flags)}, so {ALONE}"
                 node = places.of(container, call=wiring.call)
-                yield Problem(node, message, "Pass that, or let `lwsboot inject` add lwsboot.")
+                yield Problem(node, message, _remedy(container, wiring, flags[0], "Pass that"))
                 break
+
+
+def _remedy(container: PlannedContainer, wiring: Wiring, flag: str, by_hand: str) -> str:
+    """An image that is too old for the flag is not helped by lwsboot adding it."""
+    version, versions = version_of(container, wiring.framework), frameworks.named(wiring.framework).versions
+    if version and flag in versions and version < versions[flag].first:
+        return versions[flag].remedy
+    return f"{by_hand}, or let `lwsboot inject` add lwsboot."
 
 
 @rule(
@@ -58,18 +67,19 @@ def runs_alone(workload: Workload, containers: Containers) -> Iterator[Problem]:
     ),
 )
 def missing_flag(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    yield from refusals(containers, ("flags-not-added", "mpirun-on-worker", "never-serves"))
     yield from _beyond_mending(containers)
     lacking = [(container, *each) for container in containers for each in _lacking(container, containers)]
     alone = {container for container, _, wiring in lacking if any(lack.effect == ALONE for lack in wiring.lacks)}
     told = set(alone)  # With no node count or rank, the rest is beside the point.
     for container, pod, wiring in lacking:
-        version = version_of(container, frameworks.named(wiring.framework))
+        version = version_of(container, wiring.framework)
         for lack in wiring.lacks if container not in told else ():
             if (version or _likely_version(container, wiring) or lack.since) >= lack.since:
                 told.add(container)
                 is_certain = entrypoint(container.node) is not None and bool(version or not lack.since)
                 node = places.of(container, lack.flag if lack.is_in_the_way else "", wiring.call)
-                yield Problem(node, *_in_words(pod, wiring, lack, version), is_certain)
+                yield Problem(node, *_in_words(container, pod, wiring, lack), is_certain)
 
 
 def _beyond_mending(containers: Containers) -> Iterator[Problem]:
@@ -80,31 +90,26 @@ def _beyond_mending(containers: Containers) -> Iterator[Problem]:
             yield Problem(node, note.cause, f"{note.fix.capitalize()}.", is_certain=not has_neighbours)
 
 
-def _in_words(pod: FakePod, wiring: Wiring, lack: Lack, version: tuple[int, ...]) -> tuple[str, str]:
+def _in_words(container: PlannedContainer, pod: FakePod, wiring: Wiring, lack: Lack) -> tuple[str, str]:
+    version = version_of(container, wiring.framework)
     if lack.is_in_the_way:
         return f"the worker {pod.name} has {lack.flag}, but {lack.effect}", "Keep it to the leader."
-    since = f"from {_dotted(lack.since)} on, " if lack.since and not version else ""
+    since = f"from {dotted(lack.since)} on, " if lack.since and not version else ""
     message = f"in {pod.name}, {wiring.framework} has no {lack.flag}, so {since}{lack.effect}"
-    return message, f"Add {lack.flag} in this pod, or let `lwsboot inject` add lwsboot."
+    return message, _remedy(container, wiring, lack.flag, f"Add {lack.flag} in this pod")
 
 
-def version_of(container: PlannedContainer, framework: Framework) -> tuple[int, ...]:
+def version_of(container: PlannedContainer, framework: str) -> tuple[int, ...]:
     """Empty unless the image's tag tells it, and the command installs nothing."""
-    pattern = rf"(?:^|/)(?:{framework.versioned_images}):v(\d{{1,3}})\.(\d{{1,3}})\.(\d{{1,3}})(?![0-9]|rc|\.dev)"
-    found = re.search(pattern, container.node["image"].text()) if framework.versioned_images else None
     calls = (call for launch in container.launches for call in (*launch.reading.calls, *container.reading.calls))
     installs = any(call.program in _INSTALLERS or "install" in call.words for call in calls)
-    return tuple(map(int, found.groups())) if found and not installs else ()
+    return () if installs else version_in_tag(container.node, framework)
 
 
 def _likely_version(container: PlannedContainer, wiring: Wiring) -> tuple[int, ...]:
     """Of someone else's build. It is enough to hold a warning back, but not to give one."""
     found = re.search(rf"{wiring.framework}[^/:]*:(?:.*-)?v?(0)\.(\d\d?)\.(\d\d?)", container.node["image"].text())
     return tuple(map(int, found.groups())) if found else ()
-
-
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
 
 
 @rule(
@@ -123,13 +128,16 @@ def _dotted(version: tuple[int, ...]) -> str:
 )
 def image_version(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container in (each for each in containers if each.meets_peers):
-        for framework in frameworks.every():
-            version = version_of(container, framework)
+        if container.failure and container.failure.error.code == "image-version":
+            yield Problem(container.node["image"], container.failure.error.cause, container.failure.error.fix)
+            continue
+        for name in frameworks.PROGRAMS:
+            version = version_of(container, name)
             used = {word for launch in container.launches for word in _used(container, launch)} if version else ()
-            for word, (first, gone, remedy) in framework.versions.items():
+            for word, (first, gone, remedy) in frameworks.named(name).versions.items():
                 if word in used and (version < first or (gone and version >= gone)):
-                    when = f"came with {_dotted(first)}" if version < first else f"went with {_dotted(gone)}"
-                    message = f"the image's version {_dotted(version)} has no {word}, which {when}"
+                    when = f"came with {dotted(first)}" if version < first else f"went with {dotted(gone)}"
+                    message = f"the image's version {dotted(version)} has no {word}, which {when}"
                     yield Problem(container.node["image"], message, remedy)
                     break
 

@@ -66,8 +66,8 @@ def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]
         yield deadlock(container, job.spec["plugins"], message, add_svc, is_about_names=True)
         return
     for container in (each for each in containers if each.mode and "svc" not in job.plugins and job.count() > 1):
-        if "unknown-group" in container.notes:
-            message = "without the svc plugin the pods have no DNS names, so lwsboot runs each as a group of one"
+        if "unknown-group" in container.notes or (container.failure and container.failure.error.code == "no-subdomain"):
+            message = "without the svc plugin the pods have no DNS names, so lwsboot can't make them one job"
             yield Problem(job.spec["plugins"], message, add_svc)
             return
 

@@ -26,8 +26,15 @@ def startup_error(workload: Workload, containers: Containers) -> Iterator[Proble
     for container in containers:
         if container.failure and not isinstance(error := container.failure.error, ConflictError):
             has_own_rule = error.code == "no-subdomain" and container.mode and not container.template.subdomain
-            if not has_own_rule:
+            if not has_own_rule and error.code != "image-version":
                 yield failed_start(container, container.failure)
+
+
+def refusals(containers: Containers, codes: tuple[str, ...]) -> Iterator[Problem]:
+    """Reports the starts that lwsboot would refuse with one of these codes."""
+    for container in containers:
+        if container.failure and container.failure.error.code in codes:
+            yield failed_start(container, container.failure)
 
 
 def failed_start(container: PlannedContainer, failure: Failure) -> Problem:
@@ -43,7 +50,7 @@ def failed_start(container: PlannedContainer, failure: Failure) -> Problem:
     Workload,
     "lwsboot would warn in the pod",
     "As its message says",
-    commands("-- python train.py", "--framework torch -- python train.py"),
+    commands("--framework vllm -- ./serve.sh", "--framework none -- ./serve.sh"),
 )
 def startup_warning(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container in containers:

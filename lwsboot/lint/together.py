@@ -7,6 +7,7 @@ from lwsboot.derive import comparison
 from lwsboot.lint import dialling, jobs, places
 from lwsboot.lint.contract import Containers, Problem, rule
 from lwsboot.lint.examples import MAIN, Example, lwsboot
+from lwsboot.lint.startup import refusals
 from lwsboot.manifest.kinds.contract import Workload
 from lwsboot.plan.container import PlannedContainer
 
@@ -30,7 +31,8 @@ _SERVER = "-- vllm serve my-model -tp 2 --max-model-len "
     ),
 )
 def wrong_leader(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for container in containers:
+    yield from refusals(containers, ("other-leader",))
+    for container in (each for each in containers if not (each.failure and each.failure.error.code == "other-leader")):
         dial = next(_astray(container, containers), None)
         if dial:
             name = ".".join(dial.leader.name.split(".")[:2])

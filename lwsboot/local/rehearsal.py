@@ -29,7 +29,7 @@ from lwsboot.model.roll_call import DEFAULT_PORT, PORTS
 from lwsboot.plan import kubelet, planning
 from lwsboot.plan.admitting import Admitted
 from lwsboot.plan.planner import Planner
-from lwsboot.runtime.pod import downward
+from lwsboot.runtime.pod import downward, users_files
 
 _KINDS = {kind.controller: kind for kind in kinds.KINDS if kind.controller}
 CONTROLLERS = tuple(_KINDS)
@@ -150,7 +150,7 @@ def _prepare_pod(
     hostname = pod.hostname if pod.has_own_service else full_name
     hosts = Hosts((("127.0.0.1", (hostname,)),), True)
     seen = seen._replace(hostname=hostname, env=env, hosts=hosts, port_offsets=offsets)
-    launch = pipeline.derive(seen, chosen, workload, _no_api)
+    launch = pipeline.derive(seen, chosen, workload, _no_api, users_files.read_config, users_files.sight(seen))
     highest = max(launch.options.port or 0, launch.roll_call.port + PORTS - 1 if launch.roll_call else 0)
     if highest + max(offsets.values()) > 65535:
         raise Error(f"port {highest} leaves no room for each pod to get its own", "Use one below 60000.")

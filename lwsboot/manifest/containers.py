@@ -10,8 +10,11 @@ from lwsboot.base.parsing import whole_number
 from lwsboot.derive import frameworks
 from lwsboot.derive.command import flags, programs
 from lwsboot.derive.command.calls import Call, calls, defers_to_inner
+from lwsboot.derive.frameworks import job_call
 from lwsboot.derive.frameworks.contract import THROUGH_LWSBOOT
+from lwsboot.derive.frameworks.job_call import Span
 from lwsboot.manifest.tree import Node
+from lwsboot.model.command import LauncherCall
 
 MODES = ("run", "init", "sidecar")
 GATING_PROBES = ("readinessProbe", "startupProbe")  # A pod is unready until they pass.
@@ -37,6 +40,14 @@ def is_a_wrapper(words: Sequence[str]) -> bool:
 
 def image_has_lwsboot(container: Node) -> bool:
     return (_entrypoint_of(container["image"].text()) or ())[:1] == ("lwsboot",)
+
+
+def version_in_tag(container: Node, framework: str) -> tuple[int, ...]:
+    """Returns the framework's version, if the image is one whose tag tells it."""
+    images = frameworks.named(framework).versioned_images
+    pattern = rf"(?:^|/)(?:{images}):v(\d{{1,3}})\.(\d{{1,3}})\.(\d{{1,3}})(?![0-9]|rc|\.dev)"
+    found = re.search(pattern, container["image"].text()) if images else None
+    return tuple(map(int, found.groups())) if found else ()
 
 
 def argv(container: Node) -> tuple[str, ...]:
@@ -72,9 +83,10 @@ def works_alone(container: Node, pods: int, one_group: bool, found: Mapping[str,
     found = recognised(container) if found is None else found
     used = [frameworks.named(name) for name in found]
     line = _in_one_line(found.values())
-    if any(sign in line for framework in used for sign in framework.signs_of_one_pod):
+    reaches = {job_call.span_of(LauncherCall(*each), {}) for each in found.items()}
+    if Span.ONE_POD in reaches:
         return True
-    spans = "LWSBOOT" in line or any(sign in line for framework in used for sign in framework.signs_of_several_pods)
+    spans = "LWSBOOT" in line or Span.GROUP in reaches
     servers = [name for name, framework in zip(found, used, strict=True) if framework.serves]
     is_confined = (each.serves or any(sign in line for sign in each.signs_of_own_cluster) for each in used)
     if one_group or spans or not servers or not all(is_confined):
@@ -90,14 +102,9 @@ def _in_one_line(found: Iterable[Call]) -> str:
     return " ".join(word for call in found for word in call.arguments).replace("_", "-").replace("=", " ") + " "
 
 
-def is_for_one_pod(name: str, call: Call) -> bool:
-    return any(sign in _in_one_line([call]) for sign in frameworks.named(name).signs_of_one_pod)
-
-
 def names_peers(name: str, call: Call) -> bool:
     """Whether the call has a flag that only a job of several pods needs."""
-    line, framework = _in_one_line([call]), frameworks.named(name)
-    return not is_for_one_pod(name, call) and any(sign in line for sign in framework.signs_of_several_pods)
+    return job_call.span_of(LauncherCall(name, call), {}) == Span.GROUP
 
 
 def may_run_alone(name: str, call: Call) -> bool:

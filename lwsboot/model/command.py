@@ -60,6 +60,16 @@ class Call(NamedTuple):
         by_name = base_name(first) in (*SHELLS, "source", ".") or first.endswith((".sh", ".bash"))
         return by_name or ("/" in first and not is_python(first) and not first.endswith(".py"))
 
+    @property
+    def location(self) -> tuple[str, int] | None:
+        """The script and the offset of its first word, which are the same in every pod that makes this call."""
+        return (self.place.script, self.place.offsets[0]) if self.place else None
+
+
+class LauncherCall(NamedTuple):
+    framework: str
+    call: Call
+
 
 class Reading(NamedTuple):
     """Of a whole command."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lwsboot.base import limits
-from lwsboot.base.errors import Error
+from lwsboot.base.errors import Code, Error
 from lwsboot.base.parsing import host_port
 from lwsboot.model.note import Note
 from lwsboot.model.pod import Fact
@@ -115,7 +115,17 @@ class Operator(NamedTuple):
     frameworks: tuple[str, ...] = ()  # For a command that shows none.
     hostfile: str = ""  # Then the leader starts all processes over SSH, and no other framework's flags would fit.
     is_elastic: bool = False  # Then the size is only a lower bound.
-    gives_no_ranks: bool = False  # Then the pods may as well be independent, and one may end before another starts.
+    gives_no_ranks: bool = False  # Then only torchrun, or a framework that the user names, makes the pods one job.
+    pods_may_be_independent: bool = False  # Then the leader may end, and lose its name, before another pod starts.
+
+
+class UnknownPeers(NamedTuple):
+    """Why a pod that lwsboot can place in no group may have peers all the same."""
+
+    cause: str
+    fix: str
+    is_certain: bool  # The pod shows a count above one, or an index above zero.
+    code: Code | None = None
 
 
 class Group(NamedTuple):
@@ -131,6 +141,7 @@ class Group(NamedTuple):
     notes: tuple[Note, ...] = ()
     outside_scope: bool = False  # An LWS leader that the scope leaves out.
     operator: Operator | None = None
+    unknown_peers: UnknownPeers | None = None
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -157,14 +168,25 @@ class Group(NamedTuple):
         """True where this pod is in no job that lwsboot knows of, or it was told to ignore that."""
         return self.controller == "standalone" or self.scope == "pod" or self.outside_scope
 
+    def check_is_known(self) -> None:
+        """Refuses to pass for a group of one where the pod shows that it has peers."""
+        if (peers := self.unknown_peers) and peers.is_certain:
+            raise Error(peers.cause, peers.fix, peers.code)
+
 
 class Objection(NamedTuple):
     """Why the address that DNS gives for a peer is not the one to dial."""
 
     reason: str
-    address: str = ""  # The right one, where that is known.
     lasts: bool = False  # Only another pod can mend it, however long that takes. Otherwise a cache may be at fault.
     advice: str = ""
+
+
+class LeaderAddress(NamedTuple):
+    """An address that the API or the leader itself has confirmed."""
+
+    address: str
+    why_not_the_name: str = ""  # Set where the workload is to get it in place of the leader's name.
 
 
 class MissingFactError(Error):
@@ -175,13 +197,11 @@ class MissingFactError(Error):
         cause: str,
         fix: str,
         owner: Owner | None,
-        assumption: Mapping[str, str] | None = None,
         second_best: Mapping[str, Fact] | None = None,
     ) -> None:
         super().__init__(cause, fix)
         self.owner = owner
-        self.assumption = assumption  # Options to go on with, under a warning, if the spec can't be read.
-        self.second_best = second_best  # Likewise, from a source that needs no warning.
+        self.second_best = second_best  # Options to go on with if the spec can't be read.
 
 
 def check_size(size: int, source: str) -> int:

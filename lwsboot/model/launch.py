@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from lwsboot.base.errors import Error, set_option
 from lwsboot.base.masking import secret_values
 from lwsboot.model import placeholders
-from lwsboot.model.command import Reading
+from lwsboot.model.command import LauncherCall, Reading
 from lwsboot.model.group import Group, Member
 from lwsboot.model.note import Note
 from lwsboot.model.options import Options
@@ -52,6 +52,9 @@ class Launch(NamedTuple):
     roll_call: RollCall | None = None
     rejoining: Rejoining = "never"
     reading: Reading = Reading(())  # Of the command as the user gave it.
+    job_calls: tuple[LauncherCall, ...] = ()  # The launchers in it that are to span the group.
+    added: tuple[str, ...] = ()  # The words that lwsboot has put into the command.
+    removed: tuple[str, ...] = ()  # The flags that it has taken out.
 
     @property
     def pod_ip(self) -> str:
@@ -76,6 +79,8 @@ class Launch(NamedTuple):
         if mode != "run" and not self.options.out:
             fix = set_option("out", "/lwsboot", "a volume that the main container mounts too")
             raise Error(f"`lwsboot {mode}` has no directory to write to", fix)
+        if mode != "run":
+            self.group.check_is_known()
         if mode != "run" and self.needs_ray:
             raise Error(
                 "Ray must be started in the workload's own container, which files can't do",
@@ -105,6 +110,7 @@ class Launch(NamedTuple):
                 for variable, fact in self.env.items()
             },
             command=self.command and tuple(map(replace, self.command)),
+            added=tuple(map(replace, self.added)),
         )
 
     def filled(self, values: Mapping[str, str]) -> "Launch":
@@ -120,5 +126,6 @@ class Launch(NamedTuple):
                 if values.get(fact.value) != ""
             },
             command=self.command and fill(self.command),
+            added=fill(self.added),
             ray_head=self.ray_head and self.ray_head._replace(start=fill(self.ray_head.start)),
         )

@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 Level = Literal["info", "warning"]
 Event = Literal[
-    "assumption",
     "cluster-dns",
     "conflict",
     "flag-dropped",
@@ -24,6 +23,7 @@ Event = Literal[
     "rank-ignored",
     "rendezvous-host",
     "service-link",
+    "side-step",
     "standalone",
     "subgroup-label",
     "unknown-group",

@@ -65,6 +65,7 @@ class Lack(NamedTuple):
     effect: str
     is_in_the_way: bool = False  # It is given, and must not be.
     since: tuple[int, ...] = ()  # The framework's first version that needs it.
+    variable: str = ""  # It does as well as the flag.
 
 
 class Terms(NamedTuple):

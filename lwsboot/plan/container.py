@@ -12,6 +12,7 @@ from lwsboot.derive.command import calls
 from lwsboot.derive.command.sight import Absence, Sight
 from lwsboot.derive.comparison import Participant
 from lwsboot.derive.controllers.job import INDEX_VARIABLE
+from lwsboot.derive.frameworks import job_call
 from lwsboot.manifest import containers, mounts, overlay, tpu
 from lwsboot.manifest.kinds.contract import FakePod, Template, Workload
 from lwsboot.manifest.surroundings import Surroundings
@@ -88,7 +89,18 @@ class Container:
 
     @cached_property
     def _common_sight(self) -> Sight:
-        return Sight(read_file=self.read_file, directory=self.node["workingDir"].text() or None)
+        return Sight(
+            read_file=self.read_file,
+            directory=self.node["workingDir"].text() or None,
+            has_file=lambda path: path in self.files or None,
+            version_of=lambda call, framework: containers.version_in_tag(self.node, framework),
+            gpus=self._count_gpus,
+        )
+
+    def _count_gpus(self) -> int | None:
+        gpus = containers.gpus(self.node)
+        has_other_devices = self.node["resources"]["claims"] or containers.accelerators(self.node) > gpus
+        return None if has_other_devices else gpus
 
     # What it runs.
 
@@ -111,7 +123,9 @@ class Container:
 
     @cached_property
     def launchers(self) -> Mapping[str, Call]:
-        return frameworks.launchers(self.reading.calls, with_look_alikes=not self.mode)
+        """The job's call of each framework."""
+        found = list(frameworks.each_launcher(self.reading.calls, with_look_alikes=not self.mode))
+        return frameworks.last_of_each(job_call.choose(found, {}).job)
 
     @cached_property
     def unread_script(self) -> str:

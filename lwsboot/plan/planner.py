@@ -13,6 +13,7 @@ from lwsboot.derive.comparison import Participant
 from lwsboot.derive.controllers.signs import KUEUE_SIZE
 from lwsboot.derive.frameworks.setup import host_in
 from lwsboot.derive.options import from_env
+from lwsboot.manifest import tpu
 from lwsboot.manifest.kinds.contract import FakePod, Workload
 from lwsboot.manifest.tree import FieldError
 from lwsboot.model.group import Member, Owner
@@ -129,8 +130,12 @@ class Planner:
         seen, (mode, flags, command), _ = start
         call = self.container.lwsboot_call
         sight = self.container.sight(pod, seen.env)._replace(
-            is_without_lwsboot=not mode, is_from_a_script=bool(call and call.in_script)
+            is_without_lwsboot=not mode,
+            is_from_a_script=bool(call and call.in_script),
+            may_hide_wiring=self._hides_options or bool(tpu.chips(self._template.spec)),  # A webhook wires TPUs.
         )
+        if mode in ("init", "sidecar"):
+            sight = sight._replace(is_beside_workload=True, gpus=lambda: None)
         flags = flags if mode else {**flags, "on-conflict": "warn"}
         read_spec = self._read_spec_if_allowed if seen.annotation(KUEUE_SIZE) else self._read_spec
         launch = pipeline.derive(seen, flags, command, read_spec, self._read_config, sight)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lwsboot.base.masking import possible_secrets
 from lwsboot.model.launch import Launch
 from lwsboot.render.shown import shown_command, shown_env
 
@@ -25,3 +26,11 @@ def as_json(launch: Launch, with_peers: bool = True) -> dict[str, Any]:
         "unset": list(launch.unset),
         "command": shown_command(launch),
     }
+
+
+def as_stored(launch: Launch) -> dict[str, Any]:
+    """For group.json, which other containers read. Any value of the user's that could be a secret is masked in it."""
+    ours = [fact.value for name, fact in launch.env.items() if launch.origins.get(name) in (None, "framework")]
+    public = " ".join((*ours, *launch.added))
+    hidden = {value for value in possible_secrets(launch.pod.env) if value not in public}
+    return as_json(launch._replace(pod=launch.pod._replace(withheld=launch.pod.withheld | hidden)))

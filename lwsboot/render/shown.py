@@ -4,8 +4,11 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from lwsboot.base.masking import MASK, is_script, looks_secret, mask_all
+from lwsboot.base.masking import MASK, looks_secret, mask_all
+from lwsboot.derive import frameworks
+from lwsboot.derive.command import programs
 from lwsboot.model import placeholders
+from lwsboot.model.command import base_name
 from lwsboot.model.launch import Launch
 
 
@@ -31,11 +34,20 @@ def shown_command(launch: Launch) -> list[str] | None:
     return None if launch.command is None else masked(launch, launch.command)
 
 
-def logged_command(launch: Launch) -> str:
-    """Without any script's text: logs travel far, and no guess finds every secret in a script."""
+def exec_message(launch: Launch) -> str:
+    """Has only the program's name and lwsboot's own changes: logs travel far, and no pattern finds every secret."""
     command = launch.command or ()
-    words = masked(launch, command)
-    return join_command(["<script>" if is_script(command, at) else word for at, word in enumerate(words)])
+    call = programs.locate(command)
+    name = call.program if call and not programs.shell_start(call) else base_name(command[0])
+    launcher = next(frameworks.each_launcher([call] if call else []), None)
+    if call and launcher:
+        name = " ".join((name, *call.words[call.arguments_at : launcher.call.arguments_at]))
+    parts = [f"running {masked(launch, [name])[0]}"]
+    if launch.added:
+        parts.append(f"added {join_command(masked(launch, launch.added))}")
+    if launch.removed:
+        parts.append(f"removed {' '.join(launch.removed)}")
+    return "; ".join(parts)
 
 
 def join_command(words: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from importlib import import_module
 
+from lwsboot.base.parsing import is_ip
 from lwsboot.model import placeholders
 from lwsboot.model.launch import Launch
 
@@ -16,10 +17,31 @@ def get_ready(launch: Launch) -> None:
         import_module("psutil")
 
 
+def needs_leaders_address(launch: Launch) -> bool:
+    """Whether a worker's framework can't do with the name. ZeroMQ enables IPv6 only for a literal address."""
+    return ":" in launch.pod_ip and any(map(placeholders.holds_leader_ip, _texts(launch)))
+
+
+def keep_leaders_name(launch: Launch) -> Launch:
+    """Gives a worker the leader's name where it would get an address that only DNS has given.
+
+    A name leads to the right pod once the cache has expired. A replaced leader's address never does.
+    """
+    name = launch.group.leader.address
+    is_fixed = is_ip(name) or any(name in names for _, names in launch.pod.hosts.entries)
+    if launch.group.rank == 0 or is_fixed or needs_leaders_address(launch):
+        return launch
+    return launch.filled({placeholders.LEADER_IP: name, placeholders.LEADER_IP_BEFORE_PORT: name})
+
+
+def _texts(launch: Launch) -> list[str]:
+    return [*(fact.value for fact in launch.env.values()), *(launch.command or ())]
+
+
 def bind(launch: Launch, addresses: Addresses) -> Launch:
     """Fills each placeholder that can be filled, given the addresses that the wait found."""
     group = launch.group
-    texts = [*(fact.value for fact in launch.env.values()), *(launch.command or ())]
+    texts = _texts(launch)
     if not any(map(placeholders.is_open, texts)):
         return launch
     from lwsboot.runtime.pod import network

@@ -22,7 +22,11 @@ _specs: Specs = {}
 
 
 def prepare(
-    flags: Mapping[str, str], command: Sequence[str] | None, env: Mapping[str, str], specs: Specs = _specs
+    flags: Mapping[str, str],
+    command: Sequence[str] | None,
+    env: Mapping[str, str],
+    specs: Specs = _specs,
+    is_beside_workload: bool = False,
 ) -> Launch:
     """`specs` keeps the API's answers, so that it is asked once, however often a sidecar prepares again."""
     log.use_format(flags.get("log-format") or env.get("LWSBOOT_LOG_FORMAT", ""))  # For errors in the options, too.
@@ -36,7 +40,7 @@ def prepare(
         command,
         lambda owner: _read_spec(pod, owner, specs),
         users_files.read_config,
-        users_files.sight(pod),
+        users_files.sight(pod, is_beside_workload),
     )
     if early.podinfo != DEFAULT_PODINFO and pod.labels is None and pod.annotations is None:
         missing = Note("warning", "no-podinfo", f"{early.podinfo} holds neither `labels` nor `annotations`")
@@ -67,5 +71,5 @@ def run(launch: Launch) -> NoReturn:
     launch = Start(launch, execs=True).run()
     assert launch.command
     if launch.frameworks and launch.group.size > 1:
-        log.info("exec", f"running {shown.logged_command(launch)}")
+        log.info("exec", shown.exec_message(launch))
     process.execute(launch.command, launch.environment())

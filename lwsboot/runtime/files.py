@@ -48,7 +48,7 @@ class Output:
         texts = {
             **hostfiles.hostfiles(launch.group, launch.slots or launch.options.slots or 1),
             "group.json": json.dumps(
-                {**document.as_json(launch), "addresses": dict(sorted(addresses.items()))}, indent=1
+                {**document.as_stored(launch), "addresses": dict(sorted(addresses.items()))}, indent=1
             )
             + "\n",
             "env.sh": shell.as_shell(launch),  # Last, so that whoever sees it sees the others too.

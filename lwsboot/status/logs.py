@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from lwsboot.base.masking import MASK, hide, looks_secret, mask_text
+from lwsboot.base.masking import hide, mask_text
 from lwsboot.base.wording import shorten
 from lwsboot.status.objects import seconds
 
@@ -15,11 +15,6 @@ _LAST_MOMENTS, _AT_ONCE = 60, 10  # Seconds before the end, and before a lost pe
 
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)) (.*)", re.DOTALL)
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
-_TOKENS = re.compile(
-    r"\b(?:hf_|sk-|gh[pousr]_|github_pat_|xox[abprs]-|glpat-|nvapi-|AKIA|ASIA|AIza)[-\w]{16,}"
-    r"|\beyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]*|^[A-Za-z0-9+/]{60,}={0,2}$"
-)
-_AFTER_A_COLON = re.compile(r"(?<![-\w])([-\w]{1,64})(?<!Error)(?<!Exception): +(\S{6,})")
 
 _ERROR = re.compile(
     r"\w(?:Error|Exception|Interrupt)(?::|$)|\b(?:FATAL|[Ff]atal|panic|Error|error): |Segmentation fault"
@@ -76,9 +71,7 @@ def _as_text(line: str) -> str:
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
-    text = mask_text(hide(text[:_LONGEST_READ], secrets), keep_code=False)
-    text = _TOKENS.sub(MASK, text)
-    return _AFTER_A_COLON.sub(lambda match: f"{match[1]}: {MASK}" if looks_secret(match[1]) else match[0], text)
+    return mask_text(hide(text[:_LONGEST_READ], secrets), keep_code=False)
 
 
 def shown(text: str, secrets: Iterable[str]) -> str:

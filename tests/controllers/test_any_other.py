@@ -5,7 +5,7 @@ import pytest
 from lwsboot.derive import pipeline
 from lwsboot.render import document
 from tests.controllers.pods import SUFFIX, in_an_init_container, mpi_launcher, pod, pytorch, role_based, tf, volcano
-from tests.support import events, exports, refused
+from tests.support import command_of, events, exports, refused
 
 WHO = {"rank_from": "$(RBG_LWP_WORKER_INDEX)", "size_from": "$(RBG_LWP_GROUP_SIZE)"}
 LEADER = {"leader_from": "$(RBG_LWP_LEADER_ADDRESS)"}
@@ -22,7 +22,9 @@ def test_only_the_leader_has_a_name(start, rank):
     assert (launch.group.controller, launch.wait, events(launch)) == ("custom", "leader", [])
 
 
-@pytest.mark.parametrize("flags", [{"framework": "tensorflow"}, {"framework": "mpi"}, {"wait": "all"}])
+@pytest.mark.parametrize(
+    "flags", [{"framework": "tensorflow"}, {"framework": "mpi"}, {"wait": "all", "framework": "none"}]
+)
 def test_what_needs_every_name_asks_for_the_pattern(start, flags):
     with refused("needs the name of every pod", "LWSBOOT_PEER_PATTERN"):
         start(role_based(1), "python x.py", **WHO, **LEADER, **flags)
@@ -64,7 +66,7 @@ def test_a_secret_is_not_shown(start):
 
 def test_an_inner_call_gives_the_same_answer(start):
     case = role_based(1)
-    outer = start(case, "sh", **WHO, **LEADER)
+    outer = start(case, "sh", framework="none", **WHO, **LEADER)
     case["env"] |= {name: fact.value for name, fact in outer.env.items()}
     assert (start(case).group.rank, start(case).group.leader) == (1, outer.group.leader)
 
@@ -140,11 +142,40 @@ SIGNS = {
 
 
 @pytest.mark.parametrize("name", SIGNS)
-def test_a_group_of_one_by_mistake_still_runs_and_is_warned_of(start, name):
-    launch = start(SIGNS[name], "python x.py")
-    (note,) = launch.notes
-    assert (launch.group.size, launch.command, note.level) == (1, ("python", "x.py"), "warning")
-    assert all(option in note.message for option in ("--rank-from", "--size-from", "--leader-from", "--scope pod"))
+def test_a_pod_that_may_have_peers_is_never_told_that_it_is_alone(start, name):
+    with refused("LWSBOOT_SCOPE to pod"):
+        start(SIGNS[name], "torchrun x.py")
+    with refused("LWSBOOT_SCOPE to pod"):
+        start(SIGNS[name], "python x.py", framework="jax")
+    with refused("LWSBOOT_SCOPE to pod"):
+        start(SIGNS[name], "python x.py --shards $(LWSBOOT_NUM_PODS)", framework="none")
+    assert start(SIGNS[name], "torchrun x.py", scope="pod").env["PET_NNODES"].value == "1"
+
+
+@pytest.mark.parametrize("name", SIGNS)
+def test_there_a_command_that_is_wired_by_hand_runs_as_it_is(start, name):
+    command = "torchrun --nnodes 3 --node-rank 1 --master-addr first x.py"
+    launch = start(SIGNS[name], command)
+    assert (command_of(launch), launch.wait, events(launch)) == (command, "none", ["unknown-group"])
+    assert not [variable for variable in launch.env if not variable.startswith(("LWSBOOT_", "LWS_"))]
+
+
+def test_a_pod_that_shows_its_peers_gets_no_rank_or_size_of_a_group_of_one(start):
+    launch = start(role_based(1), "python x.py", framework="none")
+    assert sorted(launch.env) == ["LWSBOOT_POD_IP", "LWSBOOT_STATE"]
+    with refused("RBG_LWP_GROUP_SIZE shows that this pod has peers", "--rank-from"):
+        start(role_based(1), "python x.py")
+    with refused("RBG_LWP_GROUP_SIZE"):
+        start(role_based(1), out="/out").check_mode("init")
+
+
+@pytest.mark.parametrize("command", ["vllm serve m -tp 2", "python x.py", "torchrun --standalone x.py"])
+def test_a_mere_hint_of_peers_stops_nothing_that_may_be_meant_for_one_pod(start, command):
+    assert events(start(SIGNS["Grove"], command)) == ["unknown-group"]
+
+
+@pytest.mark.parametrize("name", SIGNS)
+def test_the_scope_says_that_such_a_pod_works_alone(start, name):
     assert events(start(SIGNS[name], "python x.py", scope="pod")) == []
 
 

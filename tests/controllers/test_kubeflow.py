@@ -82,8 +82,9 @@ def test_a_flag_that_contradicts_the_operator_is_refused(start):
         start(pytorch("worker", 0, processes=8), "torchrun --nnodes 24 x.py")
 
 
-def test_pods_that_run_side_by_side_still_do(start):
-    assert set(events(start(pytorch("worker", 0), "torchrun --standalone --nnodes 1 x.py"))) == {"conflict"}
+def test_standalone_under_a_master_is_refused(start):
+    with refused("--standalone", "LWSBOOT_SCOPE to pod"):
+        start(pytorch("worker", 0), "torchrun --standalone --nnodes 1 x.py")
 
 
 def test_an_init_container_is_told_the_tasks(start):
@@ -182,18 +183,17 @@ def test_workers_without_a_master_or_a_framework_wait_for_nobody(start):
     assert (launch.group.rank, launch.wait, for_the_framework(launch)) == (1, "none", {})
 
 
+@pytest.mark.parametrize(("master", "fragment"), [(False, "--framework"), (True, "LWSBOOT_SLOTS")])
+def test_a_launcher_that_would_train_alone_in_each_pod_is_refused(start, master, fragment):
+    with refused(fragment, "LWSBOOT_SCOPE to pod"):
+        start(pytorch("worker", 1, master=master), "deepspeed x.py")
+
+
 @pytest.mark.parametrize(
-    ("command", "master"),
-    [
-        ("torchrun --nnodes 1 x.py", False),
-        ("torchrun --standalone --nnodes 1 x.py", False),
-        ("vllm serve m -tp 2", False),
-        ("deepspeed x.py", False),
-        ("deepspeed x.py", True),
-    ],
+    "command", ["torchrun --nnodes 1 x.py", "torchrun --standalone --nnodes 1 x.py", "vllm serve m -tp 2"]
 )
-def test_a_pod_that_has_always_run_alone_goes_on_doing_so(start, command, master):
-    launch = start(pytorch("worker", 1, master=master), command)
+def test_without_a_master_a_pod_may_work_alone(start, command):
+    launch = start(pytorch("worker", 1, master=False), command)
     assert (launch.group.size, launch.wait, command_of(launch), events(launch)) == (
         1,
         "none",
@@ -210,7 +210,21 @@ def test_an_elastic_job_may_have_more_pods_than_it_takes(start):
 
 def test_a_late_worker_beside_parameter_servers_waits_for_nobody(start):
     assert start(tf("worker", 1, worker=2, ps=1), "python x.py").wait == "none"
-    assert start(tf("worker", 1, worker=2), "python x.py").wait == "leader"
+
+
+@pytest.mark.parametrize(
+    ("roles", "framework", "wait"),
+    [
+        ({}, "none", "none"),
+        ({}, "auto", "none"),
+        ({}, "tensorflow", "leader"),
+        ({"chief": 1}, "none", "none"),
+        ({"chief": 1}, "auto", "leader"),
+    ],
+)
+def test_a_tfjobs_worker_waits_only_for_a_leader_that_it_is_known_to_need(start, roles, framework, wait):
+    """Worker 0 may have finished, and its name is gone then."""
+    assert start(tf("worker", 1, worker=2, **roles), "python x.py", framework=framework).wait == wait
 
 
 def test_elastic_horovod_finds_its_hosts_itself(start):

@@ -65,10 +65,12 @@ def test_a_leader_outside_the_scope_says_so(case_env):
     assert (launch.group.size, events(launch)) == (1, ["outside-scope"])
 
 
-def test_an_assumed_policy_warns_and_a_given_one_is_used(case_env):
+def test_a_policy_that_a_worker_cannot_see_is_asked_for(case_env):
     env = case_env("lws-excluded-worker", annotations=OLD_WORKER)
-    assumed, told = prepare(env, scope="subgroup"), prepare(env, scope="subgroup", subgroup_policy="LeaderExcluded")
-    assert (assumed.group.size, events(assumed)) == (3, ["assumption"])
+    with refused("can't see whether the leader belongs to subgroup 0", "LWSBOOT_SUBGROUP_POLICY"):
+        prepare(env, scope="subgroup")
+    assert "LWSBOOT_SUBGROUP_RANK" not in prepare(env).env
+    told = prepare(env, scope="subgroup", subgroup_policy="LeaderExcluded")
     assert (told.group.size, events(told)) == (2, [])
 
 

@@ -88,19 +88,35 @@ def test_an_index_past_the_task(start):
 
 
 @pytest.mark.parametrize(
-    ("names", "leader", "is_plain"),
+    ("sizes", "leader"),
     [
-        (["headless", "leader"], "leader", True),
-        (["mpiworker", "mpimaster"], "mpimaster", True),
-        (["ps", "worker"], "worker", True),
-        (["server", "worker"], "worker", False),
-        (["monitor", "trainer"], "monitor", False),
-        (["master", "worker", "board"], "master", False),
+        ({"headless": 2, "leader": 1}, "leader"),
+        ({"mpiworker": 1, "mpimaster": 1}, "mpimaster"),
+        ({"ps": 1, "worker": 1}, "worker"),
     ],
 )
-def test_names_that_leave_the_group_open_get_a_warning(start, names, leader, is_plain):
-    launch = start(volcano(names[0], 0, dict.fromkeys(names, 1)))
-    assert (launch.group.leader.job, events(launch)) == (leader, [] if is_plain else ["assumption"])
+def test_names_that_show_the_leader(start, sizes, leader):
+    launch = start(volcano(next(iter(sizes)), 0, sizes))
+    assert (launch.group.leader.job, events(launch)) == (leader, [])
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"board": 1, "train": 2},
+        {"server": 1, "worker": 1},
+        {"master": 1, "board": 1},
+        {"master": 1, "worker": 1, "board": 1},
+    ],
+)
+def test_names_that_leave_the_ranks_open_are_not_guessed_at(start, sizes, has_labels):
+    case = volcano(next(iter(sizes)), 0, sizes) | {"podinfo": has_labels}
+    with refused("don't show which of them form the job", "LWSBOOT_TASKS", "LWSBOOT_SCOPE to task"):
+        start(case, "torchrun x.py")
+    assert start(case, "torchrun x.py", scope="task").group.size == 1
+    by_hand = start(case, "torchrun --nnodes 2 --node-rank 0 --master-addr first x.py")
+    assert (by_hand.wait, "LWSBOOT_RANK" in by_hand.env) == ("none", False)
 
 
 def test_tasks_are_enough_without_labels_and_variables(start):

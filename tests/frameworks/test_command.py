@@ -36,12 +36,10 @@ def test_recognition(line, framework):
 
 
 def test_a_script_is_never_changed(launch):
-    script = ["sh", "-c", "vllm serve m -tp 2 --node-rank $LWS_WORKER_INDEX"]
+    script = ["sh", "-c", "vllm serve m -tp 2 --node-rank $LWS_WORKER_INDEX $LWSBOOT_ARGS"]
     made = launch(script)
-    flags = f"--nnodes 2 --master-addr {name_of(0)} --headless"
     assert list(made.command) == script
-    assert exports(made)["LWSBOOT_ARGS"] == flags
-    assert [flags in note.message for note in made.notes] == [True]
+    assert exports(made)["LWSBOOT_ARGS"] == f"--nnodes 2 --master-addr {name_of(0)} --headless"
     assert events(launch(["sh", "-c", "vllm serve m -tp 2 $LWSBOOT_ARGS"])) == []
 
 

@@ -70,8 +70,10 @@ def test_mpi_hostfiles_in_both_dialects(lws_env, tmp_path):
     assert done.stdout.splitlines() == [f"{L} slots=4", f"{name_of(1)} slots=4", f"{L}:4", f"{name_of(1)}:4"]
 
 
-def test_mpirun_on_a_worker_is_flagged(launch):
-    assert (events(launch("mpirun x", 0)), events(launch("mpirun x", 1))) == ([], ["mpirun-on-worker"])
+def test_mpirun_on_a_worker_is_refused(launch):
+    assert events(launch("mpirun x", 0)) == []
+    with refused("starts the whole job", "sshd in the workers"):
+        launch("mpirun x", 1)
 
 
 def test_the_leader_binds_where_its_name_leads(launch):
@@ -119,30 +121,32 @@ def test_sglang_refuses_plain_data_parallelism_over_pods(launch):
     assert launch(["sh", "-c", "sglang serve --tp 8 --dp 2 $(cat more) $LWSBOOT_ARGS"]).notes == ()
 
 
-@pytest.mark.parametrize(
-    "host",
-    [
-        "llm-1.llm",
-        "llm-1",
-        "llm-0-1",
-        "llm-0-1.llm.ml",
-        "llm-0.llm.other",
-        "old-0.old",
-        "llm-0.llm.ml.svc.other.domain",
-    ],
-)
-@pytest.mark.parametrize(
-    "line",
-    [
-        "torchrun --master-addr {} x",
-        "torchrun --rdzv-endpoint {}:29500 x",
-        "vllm serve m -tp 2 --master-addr {}",
-        "sglang serve --tp 2 --dist-init-addr {}:20000",
-        "ray start --address {}:6379",
-        "env MASTER_ADDR={} accelerate launch --num_processes 2 x",
-    ],
-)
-def test_a_leader_that_is_not_this_groups_gets_a_warning(launch, line, host):
+WITH_A_LEADER = [
+    "torchrun --master-addr {} x",
+    "torchrun --rdzv-endpoint {}:29500 x",
+    "vllm serve m -tp 2 --master-addr {}",
+    "sglang serve --tp 2 --dist-init-addr {}:20000",
+    "env MASTER_ADDR={} accelerate launch --num_processes 2 x",
+]
+SIBLINGS = ["llm-1.llm", "llm-0-1.llm.ml", "llm-1.llm.ml.svc.cluster.local"]
+
+
+@pytest.mark.parametrize("host", SIBLINGS)
+@pytest.mark.parametrize("line", WITH_A_LEADER)
+def test_another_pod_of_the_same_set_is_refused_as_the_leader(launch, line, host):
+    with refused(f"'{host}'", name_of(0)):
+        launch(line.format(host))
+
+
+@pytest.mark.parametrize("host", SIBLINGS)
+@pytest.mark.parametrize("line", ["ray start --address {}:6379", "vllm serve m -dp 2 -dpl 1 -dpa {}"])
+def test_groups_that_may_share_a_leader_only_get_a_warning(launch, line, host):
+    assert events(launch(line.format(host))) == ["other-leader"]
+
+
+@pytest.mark.parametrize("host", ["llm-1", "llm-0-1", "llm-0.llm.other", "old-0.old", "llm-0.llm.ml.svc.other.domain"])
+@pytest.mark.parametrize("line", [*WITH_A_LEADER, "ray start --address {}:6379"])
+def test_a_name_that_may_be_an_alias_of_the_leader_gets_a_warning(launch, line, host):
     (note,) = launch(line.format(host)).notes
     assert note.level == "warning" and f"'{host}'" in note.message and name_of(0) in note.message
 

@@ -69,6 +69,12 @@ def test_env_start_replaces_a_service_link(launch):
         "NODE_RANK": "1",
         "RANK": "1",
         "WORLD_SIZE": "2",
+        "LOCAL_RANK": "0",
+        "LOCAL_WORLD_SIZE": "1",
+        "GROUP_RANK": "1",
+        "TORCHELASTIC_RUN_ID": "lwsboot",
+        "PL_TRAINER_NUM_NODES": "2",
+        "LT_NUM_NODES": "2",
     }
     assert events(made) == ["service-link"]
 
@@ -82,7 +88,7 @@ def test_a_world_size_may_count_several_processes_in_each_pod(launch):
 def test_launchers_take_their_flags_before_the_script(launch):
     assert command_of(launch("accelerate launch --num_processes 4 x.py")) == (
         f"accelerate launch --num_machines 2 --machine_rank 1 --main_process_ip {name_of(0)} "
-        "--main_process_port 29500 --num_processes 4 x.py"
+        "--main_process_port 29500 --multi_gpu --num_processes 4 x.py"
     )
     assert command_of(launch("deepspeed x.py", slots=8, out="/o")) == (
         f"deepspeed --hostfile /o/hostfile --no_ssh --node_rank 1 --master_addr {name_of(0)} --master_port 29500 x.py"
@@ -112,7 +118,3 @@ def test_accelerates_config_is_the_users_but_for_count_and_rank(launch, tmp_path
         f"accelerate launch --num_machines 2 --machine_rank 1 --main_process_ip {name_of(0)} "
         "--deepspeed_multinode_launcher standard --config_file"
     )
-
-
-def test_a_script_with_several_calls_is_not_judged(launch):
-    assert own(launch(["sh", "-c", "torchrun x && torchrun --standalone y"]))["PET_NNODES"] == "2"

@@ -106,8 +106,9 @@ def test_a_config_file_with_what_suits_only_the_leader(launch, tmp_path):
 
 
 def test_no_parallel_size_is_chosen(launch):
-    made = launch("vllm serve m")
-    assert events(made) == ["no-parallel-size"] and "parallel" not in command_of(made)
+    with refused("no parallel size is given", "LWSBOOT_SCOPE"):
+        launch("vllm serve m")
+    assert "parallel" not in command_of(launch("vllm serve m", on_conflict="warn"))
 
 
 def test_the_link_of_a_service_named_vllm_is_dropped(case_env, launch):
@@ -155,7 +156,7 @@ def test_nothing_is_concluded_from_a_size_that_may_be_out_of_sight(launch, flag)
         f"vllm serve m {flag} --config /absent",
         ["sh", "-c", f"vllm serve m {flag} $(cat more) $LWSBOOT_ARGS"],
     ):
-        assert "VLLM_RAY_DP_PACK_STRATEGY" not in exports(launch(command, rank=0))
+        assert "VLLM_RAY_DP_PACK_STRATEGY" not in exports(launch(command, rank=0, ray="running"))
 
 
 def test_a_file_that_cannot_be_read_may_set_the_server_count_too(launch):

@@ -324,12 +324,31 @@ def test_a_hard_limit_that_is_too_low(pods):
 
 
 @pytest.mark.parametrize(("rank", "ports"), [(0, [9902]), (1, range(9903, 9911))])
-def test_a_port_in_use(pods, rank, ports):
-    for port in ports:
-        pods.listen(port)
+def test_a_port_in_use_is_waited_for(pods, rank, ports):
+    holders = [pods.listen(port) for port in ports]
     process = pods.start(rank, 2)
-    assert process.wait(60) == 2
-    assert f"{ports[-1]}: it is in use" in process.log() and "LWSBOOT_ROLL_CALL_PORT" in process.log()
+    logs(process, f"{ports[-1]}: it is in use")
+    for holder in holders:
+        holder.close()
+    all_start(process, pods.start(1 - rank, 2))
+
+
+def test_a_port_that_stays_in_use_ends_in_the_timeout(pods):
+    pods.listen(9902)
+    process = pods.start(0, 2)
+    logs(process, "9902: it is in use")
+    pods.skip(3600)
+    assert process.wait(60) == 124
+    assert "LWSBOOT_ROLL_CALL_PORT" in process.log()
+
+
+@pytest.mark.parametrize("endpoints", [(name_of(0), "198.51.100.1"), ("localhost", "a-service"), (name_of(0), "$(x)")])
+def test_under_c10d_all_pods_hold_it_however_each_spells_the_endpoint(pods, endpoints):
+    pods.program("torchrun")
+    line = "-- torchrun --rdzv-backend c10d --rdzv-endpoint {} a.py"
+    started = [pods.start(rank, 2, line.format(endpoint)) for rank, endpoint in enumerate(endpoints)]
+    all_start(*started)
+    assert all("for the roll call of 2 pods" in process.log() for process in started)
 
 
 def test_init_and_sidecar_hold_it_and_a_restarted_sidecar_does_not(pods):

@@ -44,10 +44,10 @@ def test_the_launcher_is_found_where_bash_would_run_it(lws_env, script, runs_it)
     assert exported(lws_env, script, "PET_NNODES")[1] == runs_it
 
 
-def test_a_fault_that_has_to_be_worked_out_is_only_a_warning(lws_env):
-    done, _ = exported(lws_env, "torchrun --nnodes $N x", "PET_NNODES", N="9")
-    assert done.returncode == 0 and "--nnodes is '9'" in done.stderr
-    assert exported(lws_env, "torchrun --nnodes 9 x", "PET_NNODES")[0].returncode == 2
+@pytest.mark.parametrize("script", ["torchrun --nnodes 1 x", "torchrun --nnodes $N x", "M=$N; torchrun --nnodes $M x"])
+def test_a_contradiction_stops_the_start_wherever_its_value_comes_from(lws_env, script):
+    done, _ = exported(lws_env, script, "PET_NNODES", N="1")
+    assert done.returncode == 2 and "--nnodes is '1', but the group has 2 pods" in done.stderr
 
 
 def test_a_scripts_own_secret_stays_out_of_the_log(lws_env):

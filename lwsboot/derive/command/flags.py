@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from lwsboot.model.pod import Fact
 
+LWSBOOT_ARGS = "${LWSBOOT_ARGS}"  # As it stands in a call that passes lwsboot's flags on.
+
 
 class Syntax(NamedTuple):
     """The flags that lwsboot must know, each with its other spellings."""
@@ -30,7 +32,7 @@ def scan(arguments: Sequence[str], syntax: Syntax) -> Iterator[tuple[str, Fact, 
         start, word = at, arguments[at]
         at += 1
         if not word.startswith("-"):
-            if syntax.ends_at_operand:
+            if syntax.ends_at_operand and word != LWSBOOT_ARGS:
                 return
             continue
         spelling, equals, value = word.partition("=")
@@ -59,6 +61,15 @@ def unclear(arguments: Sequence[str], syntax: Syntax) -> str | None:
         ):
             break
     return None
+
+
+def takes_lwsboots_flags(arguments: Sequence[str], syntax: Syntax) -> bool:
+    """Whether $LWSBOOT_ARGS stands among the program's own flags, and not among those of the script that it runs."""
+    if LWSBOOT_ARGS not in arguments:
+        return False
+    at = arguments.index(LWSBOOT_ARGS)
+    trial = syntax._replace(switches={**syntax.switches, "--lwsboot": ()})
+    return "--lwsboot" in read((*arguments[:at], "--lwsboot"), trial) or unclear(arguments[:at], syntax) is not None
 
 
 def read(arguments: Sequence[str], syntax: Syntax) -> dict[str, Fact]:

@@ -117,6 +117,12 @@ def changes_env(call: Call) -> bool:
     return is_by_env or any(word.startswith("--env-file") for word in wrappers)
 
 
+def chooses_environment(call: Call) -> bool:
+    """Whether a wrapper such as `uv run` or `conda run` decides which installation of the program runs."""
+    wrappers = (_WRAPPERS.get(base_name(word), ("", 0))[0] for word in call.words[: call.start])
+    return any(options in (_UV, _ENVIRONMENTS) for options in wrappers)
+
+
 class Source(NamedTuple):
     text: str
     path: str = ""  # Empty for a script that is an argument.

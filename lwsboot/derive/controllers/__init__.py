@@ -50,18 +50,22 @@ def derive(pod: Pod, options: Options) -> Group:
     return _completed(pod, group)
 
 
-def alone_despite(error: Error, pod: Pod, options: Options) -> Group | None:
-    """For a pod whose group can't be worked out, if nothing has asked for peers and it has always run without."""
+def alone_despite(error: Error, pod: Pod, options: Options, may_be_independent: bool = False) -> Group | None:
+    """For a pod whose group can't be worked out. Its command may need none, as when it is wired by hand."""
     name = chosen(pod, options)
     owners = (controller for controller in CONTROLLERS.values() if controller.owns(pod))
-    if not name or name == "custom" or not all(controller.may_run_alone for controller in owners):
+    may_go_on = error.code == "unclear-tasks" or all(controller.may_run_alone for controller in owners)
+    if not name or name == "custom" or not may_go_on:
         return None
     if options.roll_call == "on" or options.min_size:
         return None
     try:
-        return _completed(pod, standalone.derive(pod, options, error))
+        group = _completed(pod, standalone.derive(pod, options, error))
     except Error:
         return None
+    if may_be_independent and group.unknown_peers:  # Then the other pods need not be its peers.
+        return group._replace(unknown_peers=group.unknown_peers._replace(is_certain=False))
+    return group
 
 
 def _completed(pod: Pod, group: Group) -> Group:

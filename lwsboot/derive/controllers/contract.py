@@ -24,7 +24,7 @@ class Controller(NamedTuple):
     exports: Callable[[Pod], Mapping[str, Fact]]  # Its own variables, also where `derive` fails.
     options_from: Callable[[FromApi, Pod, Options], Mapping[str, object]]  # What the owner's spec settles.
     sets_leader_address: bool = False  # Then LWS_LEADER_ADDRESS is its own, and `derive` has checked it.
-    may_run_alone: bool = False  # The first release ran its pods as groups of one. So where `derive` fails, they do.
+    may_run_alone: bool = False  # Where `derive` fails, a command that needs nothing of lwsboot still runs.
     fits: Callable[[Pod, set[str]], bool] = lambda pod, task_names: False  # A pod that only --tasks marks as a job's.
 
     # For the roll call.

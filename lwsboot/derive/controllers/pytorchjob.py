@@ -74,7 +74,7 @@ def derive(pod: Pod, options: Options) -> Group:
     if is_elastic:
         return group._replace(operator=Operator(("torchrun",), is_elastic=True))
     if group.leader.job != "master":
-        return group._replace(operator=Operator(gives_no_ranks=True))
+        return group._replace(operator=Operator(gives_no_ranks=True, pods_may_be_independent=True))
     return group._replace(operator=Operator(("torch",) if seen else ()))
 
 

@@ -3,7 +3,7 @@
 from lwsboot.base.errors import OR_RUN_ALONE, Error, mount_podinfo
 from lwsboot.base.parsing import is_dns_label
 from lwsboot.derive.controllers import facts, signs
-from lwsboot.model.group import Group, Member, MissingFactError, Roster
+from lwsboot.model.group import Group, Member, Roster, UnknownPeers
 from lwsboot.model.note import Note
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
@@ -32,18 +32,25 @@ def derive(pod: Pod, options: Options, obstacle: Error | None = None) -> Group:
         )
     where = "this pod belongs to no group" if in_pod else "not in a pod"
     note = Note("info", "standalone", f"{where}; running as a group of one")
+    group = alone(pod, "standalone", options.scope)
+    peers = _unknown_peers(pod, obstacle) if in_pod or obstacle else None
+    if peers:
+        message = f"{peers.cause}; so lwsboot waits for no peer, and tells the command of none"
+        note = Note("warning", "unknown-group", message, "set --scope pod if it works alone")
+    return group._replace(notes=(note,), unknown_peers=peers)
+
+
+def _unknown_peers(pod: Pod, obstacle: Error | None) -> UnknownPeers | None:
+    proof = signs.proof_of_peers(pod)
     if obstacle:
-        remedy = "give --tasks, or " if isinstance(obstacle, MissingFactError) else ""
-        note = _warning(obstacle.cause, "add that plugin, or " if obstacle.code == "no-subdomain" else remedy)
-    elif in_pod and (sign := signs.of_a_group(pod)):
-        cause = f"{sign.source} shows that this pod may have peers, but lwsboot can't tell its controller"
-        note = _warning(cause, "under Volcano or Kubeflow give --tasks; else " if sign.source == "the hostname" else "")
-    return alone(pod, "standalone", options.scope)._replace(notes=(note,))
-
-
-def _warning(cause: str, first_remedy: str = "") -> Note:
-    fix = f"say who the pod is with {signs.OPTIONS}, or set --scope pod if it works alone"
-    return Note("warning", "unknown-group", f"running as a group of one: {cause}", first_remedy + fix)
+        is_certain = bool(proof or signs.index_above_zero(pod) or obstacle.code == "unclear-tasks")
+        return UnknownPeers(obstacle.cause, obstacle.fix + OR_RUN_ALONE, is_certain, obstacle.code)
+    if not (sign := proof or signs.hint_of_peers(pod)):
+        return None
+    verb = "has" if proof else "may have"
+    cause = f"{sign.source} shows that this pod {verb} peers, but lwsboot can't tell its controller"
+    first = "Under Volcano or Kubeflow, give --tasks. " if sign.source == "the hostname" else ""
+    return UnknownPeers(cause, first + signs.SAY_WHO + OR_RUN_ALONE, bool(proof))
 
 
 def _may_be_a_job(pod: Pod, options: Options) -> bool:

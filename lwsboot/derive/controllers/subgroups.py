@@ -48,12 +48,13 @@ def derive(
     number, indices = members(index, size, each, excluded)
     if not indices:
         return None, indices
-    if not policy and options.scope == "subgroup" and index and number == 0 and size % each:
+    if not policy and index and number == 0 and size % each:
+        if options.scope != "subgroup":  # Its rank in the subgroup depends on the policy, so it is left out.
+            return None, None
         raise MissingFactError(
             "a worker of this LWS version can't see whether the leader belongs to subgroup 0",
             set_option("subgroup-policy", "LeaderExcluded", "or LeaderWorker"),
             owner,
-            assumption={"subgroup-policy": "LeaderWorker"},
         )
     # Up to LWS 0.9, subgroups of one were numbered from worker 1. The pod is alone in it all the same.
     if label and not (each == 1 and facts.number(label) == index - 1):

@@ -47,7 +47,10 @@ def derive(pod: Pod, options: Options) -> Group:
     owner = facts.owner_of(pod, "tfjobs", kubeflow.API_VERSION, place.job)
     layout = tasks.choose(options, place, seen, owner)
     group = tasks.group_of("tfjob", options, place, layout, facts.namespace_zone(pod, options), owner)
-    return group._replace(operator=Operator(("tensorflow",) if pod.variable("TF_CONFIG") else ()))
+    set_up = ("tensorflow",) if pod.variable("TF_CONFIG") else ()
+    has_chief = group.leader.job in ("chief", "master")  # The job ends with it, so no pod comes later.
+    may_be_independent = not has_chief or "none" in options.framework
+    return group._replace(operator=Operator(set_up, pods_may_be_independent=may_be_independent))
 
 
 CONTROLLER = kubeflow.controller(owns, derive, lambda pod, task_names: not facts.own_subdomain(pod), REPLICAS_FIELD)

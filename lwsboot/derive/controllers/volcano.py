@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from lwsboot.base.errors import Error
+from lwsboot.base.errors import Error, set_option
 from lwsboot.base.parsing import is_dns_label, is_ip, whole_number
 from lwsboot.derive.controllers import facts, tasks
 from lwsboot.derive.controllers.contract import Controller, FromApi
 from lwsboot.derive.controllers.tasks import Layout, Place
 from lwsboot.model.group import Group, Member, Operator, Owner
-from lwsboot.model.note import Note
 from lwsboot.model.options import Options, Task
 from lwsboot.model.pod import Fact, Pod
 
@@ -84,11 +83,15 @@ def _by_pytorch_plugin(pod: Pod, place: Place, seen: Layout) -> tuple[Task, ...]
     return (own,) if is_a_third_task else ()
 
 
-def _doubt(layout: Layout) -> Note:
-    cause = (
-        f"the names of the tasks don't show their parts, so all are taken for one job: {tasks.as_option(layout.tasks)}"
+def _unclear(found: Sequence[Task]) -> Error:
+    """The ranks differ by which tasks belong to the job, and by their order."""
+    listed = tasks.as_option(found)
+    return Error(
+        f"the names of the tasks don't show which of them form the job, or which leads: {listed}",
+        set_option("tasks", listed, "only those of the job, with its leader first")
+        + "\nOr set LWSBOOT_SCOPE to task, which makes each task a group of its own.",
+        "unclear-tasks",
     )
-    return Note("warning", "assumption", cause, "give --tasks with those that belong to it, or --scope task")
 
 
 def _operator(pod: Pod) -> Operator:
@@ -109,17 +112,16 @@ def derive(pod: Pod, options: Options) -> Group:
     seen = _seen(pod, place.job.value)
     options = tasks.sized_as_one_task(options, place, seen)
     layout = tasks.choose(options, place, seen, owner)
-    notes: tuple[Note, ...] = ()
     if not options.tasks and options.scope == "group":
         if by_plugin := _by_pytorch_plugin(pod, place, layout):
             layout = layout._replace(tasks=by_plugin)
         elif not tasks.is_plain(layout.tasks):
-            notes = (_doubt(layout),)
+            raise _unclear(layout.tasks)
     listed = next((task.subdomain for task in layout.tasks if task.name == place.task.value), "")
     stated = Fact(listed, "VC_<TASK>_HOSTS") if listed else None
     zone = facts.find_zone(pod, options, owner, sum(task.size for task in layout.tasks) == 1, stated)
     group = tasks.group_of("volcano", options, place, layout, zone, owner)
-    return group._replace(operator=_operator(pod), notes=(*notes, *group.notes))
+    return group._replace(operator=_operator(pod))
 
 
 def plugin_flag(arguments: Sequence[str], name: str, default: str) -> str:
@@ -149,7 +151,12 @@ def ranked(sizes: Mapping[str, int], plugins: Mapping[str, Sequence[str]], own: 
 def options_from(spec: FromApi, pod: Pod, options: Options) -> dict[str, object]:
     place, plugins = _place(pod, options), spec.get("plugins") or {}
     sizes = {task["name"]: task.get("replicas", 0) for task in spec["tasks"]}
-    layout = ranked(sizes, {name: flags or () for name, flags in plugins.items()}, place.task.value)
+    plugins = {name: flags or () for name, flags in plugins.items()}
+    layout = ranked(sizes, plugins, place.task.value)
+    is_ranked_by_plugin = "pytorch" in plugins and pytorch_tasks(plugins)[0] in sizes
+    is_chosen = options.tasks or options.size or options.scope != "group"
+    if not (is_chosen or is_ranked_by_plugin or tasks.is_plain(layout)):
+        raise _unclear(layout)
     return {
         "tasks": None if options.size else tasks.as_option(layout),
         "subdomain": place.job.value if "svc" in plugins and not facts.own_subdomain(pod) else None,

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+from lwsboot.base.parsing import is_loopback
+from lwsboot.derive.command import flags
 from lwsboot.derive.command.flags import Syntax
-from lwsboot.derive.frameworks.setup import Setup
+from lwsboot.derive.frameworks.setup import Setup, host_in
 from lwsboot.model.command import Call
 from lwsboot.model.launch import Launch
 
@@ -38,6 +40,27 @@ class Supplied(NamedTuple):
     is_the_leader: bool = False  # Its address, with or without a port.
 
 
+class Reach(NamedTuple):
+    """What one call of a launcher says about the pods that it runs on."""
+
+    nodes: str = ""  # The node count as it is written, or as a flag such as --standalone implies it.
+    has_rank: bool = False
+    names_a_peer: bool = False  # By an address that isn't loopback, or by a list of hosts.
+    may_hide_flags: bool = False  # In a shell's variable, or in a file.
+    reads_variables: bool = False  # So lwsboot can complete it inside a script too.
+
+
+def reach_by_flags(call: Call, syntax: Syntax, nodes: str, rank: tuple[str, ...], peers: tuple[str, ...]) -> Reach:
+    """For a launcher that is told of its group by the flags with these names."""
+    given = flags.read(call.arguments, syntax)
+    return Reach(
+        nodes=given[nodes].value if nodes in given else "",
+        has_rank=any(flag in given for flag in rank),
+        names_a_peer=any(not is_loopback(host_in(given[flag].value)) for flag in peers if flag in given),
+        may_hide_flags=call.in_script and flags.unclear(call.arguments, syntax) is not None,
+    )
+
+
 class Framework(NamedTuple):
     configure: Callable[[Setup], None]
     is_launcher: bool = False  # Its flags go before the script. A server's go after the model.
@@ -45,13 +68,13 @@ class Framework(NamedTuple):
 
     # Its flags.
     syntax: Syntax = Syntax({})
+    syntax_by_program: Mapping[str, Syntax] = {}  # Where that isn't `syntax`.
     parallel_sizes: tuple[str, ...] = ()  # They must agree among the pods. Their product is the number of processes.
     must_agree: tuple[str, ...] = ()  # Other flags without whose agreement the pods never meet.
     rank_setting: tuple[str, ...] = ()  # The flag that gives the pod's rank, and any variable for the same.
     headless_setting: tuple[str, ...] = ()  # Any other flag that keeps a pod from serving.
-    signs_of_one_pod: tuple[str, ...] = ()  # In its arguments.
-    signs_of_several_pods: tuple[str, ...] = ()
-    signs_of_own_cluster: tuple[str, ...] = ()  # Of one pod, unless something else points to several.
+    reach: Callable[[Call, Mapping[str, str]], Reach] = lambda call, env: Reach()
+    signs_of_own_cluster: tuple[str, ...] = ()  # In its arguments. Of one pod, unless something else points to several.
 
     # Its ports.
     ports: tuple[int, ...] = ()  # Those that `local` moves.
@@ -80,7 +103,6 @@ class Framework(NamedTuple):
 
     # For `inject`.
     supplied: tuple[Supplied, ...] = ()
-    syntax_by_program: Mapping[str, Syntax] = {}  # Where that isn't `syntax`.
     options_after: Mapping[str, tuple[str, ...]] = {}  # For lwsboot, if a script has called that framework before.
     why_not_in_place: Callable[[Call], str] = lambda call: ""  # lwsboot must then stand before the whole script.
 
@@ -91,3 +113,6 @@ class Framework(NamedTuple):
     peer_lists: tuple[str, ...] = ()  # Its variables that grow with the group.
     role_of: Callable[[Launch], str] = lambda launch: ""  # Where it has roles of its own.
     local_env: Callable[[Host], Mapping[str, str]] = lambda host: {}  # Defaults that it needs there.
+
+    def syntax_of(self, call: Call) -> Syntax:
+        return self.syntax_by_program.get(call.program, self.syntax)

@@ -1,12 +1,14 @@
 """MPI: a hostfile in each dialect. The leader runs mpirun; how it reaches the workers (sshd) is up to the image."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lwsboot.base.parsing import whole_number
-from lwsboot.derive.frameworks.contract import Framework
+from lwsboot.derive.frameworks import wired
+from lwsboot.derive.frameworks.contract import Framework, Reach
 from lwsboot.derive.frameworks.hostfiles import add_hostfiles, operators_hostfile
 from lwsboot.derive.frameworks.setup import Setup
+from lwsboot.model.command import Call
 from lwsboot.model.pod import Fact
 
 _HOST_FLAGS = ("H", "host", "hosts", "hostfile", "machinefile", "f")
@@ -34,7 +36,7 @@ def configure(setup: Setup) -> None:
     setup.needs = () if group.rank or finds_hosts_itself else group.members
     if group.rank and setup.call and not setup.call.repeated:
         setup.must_lose(setup.call.program, _ON_A_WORKER)
-        setup.note("warning", "mpirun-on-worker", _ON_A_WORKER, "workers should run sshd")
+        setup.conflict(_ON_A_WORKER, "Run it only in the leader, and sshd in the workers.", "mpirun-on-worker")
 
 
 def _own_flags(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -54,6 +56,10 @@ def _own_flags(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
 
 def names_hosts(arguments: Sequence[str]) -> bool:
     return any(flag.partition("=")[0] in _HOST_FLAGS for _, flag in _own_flags(arguments))
+
+
+def _reach(call: Call, env: Mapping[str, str]) -> Reach:
+    return Reach(names_a_peer=names_hosts(call.arguments) or wired.is_wired_for("mpi", env), reads_variables=True)
 
 
 def _has_own_hosts(setup: Setup) -> bool:
@@ -98,6 +104,7 @@ def _count_processes(setup: Setup, arguments: tuple[str, ...]) -> None:
 
 FRAMEWORK = Framework(
     configure,
+    reach=_reach,
     workers_have_fixed_ports=True,
     one_process_per_gpu=True,
     processes_may_share_out_gpus=True,

@@ -1,17 +1,18 @@
 """Ray: the leader starts the head and waits for every pod before it runs the driver; workers only join."""
 
+from collections.abc import Mapping
+
 from lwsboot.base.parsing import host_port, whole_number
 from lwsboot.base.wording import quoted
 from lwsboot.derive.command.calls import calls
 from lwsboot.derive.command.flags import Syntax
 from lwsboot.derive.frameworks import ray_scripts
-from lwsboot.derive.frameworks.contract import Framework, Host
+from lwsboot.derive.frameworks.contract import Framework, Host, Reach
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.command import Call
 from lwsboot.model.launch import RayHead
 
 _PORT, _DASHBOARD_PORT, _CLIENT_PORT = 6379, 8265, 10001
-_STARTS = (("start",), ("symmetric-run",))
 _HEAD_ONLY = ("--port", "--include-dashboard", "--redis-shard-ports")
 START = Syntax(
     valued=dict.fromkeys(("--address", "--node-ip-address", *_HEAD_ONLY), ()),
@@ -23,10 +24,7 @@ START = Syntax(
 def is_chosen(setup: Setup) -> bool:
     """Whether the user asked for Ray apart from the framework at hand, or starts it in a script."""
     is_asked_for = "ray" in setup.options.framework or setup.options.ray == "running"
-    return is_asked_for or any(
-        call.program in ray_scripts.SCRIPTS or (call.program == "ray" and call.arguments[:1] in _STARTS)
-        for call in (*setup.reading.calls, *setup.calls_of_any_pod(["ray"]))
-    )
+    return is_asked_for or any(each.framework == "ray" for each in setup.job_calls)
 
 
 def configure(setup: Setup) -> None:
@@ -58,7 +56,7 @@ def _complete_ray_start(setup: Setup) -> None:
         setup.need("--address" if group.rank else "--head", "Ray refuses to start")
     if not in_script:
         setup.need("--block", "the container ends as soon as Ray has started")
-    setup.expect_leader(address)
+    setup.expect_leader(address, may_be_shared=True)
     if address and not (setup.is_literal(address) and setup.names_leader(address)):
         setup.needs = ()  # The head is elsewhere.
     elif group.rank == 0 and address:
@@ -96,7 +94,7 @@ def start_cluster(setup: Setup) -> None:
     group, port = setup.group, setup.port(_PORT)
     address = group.leader.endpoint(setup.options.port or _PORT)
     if group.rank:
-        setup.expect_leader(setup.variable("RAY_ADDRESS"))
+        setup.expect_leader(setup.variable("RAY_ADDRESS"), may_be_shared=True)
     setup.export("RAY_ADDRESS", address)
     if setup.ray_is_up:
         return
@@ -128,6 +126,12 @@ def _why_not_in_place(call: Call) -> str:
     return "it goes on after `ray start`" if returns else ""
 
 
+def _reach(call: Call, env: Mapping[str, str]) -> Reach:
+    return Reach(
+        names_a_peer=any(word.replace("_", "-").startswith(("--address", "--ray-")) for word in call.arguments)
+    )
+
+
 def _local_env(host: Host) -> dict[str, str]:
     env = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"} if host.platform == "darwin" else {}
     if not any(name.startswith("RAY_AUTH_") for name in host.env):
@@ -143,7 +147,7 @@ FRAMEWORK = Framework(
     early_ports=(_PORT, _DASHBOARD_PORT, _CLIENT_PORT),
     workers_have_fixed_ports=True,
     is_the_job=False,
-    signs_of_several_pods=("--address", "--ray-"),
+    reach=_reach,
     signs_of_own_cluster=("--head ",),
     package="ray",
     variables=("RAY_",),

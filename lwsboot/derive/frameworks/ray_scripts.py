@@ -14,7 +14,7 @@ _SYMMETRIC = Syntax(dict.fromkeys(("--address", "--min-nodes"), ()), abbreviatio
 
 
 def check(setup: Setup, call: Call) -> None:
-    setup.rejoining, setup.only_warns = "at any time", True
+    setup.rejoining = "at any time"
     if setup.group.is_alone:
         return
     if call.program in _SERVING:
@@ -34,7 +34,7 @@ def check(setup: Setup, call: Call) -> None:
 
 def check_role(setup: Setup, head: str | None, address: Fact | None) -> None:
     """`head` is the word that makes this pod the head."""
-    setup.only_warns, rank = True, setup.group.rank
+    rank = setup.group.rank
     if head and rank:
         setup.conflict(f"{head} starts a cluster of its own, but this pod has rank {rank}")
     elif address and not rank and setup.is_literal(address) and setup.names_leader(address):

@@ -1,5 +1,6 @@
 """The form that a framework's module fills in. It keeps the rule that the user wins."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from math import prod
 
@@ -11,7 +12,7 @@ from lwsboot.derive.command import flags
 from lwsboot.derive.command.calls import read, read_for_any_pod
 from lwsboot.derive.command.sight import Sight
 from lwsboot.model import placeholders
-from lwsboot.model.command import Call
+from lwsboot.model.command import Call, LauncherCall
 from lwsboot.model.group import Group, Member
 from lwsboot.model.launch import RayHead
 from lwsboot.model.note import Event, Level, Note
@@ -22,6 +23,8 @@ from lwsboot.model.roll_call import Claim, Lack, Rejoining, Share, Subject, Wiri
 ReadConfig = Callable[[str], Mapping[str, object] | None]
 ALONE = "these pods don't form one job"
 _BLIND = Sight()
+_SOURCING = ("source", ".")
+_INSTALLERS = ("pip", "pip3", "uv", "conda", *_SOURCING)  # After these, another version may run.
 _OUTSIDE_DOMAINS = ("com", "net", "org", "edu", "gov", "io", "internal", "lan", "local")
 
 
@@ -43,6 +46,15 @@ def names_a_pod(labels: list[str], leader: Member) -> bool:
     return bool(numbered) and not is_a_service and not is_outside
 
 
+def is_sibling_of(labels: list[str], leader: Member) -> bool:
+    """Whether this is the name of another pod of the leader's own set, such as llm-0.llm beside llm-1.llm."""
+    host, subdomain, namespace = [*labels, "", ""][:3]
+    stem, own_stem = (re.sub(r"(-[0-9]+)+$", "", each) for each in (host, leader.host))
+    is_in_same_set = stem == own_stem and host != leader.host
+    has_same_service = subdomain == leader.service or (subdomain == host and leader.service == leader.host)
+    return leader.shares_a_service and is_in_same_set and has_same_service and namespace in ("", leader.namespace)
+
+
 class Setup:
     def __init__(
         self,
@@ -53,11 +65,16 @@ class Setup:
         command: list[str] | None,
         read_config: ReadConfig,
         sight: Sight = _BLIND,
+        scripts_sight: Sight | None = None,
     ) -> None:
-        self.sight, self.reading = sight, read(command or (), sight)
+        """`scripts_sight` leaves open what lwsboot is about to export, where `sight` has it unset."""
+        self.sight, self._absence = scripts_sight or sight, sight.absence
+        self.reading = read(command or (), self.sight)
         self.pod, self.group, self.options, self.command = pod, group, options, command
         self.pod_ip = env["LWSBOOT_POD_IP"]
-        self._env, self._read_config = env, read_config
+        self.variables, self._read_config = env, read_config
+        self.job_calls: tuple[LauncherCall, ...] = ()
+        self.side_steps: tuple[LauncherCall, ...] = ()
         self.framework = ""
         self.call: Call | None = None  # The framework's program, if the command shows it.
         self.given: dict[str, Fact] = {}
@@ -66,18 +83,20 @@ class Setup:
         self._rendezvous: tuple[Fact | None, Fact | None] = None, None
         self._unclear = ""
         self._claims: list[Claim] = []
-        self._lacks: list[Lack] = []
-        self.only_warns = False  # Of contradictions, where the framework may yet work.
+        self.lacks: list[Lack] = []
         self.leader_listens_everywhere = False  # Whichever address it is given.
         self.share: Share | None = None
 
         self.exports: dict[str, Fact] = {}
         self.unset: list[str] = []
+        self.inserted: list[str] = []  # Into the command.
+        self.removed: list[str] = []
         self.notes: list[Note] = []
         self.slots: int | None = None  # Set where hostfiles are needed.
         self.needs: tuple[Member, ...] = (group.leader,)  # Whose names must resolve.
         self.dials_names = False  # It dials peers by name, even if it is given the leader's address.
         self.wait_port: int | None = None
+        self.usual_port: int | None = None  # For the rendezvous.
         self.ray_head: RayHead | None = None
         self.ray_is_up = False  # An outer lwsboot has started it.
         self.starts_ray = False
@@ -93,14 +112,14 @@ class Setup:
     def begin(self, framework: str, call: Call | None) -> None:
         self.framework, self.call, self.given, self.added = framework, call, {}, []
         self.needs, self.in_config_file = (self.group.leader,), set()
-        self._rendezvous, self._unclear, self.only_warns = (None, None), "", False
-        self._claims, self._lacks, self.share, self.leader_listens_everywhere = [], [], None, False
+        self._rendezvous, self._unclear = (None, None), ""
+        self._claims, self.lacks, self.share, self.leader_listens_everywhere = [], [], None, False
 
     def keep_only_checks(self) -> None:
-        self.added, self._lacks, self.serve_port, self.headless = [], [], None, False
+        self.added, self.lacks, self.serve_port, self.headless = [], [], None, False
 
-    def end(self) -> None:
-        call = self.call
+    def end(self, call: Call | None) -> None:
+        """`call` stands for all of the framework's calls."""
         is_unsure = bool(call and call.repeated)
         sees_all = bool(call) and not is_unsure and not self._unclear
         leader, port = self._rendezvous if not call or sees_all else (None, None)
@@ -114,13 +133,43 @@ class Setup:
             port=port,
             call=call,
             claims=() if is_unsure else tuple(self._claims),
-            lacks=tuple(self._lacks) if sees_all else (),
+            lacks=tuple(self.lacks) if sees_all else (),
             unclear=self._unclear,
             share=self.share if sees_all else None,
         )
         self.wiring.append(wiring)
 
     # What the user gave.
+
+    @property
+    def users_variables(self) -> dict[str, str]:
+        """Those of the container, and those from annotations."""
+        ours = ("LWS_", "LWSBOOT_", "JOBSET_")
+        return {name: value for name, value in self.variables.items() if not name.startswith(ours)}
+
+    def passes_flags_on(self, syntax: flags.Syntax) -> bool:
+        """Whether the flags that lwsboot adds reach the framework."""
+        if not self.call:
+            return any("LWSBOOT_ARGS" in word for word in self.command or ())
+        return not self.call.in_script or flags.takes_lwsboots_flags(self.call.arguments, syntax)
+
+    def version(self) -> tuple[int, ...]:
+        """Returns the framework's version, or nothing where it is unknown or the script may change it."""
+        may_change = any(call.program in _INSTALLERS or "install" in call.words for call in self.reading.calls)
+        if not self.call or may_change or "PATH" in self.call.assigned:
+            return ()
+        return self.sight.version_of(self.call, self.framework)
+
+    @property
+    def unread_scripts(self) -> list[Call]:
+        """The calls of files that may be scripts, which lwsboot can't read. A sourced one only sets variables."""
+        launchers = {call.location for _, call in (*self.job_calls, *self.side_steps)}
+        files = (call for call in self.reading.calls if call.may_be_a_shell_script and call.in_script)
+        return [call for call in files if call.location not in launchers and call.words[call.start] not in _SOURCING]
+
+    def script_mentions(self, text: str) -> int:
+        """Returns how often the command's scripts hold the text."""
+        return sum(script.count(text) for script in {call.place.script for call in self.reading.calls if call.place})
 
     def calls_of_any_pod(self, programs: Iterable[str]) -> tuple[Call, ...]:
         """A second reading of the script is spared where it can't hold one of the programs."""
@@ -136,10 +185,10 @@ class Setup:
 
     def read_config_file(self, syntax: flags.Syntax, option: str = "--config") -> bool:
         """Adds the flags in the file that `option` names, which an added flag would override. False if unreadable."""
-        if option not in self.given:
-            return True
-        path = self.given[option].value
-        config = self._read_config(path)
+        return option not in self.given or self.read_config_at(self.given[option].value, syntax)
+
+    def read_config_at(self, path: str, syntax: flags.Syntax) -> bool:
+        config = None if self._script_may_change(path) else self._read_config(path)
         for key, value in (config or {}).items():
             if (flag := syntax.flag_for(f"--{key}")) and value not in (None, "") and value is not False:
                 self.given.setdefault(flag, Fact(str(value), f"{key} in {path}"))
@@ -147,9 +196,19 @@ class Setup:
         self._unclear = self._unclear or (path if config is None else "")
         return config is not None
 
+    def _script_may_change(self, path: str) -> bool:
+        launchers = {call.location for _, call in (*self.job_calls, *self.side_steps)}
+        others = (call for call in self.reading.calls if call.location not in launchers and call.program != "cat")
+        is_written = any(self.script_mentions(f"{sign}{path}") for sign in (">", "> "))
+        return is_written or any(path in call.arguments for call in others if call.in_script)
+
+    def hide_flags_in(self, what: str) -> None:
+        """Says that a file which can't be read may hold more flags."""
+        self._unclear = self._unclear or what
+
     def variable(self, name: str) -> Fact | None:
         value = self.call.assigned.get(name) if self.call else None
-        if value is None and (value := self._env.get(name)) and self.call and self.call.unread:
+        if value is None and (value := self.variables.get(name)) and self.call and self.call.unread:
             value = f"$({name})"
         return Fact(value, name) if value and not is_service_link(value) else None
 
@@ -162,7 +221,7 @@ class Setup:
     def export(self, name: str, value: object) -> None:
         given = self.variable(name)
         if given and self.call and self.call.in_script and (self.call.repeated or not self.is_literal(given)):
-            own = self._env.get(name, "")  # The script may well make its value from this one.
+            own = self.variables.get(name, "")  # The script may well make its value from this one.
             given = given if own and not is_service_link(own) else None
         if not given and name not in self.exports:
             self._note_link(name, "replaced")
@@ -174,7 +233,7 @@ class Setup:
                 self.unset.append(name)
 
     def _note_link(self, name: str, action: str) -> bool:
-        if is_link := is_service_link(self._env.get(name, "")):
+        if is_link := is_service_link(self.variables.get(name, "")):
             self.note("info", "service-link", f"{action} {name}: a Service set it, and it would break {self.framework}")
         return is_link
 
@@ -183,19 +242,21 @@ class Setup:
             self.added += [flag, *map(str, value)]
 
     def need(self, flag: str, effect: str, variable: str = "", since: tuple[int, ...] = ()) -> None:
-        """Tells `plan` what follows without this flag or variable, where lwsboot isn't there to add it."""
-        is_hidden = self.sight.absence(variable) == "unknown" or (self.call and self.call.unread)
+        """Says what follows without this flag or variable, where lwsboot can't add it or isn't there."""
+        is_hidden = self._absence(variable) == "unknown" or (self.call and self.call.unread)
         may_be_set = variable and (self.variable(variable) or is_hidden)
         if flag.replace("_", "-") not in self.given and not may_be_set and self.group.size > 1:
-            self._lacks.append(Lack(flag, effect, since=since))
+            self.lacks.append(Lack(flag, effect, since=since, variable=variable))
 
     def must_lose(self, what: str, effect: str) -> None:
         """Likewise for what the command has, and lwsboot takes out."""
-        self._lacks.append(Lack(what, effect, is_in_the_way=True))
+        self.lacks.append(Lack(what, effect, is_in_the_way=True))
 
-    def never_serves(self, flag: str, effect: str, fix: str) -> None:
+    def never_serves(self, flag: str, effect: str, fix: str, is_certain: bool = True) -> None:
         """A fault that lwsboot doesn't mend. The message begins with the flag, by which `plan` finds its line."""
-        if not (self.call and self.call.repeated):
+        if is_certain and self.stops_on_conflict:
+            self.conflict(f"{flag} {effect}", f"{fix.capitalize()}.", "never-serves")
+        elif not (self.call and self.call.repeated):
             self.note("warning", "never-serves", f"{flag} {effect}", fix)
 
     def drop(self, syntax: flags.Syntax, names: tuple[str, ...], why: str) -> None:
@@ -209,14 +270,12 @@ class Setup:
             if flag in names:
                 self.must_lose(flag, why)
             if flag in names and call and call.in_script and not call.is_elsewhere:
-                self.note(
-                    "warning",
-                    "flags-not-added",
-                    f"{flag} is for the leader alone, and {why}",
-                    "leave it out on workers",
+                self.conflict(
+                    f"{flag} is for the leader alone, and {why}", "Leave it out on workers.", "flags-not-added"
                 )
             elif flag in names and call and command and not call.in_script:
                 del command[call.arguments_at + span.start : call.arguments_at + span.stop]
+                self.removed.append(flag)
                 self.note("info", "flag-dropped", f"dropped {flag}: {why}")
 
     def note(self, level: Level, event: Event, message: str, fix: str = "") -> None:
@@ -228,6 +287,7 @@ class Setup:
 
     def meets_at(self, leader: Fact | None, port: Fact | None, default_port: int) -> None:
         """Tells the roll call of the user's own values. `port` may be a whole address that ends in one."""
+        self.usual_port = default_port
         self._rendezvous = leader, port or Fact(str(default_port), "lwsboot")
 
     def leader_ip(self, before_port: bool = False) -> str:
@@ -246,12 +306,16 @@ class Setup:
 
     # Contradictions.
 
+    @property
+    def stops_on_conflict(self) -> bool:
+        return self.options.on_conflict == "fail" and not self.group.is_alone
+
     def conflict(
         self, cause: str, fix: str = "Remove it: lwsboot sets the right value.", event: ConflictCode = "conflict"
     ) -> None:
         if self.group.is_alone or (self.call and self.call.repeated):  # The user may be wiring up hosts by hand.
             return
-        if self.options.on_conflict == "fail" and not self.only_warns:
+        if self.stops_on_conflict:
             raise ConflictError(
                 hide(cause, self.reading.secrets),
                 f"{fix}\nTo go on regardless, add:\n  env:\n  - {{name: LWSBOOT_ON_CONFLICT, value: warn}}",
@@ -294,11 +358,13 @@ class Setup:
     def expect_rank(self, fact: Fact | None) -> None:
         self.expect(fact, self.group.rank, f"this pod has rank {self.group.rank}", "rank")
 
-    def expect_leader(self, fact: Fact | None, any_member: bool = False) -> None:
+    def expect_leader(self, fact: Fact | None, any_member: bool = False, may_be_shared: bool = False) -> None:
+        """With `may_be_shared`, several groups can rightly meet at one group's leader."""
         self.claim("rendezvous" if any_member else "leader", fact)
         self.refuse_loopback(fact)
         if fact and self.group.size > 1 and not is_loopback(self.group.leader.address):
-            self._warn_of_a_stranger(fact, self.group.members if any_member else (self.group.leader,))
+            accepted = self.group.members if any_member else (self.group.leader,)
+            self._check_other_pod(fact, accepted, any_member or may_be_shared)
 
     def refuse_loopback(self, fact: Fact | None) -> None:
         if fact and self.group.size > 1 and not is_loopback(self.group.leader.address):
@@ -307,14 +373,18 @@ class Setup:
             if is_loopback(host) and (self.group.rank or not listens_everywhere):
                 self.conflict(f"{fact.source} is {quoted(fact.value)}, but the leader is {self.group.leader.name}")
 
-    def _warn_of_a_stranger(self, fact: Fact, accepted: tuple[Member, ...]) -> None:
-        """Not a conflict: the name may be an alias that only the cluster knows of."""
+    def _check_other_pod(self, fact: Fact, accepted: tuple[Member, ...], may_be_shared: bool) -> None:
+        """A pod of the same set is surely the wrong one. Any other name may be an alias that only the cluster knows."""
         leader, host = self.group.leader, host_in(fact.value)
         spelt = host.lower().rstrip(".") + "."
         if not self.is_literal(fact) or any(f"{peer.name}.".startswith(spelt) for peer in accepted):
             return
-        if names_a_pod(spelt.split(".")[:-1], leader) and not (self.call and self.call.repeated):
-            message = f"{fact.source} is {quoted(host)}, but this group's leader is {leader.name}"
+        labels = spelt.split(".")[:-1]
+        message = f"{fact.source} is {quoted(host)}, but this group's leader is {leader.name}"
+        is_an_alias = labels[0] != self.pod.host and any(host in names for _, names in self.pod.hosts.entries)
+        if is_sibling_of(labels, leader) and not may_be_shared and not is_an_alias and self.stops_on_conflict:
+            self.conflict(message, event="other-leader")
+        elif names_a_pod(labels, leader) and not (self.call and self.call.repeated):
             self.note("warning", "other-leader", message, "remove it, and lwsboot sets the right one")
 
     def expect_flags(self, size: str, rank: str, leader: str) -> None:
@@ -365,10 +435,9 @@ class Setup:
         elif self.group.size == 1:
             self.processes = 1
         elif self.call:
-            self.note(
-                "warning",
-                "no-parallel-size",
+            self.conflict(
                 f"no parallel size is given, so {self.framework} has 1 process for {self.group.size} pods and will "
                 "refuse to start",
-                f"add {example}, or set LWSBOOT_SCOPE to pod for independent replicas",
+                f"Add {example}, or set LWSBOOT_SCOPE to pod for independent replicas.",
+                "no-parallel-size",
             )

@@ -1,7 +1,7 @@
 """SGLang reads only flags."""
 
 from lwsboot.derive.command.flags import Syntax
-from lwsboot.derive.frameworks.contract import THROUGH_NVIDIA, Framework, Supplied
+from lwsboot.derive.frameworks.contract import THROUGH_NVIDIA, Framework, Supplied, reach_by_flags
 from lwsboot.derive.frameworks.setup import ALONE, Setup
 
 _PORT, _SERVING_PORT = 20000, 30000
@@ -60,8 +60,7 @@ FRAMEWORK = Framework(
     syntax=SYNTAX,
     parallel_sizes=SIZES,
     rank_setting=("--node-rank",),
-    signs_of_one_pod=("--nnodes 1 ",),
-    signs_of_several_pods=("--nnode", "--node-rank"),
+    reach=lambda call, env: reach_by_flags(call, SYNTAX, "--nnodes", ("--node-rank",), ("--dist-init-addr",)),
     ports=(_PORT, _SERVING_PORT),
     workers_have_fixed_ports=True,
     host_flag="--host",

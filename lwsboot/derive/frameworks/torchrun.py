@@ -1,9 +1,16 @@
-"""torchrun reads each flag from PET_<FLAG> too, so the command stays as it is and scripts work."""
+"""torchrun reads each flag from PET_<FLAG> too, so the command stays as it is and scripts work.
 
-from lwsboot.base.parsing import host_port, whole_number
+A side step would read those variables too. Beside one, they become flags for the job's call to pass on.
+"""
+
+from collections.abc import Mapping
+
+from lwsboot.base.parsing import host_port, is_loopback, whole_number
+from lwsboot.derive.command import flags
 from lwsboot.derive.command.flags import Syntax
-from lwsboot.derive.frameworks.contract import Framework, Supplied
-from lwsboot.derive.frameworks.setup import ALONE, Setup
+from lwsboot.derive.frameworks.contract import Framework, Reach, Supplied
+from lwsboot.derive.frameworks.setup import ALONE, Setup, host_in
+from lwsboot.model.command import Call, LauncherCall
 from lwsboot.model.pod import Fact
 
 _STATIC_PORT, _C10D_PORT = 29500, 29400
@@ -21,6 +28,7 @@ SYNTAX = Syntax(
     },
     ends_at_operand=True,
 )
+_OR_ALONE = "Remove it. If the pods are meant to work alone, set LWSBOOT_SCOPE to pod instead."
 _COMPARED = ("--nproc-per-node", "--rdzv-backend", "--rdzv-id", "--max-restarts")
 
 
@@ -33,8 +41,53 @@ def _given(setup: Setup, flag: str) -> Fact | None:
 
 
 def _default(setup: Setup, flag: str, value: object) -> None:
-    if flag not in setup.given:
+    if flag in setup.given:
+        return
+    if not _must_spare_side_steps(setup):
         setup.export(_variable(flag), value)
+    elif not setup.variable(_variable(flag)):
+        setup.add(flag, value)
+
+
+def _must_spare_side_steps(setup: Setup) -> bool:
+    """Whether the script has another call that the variables would make wait for the group."""
+    if setup.group.size == 1:
+        return False
+    backend = _given(setup, "--rdzv-backend")
+    is_static = not backend or backend.value == "static"
+    if any(_reads_the_variables(each, is_static) for each in setup.side_steps):
+        return True
+    # A script that can't be read may hold such a call, and a call that is wired by hand needs no variable.
+    has_address = setup.given.keys() & {"--master-addr", "--rdzv-endpoint"}
+    has_rank = "--node-rank" in setup.given or not is_static or setup.group.rank == 0
+    is_wired = "--nnodes" in setup.given and has_address and has_rank and not _is_tune(setup)
+    return bool(is_wired and setup.unread_scripts and "torchrun" not in setup.options.framework)
+
+
+def _reads_the_variables(side_step: LauncherCall, is_static: bool) -> bool:
+    name, call = side_step
+    if name == "torchrun":
+        given = flags.read(call.arguments, SYNTAX)
+        return not (is_static and "--standalone" in given and "--nnodes" in given)
+    return name == "torch" and call.program != "deepspeed"  # accelerate starts its processes through torchrun.
+
+
+def _reach(call: Call, env: Mapping[str, str]) -> Reach:
+    given = {flag: fact.value for flag, fact in flags.read(call.arguments, SYNTAX).items()}
+
+    def value(flag: str) -> str:
+        return given.get(flag) or env.get(_variable(flag), "")
+
+    if value("--standalone") not in ("", "0"):
+        return Reach(nodes="1")
+    addresses = filter(None, map(value, ("--master-addr", "--rdzv-endpoint")))
+    return Reach(
+        nodes=value("--nnodes"),
+        has_rank=bool(value("--node-rank")),
+        names_a_peer=any(not is_loopback(host_in(each)) for each in addresses),
+        may_hide_flags=call.in_script and flags.unclear(call.arguments, SYNTAX) is not None,
+        reads_variables=True,
+    )
 
 
 def _need(setup: Setup, flag: str, effect: str) -> None:
@@ -48,11 +101,12 @@ def _is_tune(setup: Setup) -> bool:
 def configure(setup: Setup) -> None:
     group, operator = setup.group, setup.group.operator
     setup.read_flags(SYNTAX)
-    setup.only_warns, setup.leader_listens_everywhere = _is_tune(setup), True
+    setup.leader_listens_everywhere = True
     standalone = _given(setup, "--standalone")
     if standalone and standalone.value != "0" and group.size > 1:
-        setup.only_warns |= bool(operator and not operator.gives_no_ranks)  # Its pods may well run side by side.
-        setup.conflict(f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods")
+        setup.conflict(
+            f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods", _OR_ALONE
+        )
     nodes = _given(setup, "--nnodes")
     if not (nodes and _range_holds(nodes.value, group.size, or_more=bool(operator and operator.is_elastic))):
         setup.expect_size(nodes)
@@ -92,6 +146,13 @@ def configure(setup: Setup) -> None:
     is_hidden = setup.may_hide_flags or may_be_in_env
     setup.processes = whole_number(per_pod.value) if per_pod else 1 if setup.call and not is_hidden else None
     setup.choose_gloo_interface()
+    if not setup.call and setup.added:
+        side_step = setup.side_steps[0].call.program
+        setup.conflict(
+            f"the script calls {side_step} for one pod, which the variables for torchrun would make wait for the group",
+            "Put `lwsboot run --` in front of the job's own call of torchrun, and not in front of the whole script.",
+            "flags-not-added",
+        )
 
 
 def _tune(setup: Setup) -> None:
@@ -123,14 +184,16 @@ def _dynamic_rendezvous(setup: Setup, backend: str, endpoint: Fact | None) -> No
             "warning", "rank-ignored", f"{rank.source} has no effect: the {backend} rendezvous assigns ranks itself"
         )
     _default(setup, "--local-addr", group.me.address or setup.pod_ip)
-    setup.rejoining = "at any time"
+    # Whether there is a roll call goes by the backend alone, since each pod may spell the endpoint in its own way.
+    setup.rejoining = "while the leader runs" if backend == "c10d" else "at any time"
     if endpoint and not setup.names_leader(endpoint):
-        setup.needs = ()  # The rendezvous is outside the group.
+        setup.needs = ()  # The rendezvous may be outside the group.
+        if backend == "c10d":
+            setup.meets_at(endpoint, endpoint if ":" in endpoint.value else None, _C10D_PORT)
         return
     if backend != "c10d":
         return
     _need(setup, "--rdzv-endpoint", "each pod holds a rendezvous of its own")
-    setup.rejoining = "while the leader runs"
     if group.roster.is_named:
         setup.also_dials = (group.roster.first_by_name,)  # It gets rank 0, and so the workers' store.
     has_port = endpoint and (":" in endpoint.value or not setup.is_literal(endpoint))
@@ -155,8 +218,7 @@ FRAMEWORK = Framework(
     syntax=SYNTAX,
     rank_setting=("--node-rank", "PET_NODE_RANK"),
     must_agree=("--rdzv-id",),
-    signs_of_one_pod=("--standalone ", "--nnodes 1 "),
-    signs_of_several_pods=("--nnode", "--node-r", "--master-a", "--rdzv-e"),
+    reach=_reach,
     ports=(_STATIC_PORT, _C10D_PORT),
     early_ports=(_STATIC_PORT, _C10D_PORT),
     one_process_per_gpu=True,

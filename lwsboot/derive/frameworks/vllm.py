@@ -1,9 +1,12 @@
 """vLLM over several pods: by --nnodes, by the spelt-out data-parallel flags, or on Ray."""
 
+from collections.abc import Mapping
+
 from lwsboot.derive.command import flags
-from lwsboot.derive.frameworks import ray
-from lwsboot.derive.frameworks.contract import THROUGH_LWSBOOT, Framework, Supplied, Versions
+from lwsboot.derive.frameworks import added_flags, ray
+from lwsboot.derive.frameworks.contract import THROUGH_LWSBOOT, Framework, Reach, Supplied, Versions, reach_by_flags
 from lwsboot.derive.frameworks.setup import ALONE, Setup
+from lwsboot.model.command import Call
 from lwsboot.model.roll_call import Share
 
 DP, LOCAL, ADDRESS, START_RANK, RANK, RPC_PORT, BACKEND, HYBRID, EXTERNAL, MULTI_PORT = (
@@ -36,6 +39,15 @@ _PACKING = "VLLM_RAY_DP_PACK_STRATEGY"
 _EXAMPLE = "--pipeline-parallel-size $(LWSBOOT_NUM_PODS)"
 
 
+def _reach(call: Call, env: Mapping[str, str]) -> Reach:
+    given = flags.read(call.arguments, SYNTAX)
+    found = reach_by_flags(call, SYNTAX, "--nnodes", ("--node-rank", START_RANK, RANK), ("--master-addr", ADDRESS))
+    is_on_ray = any(given[flag].value == "ray" for flag in (EXECUTOR, BACKEND) if flag in given)
+    return found._replace(
+        names_a_peer=found.names_a_peer or is_on_ray, may_hide_flags=found.may_hide_flags or "--config" in given
+    )
+
+
 def configure(setup: Setup) -> None:
     setup.read_flags(SYNTAX)
     complete = setup.read_config_file(SYNTAX)
@@ -51,7 +63,7 @@ def configure(setup: Setup) -> None:
         _on_ray(setup, sees_all)
         return
     setup.expect_flags(size="--nnodes", rank="--node-rank", leader="--master-addr")
-    setup.expect_leader(given.get(ADDRESS))
+    setup.expect_leader(given.get(ADDRESS), may_be_shared=True)
     replicas = setup.number(DP, 1) or None
     whole_replicas = replicas is None or replicas % group.size == 0 or replicas > group.size
     begun = given.keys() & {LOCAL, ADDRESS, START_RANK, RANK, HYBRID, EXTERNAL, MULTI_PORT}
@@ -73,7 +85,8 @@ def configure(setup: Setup) -> None:
         setup.added += ["--api-server-count", "0"]  # The file that can't be read from here may set it.
     setup.headless = setup.headless or "--headless" in given
     if "--headless" in given and group.rank == 0 and group.size > 1 and _is_its_own_leader(setup):
-        setup.never_serves("--headless", "is on the leader too, so no pod has an API server", "keep it to the workers")
+        effect = "is on the leader too, so no pod has an API server"
+        setup.never_serves("--headless", effect, "keep it to the workers", is_certain=False)  # Another container may.
     _check_balancer(setup, replicas if sees_all or DP in given else None)
 
 
@@ -123,11 +136,13 @@ def _on_ray(setup: Setup, sees_all: bool) -> None:
     setup.headless = group.rank > 0
     if group.size == 1 or ray.is_chosen(setup):
         return
-    if setup.call and setup.call.in_script:
-        setup.note("warning", "flags-not-added", "lwsboot starts Ray around a script only with --framework ray")
-    else:
-        setup.need("`ray start`", "vLLM starts a Ray of its own, which no other pod joins", "RAY_ADDRESS")
+    effect = "vLLM starts a Ray of its own, which no other pod joins"
+    if not (setup.call and setup.call.in_script):
+        setup.need("`ray start`", effect, "RAY_ADDRESS")
         ray.start_cluster(setup)
+    elif not (setup.variable("RAY_ADDRESS") or setup.call.unread or added_flags.may_have_started_ray(setup)):
+        fix = "Add --framework ray, and lwsboot starts it; or --ray running, if another container does."
+        setup.conflict(f"the script starts no Ray cluster, so {effect}", fix, "flags-not-added")
 
 
 def _place_replicas(setup: Setup) -> None:
@@ -213,8 +228,9 @@ def _data_parallel(setup: Setup, replicas: int | None) -> None:
                 f"Make them equal; or for an uneven layout, give each pod its {START_RANK}.",
                 "parallel-size",
             )
-    elif group.rank and START_RANK not in given:
-        setup.note("warning", "flags-not-added", f"the sizes aren't plain numbers, so set {START_RANK} yourself")
+    elif group.rank and START_RANK not in given and not setup.may_hide_flags:
+        cause = "the data-parallel sizes aren't plain numbers, so each pod's replicas would start at rank 0"
+        setup.conflict(cause, f"Give each worker its {START_RANK}.", "flags-not-added")
     if group.rank and not serves:
         _make_headless(setup)
 
@@ -239,9 +255,7 @@ def _make_headless(setup: Setup) -> None:
         return
     setup.must_lose(call.program, "it ignores --headless, unlike `vllm serve`")
     if call.in_script:
-        setup.note(
-            "warning", "flags-not-added", "the api_server module ignores --headless", "give workers `vllm serve`"
-        )
+        setup.conflict("the api_server module ignores --headless", "Give workers `vllm serve`.", "flags-not-added")
     else:
         module = command[call.arguments_at - 1].replace(call.program, "vllm.entrypoints.cli.main")
         command[call.arguments_at - 1 : call.arguments_at] = [module, "serve"]
@@ -258,6 +272,10 @@ _OF_THE_API_SERVER = (
     *("--uds", "--root-path", "--middleware", "--chat-template-.*", "--response-role", "--tool-.*", "--max-log-len"),
     *("--disable-(uvicorn|access|fastapi)-.*", "--enable-(prompt-tokens-details|request-id-headers)"),
 )
+_USE_RAY = (
+    f"That version spans pods through Ray. Give it `{EXECUTOR} ray` and no flags for nodes, with `lwsboot run --` "
+    "in front, which starts Ray; add --ray running if you start Ray yourself. Or use a newer image."
+)
 _EXAMPLES = "/vllm-workspace/examples"
 _BEFORE_0_11_1 = r":v0\.((\d|10)\.\d|11\.0(?!\d))[^/]*"
 
@@ -267,8 +285,7 @@ FRAMEWORK = Framework(
     parallel_sizes=SIZES,
     rank_setting=("--node-rank",),
     headless_setting=("--headless",),
-    signs_of_one_pod=("--nnodes 1 ",),
-    signs_of_several_pods=("--nnode", "--node-rank", "--data-parallel-a", "-dpa ", " ray "),
+    reach=_reach,
     ports=(_PORT, _DATA_PARALLEL_PORT),
     early_ports=(_PORT,),
     serves=True,
@@ -290,8 +307,9 @@ FRAMEWORK = Framework(
     options_after={"ray": ("--ray", "running")},
     versioned_images=r"vllm/vllm-openai",
     versions={
-        **dict.fromkeys(("--headless", LOCAL, ADDRESS, START_RANK, RPC_PORT), Versions(first=(0, 9, 0))),
-        **dict.fromkeys(("--nnodes", "--node-rank", "--master-addr", EXTERNAL), Versions(first=(0, 11, 1))),
+        **dict.fromkeys(("--headless", LOCAL, ADDRESS, START_RANK, RPC_PORT), Versions((0, 9, 0), remedy=_USE_RAY)),
+        **dict.fromkeys(("--nnodes", "--node-rank", "--master-addr"), Versions(first=(0, 11, 1), remedy=_USE_RAY)),
+        EXTERNAL: Versions(first=(0, 11, 1)),
         HYBRID: Versions(first=(0, 10, 0)),
         "ray": Versions(gone=(0, 18, 0), remedy="Install Ray first, or use --nnodes and --node-rank."),
         f"{_EXAMPLES}/online_serving/multi-node-serving.sh": Versions(gone=(0, 21, 0), remedy="It is in ray_serving/."),

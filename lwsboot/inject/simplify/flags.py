@@ -7,7 +7,7 @@ from lwsboot.base.parsing import whole_number
 from lwsboot.derive import frameworks
 from lwsboot.derive.command import flags
 from lwsboot.inject.manuscript import Manuscript
-from lwsboot.inject.simplify import cutting, meaning
+from lwsboot.inject.simplify import cutting
 from lwsboot.inject.simplify.survey import Job
 
 
@@ -27,7 +27,7 @@ def _remove(flag: str, keeps_port: bool, manuscript: Manuscript, job: Job) -> li
         for name, call in run.launchers():
             framework = frameworks.named(name)
             is_supplied = any(each.flag == flag for each in framework.supplied)
-            for found, fact, span in flags.scan(call.arguments, meaning.syntax_of(framework, call)):
+            for found, fact, span in flags.scan(call.arguments, framework.syntax_of(call)):
                 places = range(call.arguments_at + span.start, call.arguments_at + span.stop)
                 if not (is_supplied and found == flag and (changes := cutting.words(run, call, places))):
                     continue

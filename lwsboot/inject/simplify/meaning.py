@@ -16,7 +16,7 @@ from lwsboot.model.launch import Launch
 def of(launch: Launch) -> object:
     group, command = launch.group, launch.command or ()
     is_a_script = any(call.in_script for call in launch.reading.calls)
-    found = frameworks.launchers(launch.reading.calls) if is_a_script else frameworks.recognise(command)
+    found = frameworks.last_of_each(launch.job_calls) if is_a_script else frameworks.recognise(command)
     commands = [
         _of_ray(launch, call) if name == "ray" else _of_launcher(launch, frameworks.named(name), call)
         for name, call in found.items()
@@ -24,13 +24,9 @@ def of(launch: Launch) -> object:
     return group.rank, group.size, group.leader, launch.reading.problem, commands or command
 
 
-def syntax_of(framework: Framework, call: Call) -> flags.Syntax:
-    return framework.syntax_by_program.get(call.program, framework.syntax)
-
-
 def _of_launcher(launch: Launch, framework: Framework, call: Call) -> object:
     supplied = {each.flag for each in framework.supplied}
-    scanned = [each for each in flags.scan(call.arguments, syntax_of(framework, call)) if each[0] in supplied]
+    scanned = [each for each in flags.scan(call.arguments, framework.syntax_of(call)) if each[0] in supplied]
     given = {flag: fact.value for flag, fact, _ in scanned}
     taken = {at for _, _, span in scanned for at in range(span.start, span.stop)}
     may_lose_variables = call.unread or programs.changes_env(call)

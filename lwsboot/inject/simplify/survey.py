@@ -61,7 +61,7 @@ class Run:
         if not outer or self.reading.problem or self.launch.reading.problem:
             return
         skipped = self.dashes_at + 1
-        for name, call in frameworks.launchers(self.launch.reading.calls).items():
+        for name, call in frameworks.last_of_each(self.launch.job_calls).items():
             if call.in_script and not outer.in_script and not call.repeated:
                 yield name, call
             elif not call.in_script and len(call.words) + skipped == len(outer.words):

@@ -11,7 +11,7 @@ from enum import Enum
 from lwsboot.runtime.dns.packets import Line, Reply
 
 SLOT = 0.2  # 255 types come round after 51 s, past the usual TTL of 30 s.
-NOERROR, SERVFAIL, NXDOMAIN = 0, 2, 3
+NOERROR, SERVFAIL, NXDOMAIN, REFUSED = 0, 2, 3, 5
 PORT = 53
 ADDRESS_TYPE, IPV6_ADDRESS_TYPE = 1, 28
 PATIENCE = 2.0
@@ -85,11 +85,28 @@ def _refreshed(server: str, name: str, reply: Reply) -> Reply:
 
 
 def calibrate(server: str, present: str, absent: str, patience: float = PATIENCE) -> Fitness:
-    """Whether the server tells a name that exists from one that can't."""
-    for name, expected in ((present, NOERROR), (absent, NXDOMAIN)):
-        reply = insist(server, name, patience)
-        if isinstance(reply, Fitness):
-            return reply
-        if reply.code != expected:
-            return Fitness.UNFIT
-    return Fitness.FIT
+    """Checks that the server tells a name that exists from one that can't.
+
+    A DNS policy may refuse every name outside the pod's namespace, and so `present`. Then `absent` alone decides.
+    """
+    fitness = _calibrate_with(server, present, NOERROR, patience)
+    if fitness is Fitness.UNKNOWN and _refuses(server, present, patience):
+        fitness = Fitness.FIT
+    if fitness is not Fitness.FIT:
+        return fitness
+    fitness = _calibrate_with(server, absent, NXDOMAIN, patience)
+    if fitness is Fitness.UNKNOWN and _refuses(server, absent, patience):
+        return Fitness.UNFIT
+    return fitness
+
+
+def _calibrate_with(server: str, name: str, expected: int, patience: float) -> Fitness:
+    reply = insist(server, name, patience)
+    if isinstance(reply, Fitness):
+        return reply
+    return Fitness.FIT if reply.code == expected else Fitness.UNFIT
+
+
+def _refuses(server: str, name: str, patience: float) -> bool:
+    reply = query(server, name, ADDRESS_TYPE, min(patience, 0.5))
+    return reply is not None and reply.code == REFUSED

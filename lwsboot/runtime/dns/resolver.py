@@ -13,6 +13,7 @@ from lwsboot.runtime.dns.existence import Fitness
 from lwsboot.runtime.dns.packets import Reply
 
 _CROSS_CHECK_AFTER = 30.0
+_USUAL_TTL = 30
 
 
 class Answer(NamedTuple):
@@ -55,6 +56,7 @@ class Resolver:
         self._calibrating = threading.Lock()
         self._cross_checked_at = time.monotonic()
         self._seen_a_pod = False
+        self._addresses_outlast_denials = False
 
     def look_up(self, peer: Member, doubt: bool = False) -> Answer:
         """With `doubt`, a denial by a probe that has never found a pod is checked at once."""
@@ -89,21 +91,28 @@ class Resolver:
         return isinstance(reply, Reply) and reply.code == existence.NOERROR
 
     def server_and_ttl(self, name: str) -> tuple[str, int] | None:
-        """For a name that exists. The probe's answer is never an old one, so it has the full TTL."""
+        """Returns the server that knows the name, and the TTL that a new answer with its address has."""
         fresh = self._probe(name) if self.is_in_dns(name) else None
         if not isinstance(fresh, Reply) or fresh.code != existence.NOERROR or not fresh.ttl or not self._server:
             return None
-        return self._server, fresh.ttl
+        # The probe's answer is always new, but it has a denial's TTL. NodeLocal DNSCache keeps addresses longer.
+        if fresh.ttl < _USUAL_TTL and not self._addresses_outlast_denials:
+            remaining = (self._remaining_ttl(self._server, each) or 0 for each in (name, self.api_name))
+            self._addresses_outlast_denials = any(ttl > fresh.ttl for ttl in remaining)
+        return self._server, _USUAL_TTL if self._addresses_outlast_denials else fresh.ttl
 
     def age_of(self, name: str) -> int | None:
-        """Seconds for which the cache has held the name's address."""
+        """Returns the seconds for which the cache has held the name's address."""
         if not (source := self.server_and_ttl(name)):
             return None
         server, full_ttl = source
-        held = existence.query(
-            server, name, existence.IPV6_ADDRESS_TYPE if self.prefers_ipv6 else existence.ADDRESS_TYPE
-        )
-        return None if held is None or held.ttl is None else full_ttl - held.ttl
+        remaining = self._remaining_ttl(server, name)
+        return None if remaining is None else full_ttl - remaining
+
+    def _remaining_ttl(self, server: str, name: str) -> int | None:
+        query_type = existence.IPV6_ADDRESS_TYPE if self.prefers_ipv6 else existence.ADDRESS_TYPE
+        reply = existence.query(server, name, query_type)
+        return reply.ttl if reply else None
 
     def answers_every_name(self, found: tuple[str, ...] = ()) -> bool:
         """Whether libc is now asking a server with a wildcard, from which `found` may have come."""

@@ -6,30 +6,24 @@ the one before it gives cause.
 
 from lwsboot.base.background import Task
 from lwsboot.model.group import Member, Objection
-from lwsboot.runtime.dns.resolver import Resolver, reverse_name
+from lwsboot.runtime.dns.resolver import reverse_name
+from lwsboot.runtime.dns.uncached import CachedAnswer
 
 YOUNG = 2  # Seconds. No controller replaces a pod sooner, and TTLs are rounded.
-_MOST_SEARCHED = 64
 
 
-def objection(
-    resolver: Resolver, peer: Member, addresses: tuple[str, ...], age: int | None, since_missing: float
-) -> Objection | None:
+def is_in_doubt(peer: Member, addresses: tuple[str, ...], age: int | None, since_missing: float) -> bool:
     """`age` is that of the cached answer, and `since_missing` the time since the name was seen not to exist."""
     if age is None or age <= YOUNG or not peer.shares_a_service:
-        return None
-    predates_a_gap = age > since_missing + YOUNG
-    if not predates_a_gap and _owner(addresses[0]) == peer.name:
-        return None
-    service = peer.zone
-    age_of_list = resolver.age_of(service)
-    listed = resolver.in_order(resolver.look_up_name(service).addresses)
-    if age_of_list is None or age_of_list >= age or not listed or not set(listed).isdisjoint(addresses):
-        return None
-    current = Task(lambda: next((each for each in listed[:_MOST_SEARCHED] if reverse_name(each) == peer.name), ""))
-    return Objection(f"DNS gives {addresses[0]}, which its Service no longer lists", current.result(5) or "")
+        return False
+    if age > since_missing + YOUNG:
+        return True
+    # An address that the cluster doesn't know goes on to outside servers, which may be slow.
+    return Task(lambda: reverse_name(addresses[0])).result(1) != peer.name
 
 
-def _owner(address: str) -> str | None:
-    """An address that the cluster doesn't know goes on to outside servers, which may be slow."""
-    return Task(lambda: reverse_name(address)).result(1)
+def objection(addresses: tuple[str, ...], newest: CachedAnswer | None) -> Objection | None:
+    """Objects to the addresses if the newest answer lacks them. It names no other: that answer may be old too."""
+    if newest is None or not set(newest.addresses).isdisjoint(addresses):
+        return None
+    return Objection(f"DNS gives {addresses[0]}, which its Service no longer lists")

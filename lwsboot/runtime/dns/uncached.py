@@ -1,8 +1,8 @@
-"""Gets a pod's present address from a cache that still serves its forerunner's.
+"""Gets a newer answer about a pod from a cache that may still serve the address of the pod that it replaced.
 
 CoreDNS answers several questions with that address, and caches each by itself. The first whose answer is new enough
 wins. That answer is cached in its turn, so a group that restarts again within the TTL goes on to the next question.
-The result is only a candidate: the pod that answers there must confirm it.
+Any of these answers may be out of date, so none is ever given to a workload.
 """
 
 from collections.abc import Iterator
@@ -22,6 +22,12 @@ class Question(NamedTuple):
     is_for_service: bool  # Then the answer lists all its pods, without their names.
     wants_dnssec: bool = False  # Recent releases cache each setting of these two bits apart.
     checking_disabled: bool = False
+
+
+class CachedAnswer(NamedTuple):
+    addresses: tuple[str, ...]
+    age: int  # In seconds.
+    is_for_service: bool
 
 
 def _questions(pod: Member) -> Iterator[Question]:
@@ -44,19 +50,29 @@ def _questions(pod: Member) -> Iterator[Question]:
             yield Question(name, is_for_service, bool(bits & 1), bool(bits & 2))
 
 
-def addresses(resolver: Resolver, pod: Member, at_most_aged: float) -> tuple[str, ...]:
-    """Empty if every answer has been cached for more seconds than that."""
+def newest_answer(resolver: Resolver, pod: Member, young_enough: float) -> CachedAnswer | None:
+    """Returns the first answer that is at most `young_enough` seconds old, or else the newest."""
     source = resolver.server_and_ttl(pod.address)
     if not source:
-        return ()
+        return None
     server, full_ttl = source
+    newest: CachedAnswer | None = None
     for question in _questions(pod):
         found, ttl = _ask(server, question, resolver.prefers_ipv6)
-        if found and full_ttl - ttl <= at_most_aged + _ROUNDING:
-            if question.is_for_service:
-                return Task(lambda found=found: _own_among(found, pod)).result(2) or ()  # type: ignore[misc]
-            return found
-    return ()
+        if found and (newest is None or full_ttl - ttl < newest.age):
+            newest = CachedAnswer(found, full_ttl - ttl, question.is_for_service)
+        if newest and newest.age <= young_enough + _ROUNDING:
+            break
+    return newest
+
+
+def addresses_in(answer: CachedAnswer | None, pod: Member) -> tuple[str, ...]:
+    """Returns the addresses in the answer that DNS takes for the pod's own."""
+    if answer is None:
+        return ()
+    if not answer.is_for_service:
+        return answer.addresses
+    return Task(lambda: _own_among(answer.addresses, pod)).result(2) or ()
 
 
 def _own_among(listed: tuple[str, ...], pod: Member) -> tuple[str, ...]:

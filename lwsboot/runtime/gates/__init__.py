@@ -40,10 +40,13 @@ def pass_all(passage: Passage) -> Launch:
     if wait_for_a_peer(passage.launch):
         binding.get_ready(passage.launch)
     _pass([gate for gate in gates if not gate.needs_addresses], passage)
-    if correction := passage.correction:
-        message = f"giving the workload {correction.address} in place of the leader's name: {correction.reason}"
-        log.info("readdressed", message, address=correction.address)
-        passage.launch = passage.launch.readdressed(correction.address)
+    leader = passage.confirmed_leader if passage.may_readdress else None
+    if leader and leader.why_not_the_name:
+        message = f"giving the workload {leader.address} in place of the leader's name: {leader.why_not_the_name}"
+        log.info("readdressed", message, address=leader.address)
+        passage.launch = passage.launch.readdressed(leader.address)
+    if not leader:
+        passage.launch = binding.keep_leaders_name(passage.launch)
     passage.launch = binding.bind(passage.launch, passage.addresses)
     _pass([gate for gate in gates if gate.needs_addresses], passage)
     return passage.launch

@@ -6,7 +6,7 @@ from lwsboot.runtime.gates.passage import Passage
 
 def _wait(passage: Passage) -> None:
     passage.addresses = passage.peers.run(leaders_port=passage.launch.wait_port)
-    passage.correction = passage.peers.correction
+    passage.confirmed_leader = passage.peers.confirmed_leader
 
 
 GATE = Gate(

@@ -13,7 +13,8 @@ def _waits_for(launch: Launch) -> str:
 
 
 def _wait(passage: Passage) -> None:
-    passage.addresses, passage.correction = passage.peers.run(), passage.peers.correction
+    passage.addresses = passage.peers.run()
+    passage.confirmed_leader = passage.peers.confirmed_leader
 
 
 GATE = Gate(

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lwsboot.base.background import Deadline
-from lwsboot.model.group import Objection
+from lwsboot.model.group import LeaderAddress
 from lwsboot.model.launch import Launch
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class Passage:
         self.launch = launch._replace(roll_call=None) if launch.roll_call and launch.roll_call.is_over else launch
         self.deadline = Deadline(launch.options.timeout)
         self.addresses: dict[str, str] = {}  # By each pod's full name.
-        self.correction: Objection | None = None  # Set where DNS still gives the leader another address.
+        self.confirmed_leader: LeaderAddress | None = None
         self.may_readdress = may_readdress
 
     @cached_property

@@ -15,7 +15,7 @@ def _wait(passage: Passage) -> None:
     from lwsboot.runtime.roll_call.attendance import Attendance
 
     attendance = Attendance(passage.launch, passage.deadline, passage.may_readdress)
-    passage.launch, passage.addresses, passage.correction = attendance.run()
+    passage.launch, passage.addresses, passage.confirmed_leader = attendance.run()
 
 
 GATE = Gate(

@@ -1,11 +1,16 @@
-"""Files that a command names: a framework's config, and scripts that a ConfigMap brings."""
+"""What the pipeline may see of a real pod: a framework's config and version, and scripts that a ConfigMap brings."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import partial
 
 from lwsboot.base.errors import Error
 from lwsboot.base.reading import read_text
+from lwsboot.derive import frameworks
+from lwsboot.derive.command import programs
 from lwsboot.derive.command.sight import Sight
+from lwsboot.model.command import Call
 from lwsboot.model.pod import Pod
 
 
@@ -25,12 +30,35 @@ def config_in(text: str | None) -> Mapping[str, object] | None:
     return {key: value for key, value in config.items() if not isinstance(value, dict | list)}
 
 
-def sight(pod: Pod) -> Sight:
+def sight(pod: Pod, is_beside_workload: bool = False) -> Sight:
+    """From another container, the workload's image and devices can't be seen."""
     try:
         directory = os.getcwd()
     except OSError:
         directory = None
-    return Sight(absence=lambda name: "sure", read_file=_read_script, directory=directory, hostname=pod.hostname)
+    seen = Sight(absence=lambda name: "sure", read_file=_read_script, directory=directory, hostname=pod.hostname)
+    if is_beside_workload:
+        return seen._replace(is_beside_workload=True)
+    return seen._replace(has_file=os.path.isfile, version_of=partial(_version_of, pod), gpus=partial(_gpus, pod))
+
+
+def _version_of(pod: Pod, call: Call, framework: str) -> tuple[int, ...]:
+    """A wrapper such as `uv run` may choose another Python, and the number of a pre-release doesn't say what it has."""
+    from lwsboot.runtime.pod import installed
+
+    if programs.chooses_environment(call):
+        return ()
+    text = installed.version(frameworks.named(framework).package, call.words[call.start], {**pod.env, **call.assigned})
+    release = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)(\.post\d+)?(\+.*)?", text)
+    version = tuple(map(int, release.groups()[:3])) if release else ()
+    return version if any(version) else ()
+
+
+def _gpus(pod: Pod) -> int | None:
+    from lwsboot.runtime.pod import installed
+
+    count = installed.count_gpus(pod.env)
+    return None if not count and installed.has_other_accelerators(pod.env) else count
 
 
 def _read_script(path: str) -> str | None:

@@ -82,7 +82,8 @@ class Inquiry:
         address = answer.addresses[0]
         failure = calling.knock(pod.host, address, port, _KNOCK_PATIENCE)
         if failure and not failure.is_refused:  # The address may be that of its forerunner.
-            newer = uncached.addresses(self._resolver, pod, time.monotonic() - self._began_at)
+            newest = uncached.newest_answer(self._resolver, pod, time.monotonic() - self._began_at)
+            newer = uncached.addresses_in(newest, pod)
             if newer and address not in newer:
                 address, failure = newer[0], calling.knock(pod.host, newer[0], port, _KNOCK_PATIENCE)
         if not failure:

@@ -12,7 +12,7 @@ from lwsboot.base import log
 from lwsboot.base.background import Deadline, Task
 from lwsboot.derive.interfaces import NCCL
 from lwsboot.model import placeholders
-from lwsboot.model.group import Objection
+from lwsboot.model.group import LeaderAddress
 from lwsboot.model.launch import Launch
 from lwsboot.model.pod import Fact
 from lwsboot.runtime import binding
@@ -27,11 +27,16 @@ from lwsboot.runtime.wait.names import NameWait
 from lwsboot.runtime.wait.progress import Progress
 from lwsboot.runtime.wait.status import Status
 
+_PORT_ADVICE = (
+    "under hostNetwork, another job on this node may be in its own roll call; if the port stays in use, "
+    "set LWSBOOT_ROLL_CALL_PORT to another one in every pod"
+)
+
 
 class Outcome(NamedTuple):
     launch: Launch
     addresses: dict[str, str]  # By each pod's full name.
-    correction: Objection | None  # Set where the workload is to get the leader's address in place of its name.
+    confirmed_leader: LeaderAddress | None
 
 
 class Attendance:
@@ -47,7 +52,7 @@ class Attendance:
         assert launch.roll_call
         with (
             door.enough_descriptors(1 if launch.group.rank else launch.group.size) as room,
-            door.listen(launch, launch.roll_call.port) as listener,
+            self._listen(launch.roll_call.port) as listener,
         ):
             self._port = listener.getsockname()[1]
             addresses = self._own_address_from_dns()
@@ -57,7 +62,19 @@ class Attendance:
                 own_call.say(own_card := self._card(addresses))
                 go = self._attend(own_call, own_card.addresses)
                 assert go
-                return self._outcome(go, addresses)
+                return self._outcome(go, addresses, confirmed="")
+
+    def _listen(self, first_port: int) -> socket.socket:
+        """Under hostNetwork, another job on the node has the port for as long as its own roll call lasts."""
+        while True:
+            try:
+                return door.listen(self._launch, first_port)
+            except door.PortInUseError as error:
+                status = Status("port-in-use", (self._launch.group.me,), detail=error.cause, advice=_PORT_ADVICE)
+                self._progress.update(lambda status=status: status)  # type: ignore[misc]
+                if self._deadline.expired:
+                    raise self._progress.timed_out(status) from None
+                time.sleep(self._deadline.clip(0.2))
 
     @contextmanager
     def _open_door(self, listener: socket.socket, room: int) -> Iterator[Call]:
@@ -86,12 +103,15 @@ class Attendance:
 
     def _follow(self) -> Outcome:
         leader, go, last_address = self._launch.group.leader, None, ""
+        confirmed = ""
         while True:
             search = Search(
                 self._launch, self._resolver, self._deadline, lambda at: self._card({leader.name: at}), go is not None
             )
             search.candidates = (last_address,) if go else ()
-            last_address, call = self._find(search)
+            last_address, call, is_confirmed = self._find(search)
+            if is_confirmed:
+                confirmed = last_address
             if last_address in search.in_dns:
                 self._checks.found[leader.name] = last_address
             if call:
@@ -101,10 +121,10 @@ class Attendance:
                 log.info(
                     "rejoin", f"{leader.host} runs its workload already, which takes this pod in without a roll call"
                 )
-                self._await_names(last_address)
+                self._await_names(last_address, is_confirmed)
                 go = Go([], steer_nccl=False)
             if go and not (call and self._launch.wait_port):
-                return self._outcome(go, {leader.name: last_address})
+                return self._outcome(go, {leader.name: last_address}, confirmed)
 
     def _find(self, search: Search) -> Found:
         while True:
@@ -118,9 +138,9 @@ class Attendance:
                 raise self._progress.timed_out(search.status)
             time.sleep(self._deadline.clip(search.pause))
 
-    def _await_names(self, leader_ip: str) -> None:
+    def _await_names(self, leader_ip: str, is_confirmed: bool) -> None:
         """Without a roll call, only the leader's address is known."""
-        while fault := Task(partial(self._checks.wrong_name_of_leader, leader_ip)).result(60):
+        while fault := Task(partial(self._checks.wrong_name_of_leader, leader_ip, is_confirmed)).result(60):
             status = Status("stale", (self._launch.group.leader,), detail=fault)
             self._progress.update(lambda status=status: status)  # type: ignore[misc]
             if self._deadline.expired:
@@ -166,7 +186,8 @@ class Attendance:
     def _check(self, call: Call, check: Check, owners: Mapping[str, Sequence[str]]) -> None:
         call.say(self._checks.run(check, owners))
 
-    def _outcome(self, go: Go, addresses: dict[str, str]) -> Outcome:
+    def _outcome(self, go: Go, addresses: dict[str, str], confirmed: str) -> Outcome:
+        """`confirmed` is the last address that was shown to be the leader's."""
         launch, leader = self._launch, self._launch.group.leader
         addresses = {**self._checks.found, **addresses}
         if go.steer_nccl and (interface := card.steering_nccl(binding.bind(launch, addresses))):
@@ -174,5 +195,7 @@ class Attendance:
                 "interface", f"setting {NCCL} to {interface}: peers can't reach the interface that NCCL would pick"
             )
             launch = launch._replace(env={**launch.env, NCCL: Fact(interface, "the roll call")})
+        if addresses.get(leader.name) != confirmed:
+            return Outcome(launch, addresses, None)
         old = self._checks.old_leader
-        return Outcome(launch, addresses, Objection(f"DNS gives {old}", addresses[leader.name]) if old else None)
+        return Outcome(launch, addresses, LeaderAddress(confirmed, f"DNS gives {old}" if old else ""))

@@ -43,8 +43,10 @@ class Checks:
         failures = {address: task.result(60) for address, task in knocks.items()}
         return Checked(check.round, {address: str(why) for address, why in failures.items() if why}, awaits)
 
-    def wrong_name_of_leader(self, address: str) -> str:
+    def wrong_name_of_leader(self, address: str, is_confirmed: bool) -> str:
+        """For a pod that joins without a roll call. It keeps the name unless the address is confirmed."""
         leader = self._launch.group.leader
+        self._may_readdress &= is_confirmed
         return self._fault_of(leader, [address]) if leader in self._dialled else ""
 
     def _first_wrong_name(self, owners: Mapping[str, Sequence[str]]) -> str:

@@ -46,6 +46,10 @@ class Keeper(Protocol):
     def carry_on(self) -> bool: ...
 
 
+class PortInUseError(Error):
+    pass
+
+
 def listen(launch: Launch, first_port: int) -> socket.socket:
     group = launch.group
     ports = range(first_port + 1, first_port + PORTS) if group.rank else range(first_port, first_port + 1)
@@ -60,10 +64,13 @@ def listen(launch: Launch, first_port: int) -> socket.socket:
                 dualstack_ipv6=both,
             )
         except OSError as error:
-            why = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+            failure = error
     which = f"any port from {ports[0]} to {ports[-1]}" if group.rank else f"port {first_port}"
     other = first_port + 100 if 1024 <= first_port < 65000 else 9902
-    raise Error(f"the roll call can't listen on {which}: {why}", set_option("roll-call-port", other, "in every pod"))
+    fix = set_option("roll-call-port", other, "in every pod")
+    if failure.errno == errno.EADDRINUSE:
+        raise PortInUseError(f"the roll call can't listen on {which}: it is in use", fix)
+    raise Error(f"the roll call can't listen on {which}: {failure.strerror}", fix)
 
 
 @contextmanager

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from lwsboot import kube
 from lwsboot.base import limits
-from lwsboot.base.background import Deadline, Task
+from lwsboot.base.background import Deadline
 from lwsboot.base.wording import quoted
 from lwsboot.model.launch import Launch
 from lwsboot.runtime.dns import uncached
@@ -14,20 +13,19 @@ from lwsboot.runtime.dns.resolver import Resolver
 from lwsboot.runtime.roll_call import calling
 from lwsboot.runtime.roll_call.calling import Call, HungUpError, NoAnswerError
 from lwsboot.runtime.roll_call.messages import CheckIn
+from lwsboot.runtime.wait.leader_search import LeaderSearch
 from lwsboot.runtime.wait.names import poll_interval
 from lwsboot.runtime.wait.status import Status
 
-if TYPE_CHECKING:
-    from lwsboot.kube.leader import LeaderPod
-
 _FIRST_PATIENCE = 0.25  # For the first dial. An old address is usually silent.
 _DOUBT_REFUSAL_AFTER = 1.0  # It is usually the right pod, a moment early. But another pod may have its old address.
-_LARGEST_GROUP_THAT_READS = 512
+_API_PATIENCE = 1.0
 
 
 class Found(NamedTuple):
     address: str
     call: Call | None  # None where the leader is past its roll call, and the framework takes this pod in.
+    is_confirmed: bool  # By the leader's own answer, or by the API. An open port may be another pod's.
 
 
 class Search:
@@ -45,6 +43,7 @@ class Search:
         self._port = launch.roll_call.port + self._leader.port_offset
         self._may_join = was_let_go or launch.roll_call.rejoining != "never"
         self._workloads_port = launch.wait_port if was_let_go else launch.roll_call.running_port
+        self._search = LeaderSearch(launch, resolver, deadline)
         self._look_up_at = self._stepped_at = 0.0
         self._start_afresh()
 
@@ -77,7 +76,7 @@ class Search:
             self._say("it turned this pod away", f"the log of {self._leader.host} says why")
             return None
         if self._was_let_go and self._workloads_port and calling.is_open(address, self._workloads_port, False):
-            return Found(address, None)  # Under hostNetwork, another job's roll call may have the port by now.
+            return Found(address, None, False)  # Under hostNetwork, another job's roll call may have the port by now.
         self._refused_since, self._is_running, self._look_up_at = inf, False, 0
         self._patience = min(2 * self._patience, 1 if now < 10 else 3)
         if self._doubts:
@@ -113,20 +112,19 @@ class Search:
         except BaseException:
             call.close()
             raise
-        return Found(address, call)
+        return Found(address, call, True)
 
     def _on_refusal(self, address: str, now: float, through_proxy: bool) -> Found | None:
         self._refused_since = min(self._refused_since, now)
         if now >= self._look_up_at:  # The address is alive, so DNS can rest.
             self._look_up_at = now + 5 * poll_interval(now)
-        is_confirmed = self._was_let_go or self._doubts > 0
-        if not is_confirmed:
+        if not self._was_let_go and not self._doubts:
             if now - self._refused_since >= _DOUBT_REFUSAL_AFTER:
                 self._doubt(now)
         elif self._workloads_port and (self._may_join or not self._is_running):
             self._is_running = calling.is_open(address, self._workloads_port, through_proxy)
-            if self._is_running and self._may_join and (self._was_let_go or not self._is_on_its_way_out()):
-                return Found(address, None)
+            if self._is_running and self._may_join and (found := self._running_leader(address)):
+                return found
         if self._was_let_go:
             self.status = Status("port-closed", (self._leader,), detail=f"port {self._workloads_port} at {address}")
         elif self._is_running:
@@ -146,26 +144,18 @@ class Search:
     def _say(self, detail: str, guess: str) -> None:
         self.status = Status("no-roll-call", (self._leader,), detail=detail, guess=guess)
 
+    def _running_leader(self, address: str) -> Found | None:
+        """Returns None if the API shows that the leader is being replaced."""
+        finding = None if self._was_let_go else self._search.ask_api((address,), _API_PATIENCE)
+        if finding and finding.objection:
+            return None
+        return Found(address, None, is_confirmed=bool(finding and address in finding.confirmed))
+
     def _doubt(self, now: float) -> None:
         """Asks for a newer address than DNS has cached."""
-        at_most_aged = self._deadline.elapsed - max(self._since, self._doubted_at)
-        newer = self._from_api() or uncached.addresses(self._resolver, self._leader, at_most_aged)
+        young_enough = self._deadline.elapsed - max(self._since, self._doubted_at)
+        finding = self._search.find(self.in_dns, _API_PATIENCE, young_enough)
+        newer = finding.confirmed or uncached.addresses_in(finding.newest_in_dns, self._leader)
         if newer and set(newer).isdisjoint(self.candidates or self.in_dns):
             self.candidates, self._patience, self._refused_since = newer, _FIRST_PATIENCE, inf
         self._doubted_at, self._doubts = now, self._doubts + 1
-
-    def _from_api(self) -> tuple[str, ...]:
-        pod = self._leaders_pod()
-        return self._resolver.in_order(pod.addresses) if pod and not pod.objection else ()
-
-    def _is_on_its_way_out(self) -> bool:
-        pod = self._leaders_pod()
-        return bool(pod and pod.objection)
-
-    def _leaders_pod(self) -> "LeaderPod | None":
-        launch = self._launch
-        if launch.group.size > _LARGEST_GROUP_THAT_READS or not kube.is_reachable(launch.pod, launch.options):
-            return None
-        from lwsboot.kube import leader
-
-        return Task(lambda: leader.read(self._launch)).result(1)

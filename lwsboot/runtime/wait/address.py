@@ -6,7 +6,7 @@ from math import inf
 from lwsboot.base import log
 from lwsboot.base.background import Deadline, Task
 from lwsboot.model.group import Member, Objection
-from lwsboot.runtime.dns import stale
+from lwsboot.runtime.dns import stale, uncached
 from lwsboot.runtime.dns.resolver import Resolver
 from lwsboot.runtime.wait.names import poll_interval
 from lwsboot.runtime.wait.progress import Progress
@@ -21,12 +21,11 @@ class NotYetError(Exception):
 
 
 class AddressWait:
-    def __init__(self, peer: Member, resolver: Resolver, deadline: Deadline, may_readdress: bool = False) -> None:
-        """With `may_readdress`, the workload needs no name, so an address will do that DNS doesn't give yet."""
+    def __init__(self, peer: Member, resolver: Resolver, deadline: Deadline) -> None:
         self.held_up_by: set[State] = set()  # The states that it had to wait in.
-        self.correction: Objection | None = None  # Set where the result is not what DNS gives.
         self._peer, self._resolver, self._deadline = peer, resolver, deadline
-        self._missed_at, self._may_readdress = -inf, may_readdress
+        self._missed_at = -inf
+        self._last_objection: dict[tuple[str, ...], Objection | None] = {}  # By the addresses that it was to.
         self._status = Status("resolving", (peer,))
         self._disputed_since = inf
         self._overruled = False
@@ -64,9 +63,6 @@ class AddressWait:
             raise self._not_yet("dns-down" if answer.dns_down else "absent")
         is_settled = self._overruled or not self._resolver.is_in_dns(self._peer.address)  # /etc/hosts is the user's.
         objection = None if is_settled else self._objection_to(answer.addresses, age)
-        self.correction = objection if objection and objection.address and self._may_readdress else None
-        if self.correction:
-            return (self.correction.address,)
         if not objection or objection.lasts:
             self._disputed_since = inf
         else:
@@ -81,4 +77,22 @@ class AddressWait:
         return answer.addresses
 
     def _objection_to(self, addresses: tuple[str, ...], age: int | None) -> Objection | None:
-        return stale.objection(self._resolver, self._peer, addresses, age, self._deadline.elapsed - self._missed_at)
+        if known := self._known_objection(addresses, age):
+            return known
+        if not self._is_in_doubt(addresses, age):
+            return None
+        objection = stale.objection(addresses, uncached.newest_answer(self._resolver, self._peer, stale.YOUNG))
+        self._keep_objection(addresses, objection)
+        return objection
+
+    def _is_in_doubt(self, addresses: tuple[str, ...], age: int | None) -> bool:
+        return stale.is_in_doubt(self._peer, addresses, age, self._deadline.elapsed - self._missed_at)
+
+    def _keep_objection(self, addresses: tuple[str, ...], objection: Objection | None) -> None:
+        self._last_objection = {addresses: objection}
+
+    def _known_objection(self, addresses: tuple[str, ...], age: int | None) -> Objection | None:
+        """An objection from DNS holds until the cache renews the answer, so it needs no further queries."""
+        if age is None or age <= stale.YOUNG:
+            return None
+        return self._last_objection.get(addresses)

@@ -14,6 +14,8 @@ _PATIENCE = 1.0
 
 def likely_causes(launch: Launch, status: Status) -> list[str]:
     pod, group = launch.pod, launch.group
+    if status.state == "port-in-use":
+        return [status.advice]
     if pod.hosts.host_network and not pod.resolv.cluster_suffix():
         return [NO_CLUSTER_DNS]
     if status.state in ("dns-down", "resolving"):

@@ -1,64 +1,58 @@
-"""A worker's further checks on its leader: that the API knows it as the current one, and that its port is open."""
+"""A worker's further checks on its leader: that the address is the current one, and that its port is open."""
 
 import os
 import socket
-from typing import TYPE_CHECKING
 
-from lwsboot.base.background import Deadline, Task
-from lwsboot.model.group import Objection
+from lwsboot.base.background import Deadline
+from lwsboot.model.group import LeaderAddress, Objection
 from lwsboot.model.launch import Launch
+from lwsboot.runtime import binding
 from lwsboot.runtime.dns import stale
 from lwsboot.runtime.dns.resolver import Resolver
 from lwsboot.runtime.wait.address import AddressWait
-
-if TYPE_CHECKING:
-    from lwsboot.kube.leader import LeaderPod
-
+from lwsboot.runtime.wait.leader_search import LeaderSearch
 
 _API_GRACE = 0.5  # All that a slow API can add to a start that gives no cause for doubt.
 _API_PATIENCE = 3.0
-_READS_PER_SECOND = 250  # By the whole group.
 
 
 class LeaderWait(AddressWait):
-    def __init__(
-        self, launch: Launch, resolver: Resolver, deadline: Deadline, check_api: bool, may_readdress: bool = False
-    ) -> None:
-        super().__init__(launch.group.leader, resolver, deadline, may_readdress)
-        self._launch, self._check_api = launch, check_api
+    def __init__(self, launch: Launch, resolver: Resolver, deadline: Deadline, may_readdress: bool) -> None:
+        """With `may_readdress`, the workload needs no name, so an address will do that DNS doesn't give yet."""
+        super().__init__(launch.group.leader, resolver, deadline)
         self.port = launch.wait_port
-        self._pod: LeaderPod | None = None
-        self._dns_at_last_read: tuple[str, ...] = ()
-        self._read_again_at = 0.0
+        self.confirmed: LeaderAddress | None = None
+        self._search = LeaderSearch(launch, resolver, deadline)
+        self._may_readdress = may_readdress
+        self._needs_an_address = binding.needs_leaders_address(launch)
 
     def _try(self) -> tuple[str, ...]:
+        self.confirmed = None
         addresses = super()._try()
+        if self.confirmed:
+            addresses = (self.confirmed.address,)
         if self.port:
             self._connect(addresses, self.port)
         return addresses
 
     def _objection_to(self, addresses: tuple[str, ...], age: int | None) -> Objection | None:
-        now = self._deadline.elapsed
-        if self._check_api and now >= self._read_again_at:
-            self._read_pod(addresses, in_doubt=self._pod is not None or (age or 0) > stale.YOUNG)
-            pause = max(0.25, self._launch.group.size / _READS_PER_SECOND)
-            self._read_again_at = now + min(pause + now / 30, 10)
-        if self._pod:
-            return self._pod._replace(addresses=self._resolver.in_order(self._pod.addresses)).objection_to(addresses)
-        return super()._objection_to(addresses, age)
-
-    def _read_pod(self, in_dns: tuple[str, ...], in_doubt: bool) -> None:
-        from lwsboot.kube import leader
-
-        pod = Task(lambda: leader.read(self._launch)).result(max(_API_GRACE, _API_PATIENCE * in_doubt))
-        if pod:
-            self._pod, self._dns_at_last_read = pod, in_dns
-        elif self._pod and in_dns == self._dns_at_last_read:
-            # One failed read doesn't undo what the last one showed. But it can't hold the start for good.
-            last = self._pod.objection
-            self._pod = self._pod._replace(objection=last and last._replace(lasts=False))
-        else:
-            self._pod, self._check_api = None, False
+        is_cached = (age or 0) > stale.YOUNG
+        patience = max(_API_GRACE, _API_PATIENCE) if is_cached or self._search.pod else _API_GRACE
+        if not self._search.pod and (known := self._known_objection(addresses, age)):
+            return known
+        finding = self._search.find(addresses, patience, stale.YOUNG, lambda: self._is_in_doubt(addresses, age))
+        if finding.newest_in_dns:
+            self._keep_objection(addresses, finding.objection)
+        if finding.confirmed and not finding.objection:
+            self.confirmed = LeaderAddress(next(each for each in addresses if each in finding.confirmed))
+        elif finding.confirmed and finding.objection and self._may_readdress:
+            self.confirmed = LeaderAddress(finding.confirmed[0], finding.objection.reason)
+        if self.confirmed:
+            return None
+        predates_this_pod = (age or 0) > self._deadline.elapsed + stale.YOUNG
+        if self._needs_an_address and predates_this_pod and not finding.objection:
+            return Objection(f"the workload needs its address, and DNS cached {addresses[0]} before this pod started")
+        return finding.objection
 
     def _connect(self, addresses: tuple[str, ...], port: int) -> None:
         for address in addresses:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from lwsboot.base.wording import some_of
 from lwsboot.model.group import Member
 
-State = Literal["resolving", "absent", "dns-down", "stale", "port-closed", "no-roll-call", "joining"]
+State = Literal["resolving", "absent", "dns-down", "stale", "port-closed", "port-in-use", "no-roll-call", "joining"]
 _WORDS = {
     "resolving": "being looked up",
     "absent": "not in DNS yet",

@@ -1,0 +1,70 @@
+"""Group and command -> variables and flags: runs the module of each framework that is named or recognised."""
+
+from collections.abc import Sequence
+
+from lwsboot.base.wording import some_of
+from lwsboot.derive import frameworks
+from lwsboot.derive.frameworks import added_flags, script_calls
+from lwsboot.derive.frameworks.job_call import Calls
+from lwsboot.derive.frameworks.setup import Setup
+from lwsboot.model.command import Call, LauncherCall
+
+
+def configure(setup: Setup) -> tuple[str, ...]:
+    """Returns the names of the frameworks."""
+    setup.job_calls, setup.side_steps = _calls(setup)
+    names = _names(setup)
+    needs = []
+    for name in sorted(names, key=lambda name: frameworks.named(name).replaces_command):
+        _configure_one(setup, name, [call for framework, call in setup.job_calls if framework == name])
+        needs.append(setup.needs)
+    setup.needs = max(needs, key=len, default=setup.needs)
+    _follow_operator(setup, names)
+    if setup.side_steps and setup.group.size > 1:
+        programs = some_of(list(dict.fromkeys(call.program for _, call in setup.side_steps)))
+        setup.note("info", "side-step", f"the script also calls {programs} for one pod; lwsboot leaves that as it is")
+    return names
+
+
+def _calls(setup: Setup) -> Calls:
+    """Also beside a named framework: under `--framework torch` alone, torchrun would run each pod by itself."""
+    chosen, operator = setup.options.framework, setup.group.operator
+    if "none" in chosen:
+        return Calls()
+    found = script_calls.find(setup)
+    if operator and operator.hostfile:
+        every = (*found.job, *found.side_steps)
+        return Calls(tuple(each for each in every if each.framework in (*operator.frameworks, *chosen)))
+    return found
+
+
+def _names(setup: Setup) -> tuple[str, ...]:
+    chosen, operator = setup.options.framework, setup.group.operator
+    names = [*(each.framework for each in setup.job_calls), *(name for name in chosen if name in frameworks.PROGRAMS)]
+    if operator and not names and "auto" in chosen:
+        return operator.frameworks
+    return tuple(dict.fromkeys(names))
+
+
+def _configure_one(setup: Setup, name: str, calls: Sequence[Call]) -> None:
+    """Each of the job's calls is checked and completed. What the last one says stands for the framework."""
+    framework = frameworks.named(name)
+    last = frameworks.last_of_each(LauncherCall(name, call) for call in calls).get(name)
+    distinct = list({call.words: call for call in calls}.values())
+    is_one_by_one = len(distinct) > 1 and not setup.sight.is_without_lwsboot
+    for call in distinct if is_one_by_one else [last]:
+        setup.begin(name, call)
+        framework.configure(setup)
+        if call and call.program in frameworks.LOOK_ALIKES:
+            setup.keep_only_checks()
+        added_flags.deliver(setup, framework)
+    setup.end(last)
+
+
+def _follow_operator(setup: Setup, names: Sequence[str]) -> None:
+    operator = setup.group.operator
+    if operator and operator.is_elastic:
+        setup.rejoining = "at any time"
+    is_asked_for = setup.job_calls or any(name in setup.options.framework for name in names)
+    if operator and operator.pods_may_be_independent and not is_asked_for:
+        setup.needs = ()

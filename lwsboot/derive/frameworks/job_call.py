@@ -1,0 +1,96 @@
+"""Tells the job's call from side steps. `run`, `plan` and `inject` all decide it here.
+
+A script may call launchers several times. The job's call is the one that spans the group. The others, such as an
+evaluation in one pod, are side steps, which lwsboot neither checks nor changes.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from lwsboot.base.parsing import whole_number
+from lwsboot.derive import frameworks
+from lwsboot.derive.command import flags
+from lwsboot.model.command import LauncherCall
+
+
+class Span(IntEnum):
+    """Whether a call spans the group. The calls with the highest value are the job's."""
+
+    ONE_POD = 0  # It says so itself.
+    OUT_OF_REACH = 1  # It says nothing, and lwsboot has no way to tell it of the group.
+    OPEN = 2  # It says nothing that can be seen, and lwsboot may be able to complete it.
+    OTHER_SIZE = 3  # It is meant for several pods, but counts another number of them.
+    GROUP = 4
+
+
+class Calls(NamedTuple):
+    job: tuple[LauncherCall, ...] = ()
+    side_steps: tuple[LauncherCall, ...] = ()
+
+
+def span_of(launcher: LauncherCall, env: Mapping[str, str], size: int | None = None) -> Span:
+    """Without the group's `size`, any count above one is taken for it."""
+    name, call = launcher
+    framework = frameworks.named(name)
+    reach = framework.reach(call, {**env, **call.assigned})
+    counts = [whole_number(part) for part in reach.nodes.split(":")]
+    if not reach.nodes:
+        if reach.has_rank or reach.names_a_peer or takes_lwsboots_flags(launcher):
+            return Span.GROUP
+        if reach.reads_variables or reach.may_hide_flags or not call.in_script:
+            return Span.OPEN
+        return Span.OUT_OF_REACH
+    if None in counts:
+        return Span.GROUP
+    fewest, most = counts[0] or 0, counts[-1] or 0
+    if most <= 1:
+        return Span.OTHER_SIZE if reach.names_a_peer and size else Span.ONE_POD
+    return Span.GROUP if size is None or fewest <= size <= most else Span.OTHER_SIZE
+
+
+def takes_lwsboots_flags(launcher: LauncherCall) -> bool:
+    name, call = launcher
+    return flags.takes_lwsboots_flags(call.arguments, frameworks.named(name).syntax_of(call))
+
+
+def choose(
+    launchers: Sequence[LauncherCall],
+    env: Mapping[str, str],
+    size: int | None = None,
+    in_some_pods: Collection[LauncherCall] = (),
+    has_wired_program: bool = False,
+) -> Calls:
+    """Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher.
+
+    If no call would span the group, those that come nearest count as the job's, so that the checks can say why.
+    """
+    spans = [span_of(each, env, size) for each in launchers]
+    _put_ray_in_its_place(launchers, spans)
+    in_every_pod = [spans[at] for at, each in enumerate(launchers) if each not in in_some_pods]
+    if has_wired_program or max(in_every_pod, default=Span.ONE_POD) > Span.ONE_POD:
+        for at, each in enumerate(launchers):
+            if spans[at] == Span.OPEN and each in in_some_pods and frameworks.named(each.framework).is_launcher:
+                spans[at] = Span.ONE_POD
+    highest = max(spans, default=Span.ONE_POD)
+    if has_wired_program and highest < Span.OPEN:
+        return Calls((), tuple(launchers))
+    job = tuple(each for at, each in enumerate(launchers) if spans[at] == highest)
+    side_steps = tuple(each for at, each in enumerate(launchers) if spans[at] != highest)
+    return Calls(job, side_steps)
+
+
+def _put_ray_in_its_place(launchers: Sequence[LauncherCall], spans: list[Span]) -> None:
+    """Ray and a server on it are one job. Beside a training launcher that spans the group, Ray is a side step.
+
+    Its own flags can't decide that, since the head's call names no peer, and every pod must decide alike.
+    """
+    if all(each.framework != "ray" for each in launchers):
+        return
+    spanning = (each.framework for at, each in enumerate(launchers) if spans[at] == Span.GROUP)
+    trains = any(frameworks.named(name).is_launcher for name in spanning)
+    for at, each in enumerate(launchers):
+        if each.framework == "ray" and trains and not takes_lwsboots_flags(each):
+            spans[at] = Span.ONE_POD
+        elif each.framework == "ray" or (not trains and "ray" in frameworks.named(each.framework).options_after):
+            spans[at] = Span.GROUP

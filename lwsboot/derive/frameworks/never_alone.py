@@ -1,0 +1,75 @@
+"""Refuses a start in which the pods of a group would each run a job of their own."""
+
+import re
+from collections.abc import Sequence
+
+from lwsboot.base.errors import Error, set_option
+from lwsboot.derive import frameworks
+from lwsboot.derive.frameworks import job_call, wired
+from lwsboot.derive.frameworks.job_call import Span
+from lwsboot.derive.frameworks.setup import Setup
+from lwsboot.model.group import UnknownPeers
+
+_NAME_IT = (
+    "Name it with --framework NAME: torch, lightning, tensorflow, jax, or another in `lwsboot run --help`.\n"
+    "Give --framework none if the program finds its peers by itself, or if the pods work alone.\n"
+)
+_ONLY_KEEP_A_POD_UP = ("sshd", "sleep", "tail")
+
+
+def check_has_framework(setup: Setup, command: Sequence[str]) -> None:
+    """For a pod of a group, in whose command lwsboot has found no framework."""
+    if _needs_no_framework(setup, command):
+        return
+    cause = "no framework recognised in the command, so nothing tells it of its peers, and each pod would run alone"
+    if setup.sight.is_without_lwsboot or setup.sight.may_hide_wiring:
+        setup.note("warning", "no-framework", cause, "name it with --framework or LWSBOOT_FRAMEWORK, or say `none`")
+        return
+    raise Error(cause, _NAME_IT + set_option("framework", "torch", "or none"))
+
+
+def _needs_no_framework(setup: Setup, command: Sequence[str]) -> bool:
+    calls, operator = setup.reading.calls, setup.group.operator
+    if "auto" not in setup.options.framework or (operator and operator.pods_may_be_independent):
+        return True
+    if any(call.program == "lwsboot" for call in calls):  # That call decides.
+        return True
+    may_compute = any(call.interpreter or (call.may_be_a_shell_script and call.program != "sshd") for call in calls)
+    if calls and calls[-1].program in _ONLY_KEEP_A_POD_UP and (len(calls) == 1 or not may_compute):
+        return True
+    return wired.is_visibly_wired(setup, command)
+
+
+def leave_as_it_is(setup: Setup, peers: UnknownPeers, names: Sequence[str], command: Sequence[str] | None) -> None:
+    """For a pod that may have peers, though lwsboot can't work out its group.
+
+    The values of a group of one would be wrong, so the framework gets none. It must have been told by someone else.
+    """
+    is_without_framework = not names and command and peers.is_certain and not _needs_no_framework(setup, command)
+    would_run_alone = is_without_framework or not all(_can_do_without(setup, name, peers) for name in names)
+    if (would_run_alone or _reads_identity(setup, command or ())) and not setup.sight.may_hide_wiring:
+        raise Error(peers.cause, peers.fix, peers.code)
+    setup.exports.clear()
+    setup.slots = None
+
+
+def _can_do_without(setup: Setup, name: str, peers: UnknownPeers) -> bool:
+    if frameworks.named(name).serves and not peers.is_certain:  # A replica that fits one pod is nothing unusual.
+        return True
+    calls = [each for each in setup.job_calls if each.framework == name]
+    if not calls:
+        return wired.is_wired_for(name, setup.users_variables) and not setup.starts_ray
+    for launcher in calls:
+        span = job_call.span_of(launcher, setup.variables)
+        may_hide_flags = frameworks.named(name).reach(launcher.call, setup.variables).may_hide_flags
+        is_meant_alone = span == Span.ONE_POD and not peers.is_certain
+        is_told = span == Span.GROUP and not job_call.takes_lwsboots_flags(launcher)
+        if not (is_told or is_meant_alone or may_hide_flags or name == "ray"):
+            return False
+    return True
+
+
+def _reads_identity(setup: Setup, command: Sequence[str]) -> bool:
+    scripts = {call.place.script for call in setup.reading.calls if call.place}
+    pattern = rf"\b({wired.IDENTITY}|LWSBOOT_NUM_PODS|LWS_GROUP_SIZE)\b"
+    return any(re.search(pattern, text) for text in (*command, *scripts, *setup.pod.env.values()))

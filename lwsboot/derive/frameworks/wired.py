@@ -1,0 +1,91 @@
+"""Whether the user, or an operator, has visibly told a program of its peers."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from lwsboot.base.parsing import is_service_link
+from lwsboot.derive import frameworks
+from lwsboot.derive.frameworks.setup import Setup
+from lwsboot.model.command import Call
+
+# With any one of these set, a framework that has no launcher in the command finds its peers.
+_VARIABLES = {
+    "torchrun": "PET_NNODES",
+    "torch": "WORLD_SIZE",
+    "lightning": "NODE_RANK|GROUP_RANK",
+    "tensorflow": "TF_CONFIG",
+    "jax": "(JAX_)?COORDINATOR_ADDRESS|TPU_WORKER_HOSTNAMES",
+    "ray": "RAY_ADDRESS",
+    "mpi": "OMPI_MCA_orte_default_hostfile|PRTE_MCA_prte_default_hostfile|(I_MPI_)?HYDRA_HOST_FILE",
+}
+_ANY_FRAMEWORKS = "|".join(_VARIABLES.values())
+_OTHER_VARIABLES = r"MASTER_ADDR|RANK|PET_(NODE_RANK|MASTER_ADDR|RDZV_ENDPOINT)|DMLC_NUM_WORKER|PADDLE_NNODES"
+IDENTITY = r"LWS_(LEADER_ADDRESS|WORKER_INDEX)|LWSBOOT_(RANK|LEADER|ROLE|PEERS|HOSTFILE|SUBGROUP_RANK)"
+_OF_A_CONTROLLER = r"JOB_COMPLETION_INDEX|JOBSET_INDEX|V[CK]_TASK_INDEX|VC_\w+_HOSTS|RBG_LWP_\w+"
+_NOT_THE_USERS = r"(LWS|LWSBOOT|JOBSET|VC|VK|RBG|GROVE|KUBERNETES)_.*|HOSTNAME|JOB_COMPLETION_INDEX"
+_NAME_OF_A_RANK = r"(?i)(.*[-_])?(rank|index|idx|id|shard)"
+
+
+def is_wired_for(framework: str, env: Mapping[str, str]) -> bool:
+    return framework in _VARIABLES and _has_variable(_VARIABLES[framework], env)
+
+
+def is_visibly_wired(setup: Setup, command: Sequence[str]) -> bool:
+    """Whether a framework's variables are set, or the command or the env refers to the rank or the leader.
+
+    `command` is as it was before lwsboot expanded its references.
+    """
+    own = {name: value for name, value in setup.users_variables.items() if not re.fullmatch(_NOT_THE_USERS, name)}
+    if _has_variable(f"{_ANY_FRAMEWORKS}|{_OTHER_VARIABLES}", own):
+        return True
+    calls = setup.reading.calls
+    scripts = {call.place.script for call in calls if call.place}
+    written = (*command, *scripts, *own.values(), *(setup.pod.env.get(name, "") for name in own))
+    names = rf"\b({IDENTITY}|{_OF_A_CONTROLLER})\b|\b({_ANY_FRAMEWORKS}|{_OTHER_VARIABLES})="
+    if any(re.search(names, text) for text in written) or _names_the_leader(setup, written):
+        return True
+    assignments = [f"{name}={value}" for name, value in own.items()]
+    return any(_gives_the_rank(setup, words) for words in (assignments, *(call.arguments for call in calls)))
+
+
+def has_wired_program(setup: Setup, recognised: Collection[str]) -> bool:
+    """Whether a script runs a program that joins its peers by itself, beside the `recognised` launchers."""
+    others = [call for call in setup.reading.calls if _may_be_the_job(call) and not frameworks.launchers([call])]
+    named = [name for name in setup.options.framework if name in _VARIABLES and name not in recognised]
+    return bool(others and named) or any(_is_wired(setup, call) for call in others)
+
+
+def _may_be_the_job(call: Call) -> bool:
+    is_a_program = call.interpreter or call.may_be_a_shell_script or call.program.endswith(".py")
+    return bool(is_a_program) and not call.is_captured and call.words[call.start] not in ("source", ".")
+
+
+def _is_wired(setup: Setup, call: Call) -> bool:
+    env = {**setup.variables, **call.assigned}
+    has_torchs = _has_variable("MASTER_ADDR", env) and _has_variable("(NODE_)?RANK", env)
+    has_others = any(is_wired_for(name, env) for name in ("tensorflow", "jax"))
+    return has_torchs or has_others or _names_the_leader(setup, call.arguments)
+
+
+def _has_variable(pattern: str, env: Mapping[str, str]) -> bool:
+    return any(value and re.fullmatch(pattern, name) and not is_service_link(value) for name, value in env.items())
+
+
+def _names_the_leader(setup: Setup, texts: Iterable[str]) -> bool:
+    """The kubelet has expanded $(LWS_LEADER_ADDRESS) by now. Under `local`, the leader is 127.0.0.1."""
+    leader = setup.group.leader
+    spellings = [rf"(?<![-\w]){re.escape(leader.host)}[.:]"]
+    if setup.pod.port_offsets:
+        spellings.append(re.escape(leader.address))
+    return setup.group.size > 1 and any(re.search("|".join(spellings), text) for text in texts)
+
+
+def _gives_the_rank(setup: Setup, words: Sequence[str]) -> bool:
+    """The kubelet has expanded $(LWS_WORKER_INDEX) too, so what is left is a name such as --rank with that value."""
+    ranks = {str(setup.group.rank), str(setup.group.whole.rank), setup.pod.env.get("JOB_COMPLETION_INDEX")}
+    for word, following in zip(words, (*words[1:], ""), strict=False):
+        name, equals, value = word.partition("=")
+        is_named = (equals or word.startswith("-")) and re.fullmatch(_NAME_OF_A_RANK, name)
+        if is_named and (value if equals else following) in ranks and setup.group.size > 1:
+            return True
+    return False
