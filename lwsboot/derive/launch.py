@@ -12,7 +12,7 @@ from lwsboot.base.wording import did_you_mean, quoted, shorten
 from lwsboot.derive import annotation_env, frameworks
 from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.controllers import CONTROLLERS
-from lwsboot.derive.frameworks import configuration, hostfiles, never_alone
+from lwsboot.derive.frameworks import configuration, hostfiles, never_alone, other_pods
 from lwsboot.derive.frameworks.setup import ReadConfig, Setup
 from lwsboot.derive.options import WHO_THE_POD_IS, from_env
 from lwsboot.model import placeholders
@@ -63,13 +63,20 @@ def build(
     values = {**pod.env, **{name: fact.value for name, fact in env.items()}}
     users_texts = [*(argv or ()), *(value for name, value in values.items() if name not in identity)]
 
-    setup = Setup(pod, group, options, values, argv and list(argv), read_config, sight, _scripts_sight(sight, values))
-    setup.ray_is_up = "ray" in outer.workload or options.ray == "running"
+    def new_setup(rank: int, chosen: Options) -> Setup:
+        env_there, seen = dict(values), _scripts_sight(sight, values)
+        if rank != group.rank:
+            env_there, seen = other_pods.env_of(rank, group, values), other_pods.sight_of(rank, group, seen)
+        made = Setup(pod, group._replace(rank=rank), chosen, env_there, argv and list(argv), read_config, sight, seen)
+        made.ray_is_up = "ray" in outer.workload or options.ray == "running"
+        return made
+
+    setup = new_setup(group.rank, options)
     _check_users_identity(setup, {name: fact for name, fact in identity.items() if name not in env})
     if _continues(outer, options, argv):
         names = _inherit(setup, outer, {name: value for name, value in outer_exports.items() if name not in identity})
     else:
-        names = configuration.configure(setup)
+        setup, names = configuration.configure_or_accept_own_layout(setup, new_setup)
     if group.unknown_peers:
         never_alone.leave_as_it_is(setup, group.unknown_peers, names, command)
         if group.unknown_peers.is_certain:

@@ -75,11 +75,17 @@ def deadlock(
     is_about_names: bool = False,
 ) -> Problem:
     launches = container.launches
-    meets_elsewhere = launches and all(
-        not (each.awaited or each.roll_call) and each.options.wait == "auto" for each in launches
-    )
+    meets_elsewhere = launches and all(map(_needs_no_peer, launches))
     claims = [claim for launch in launches for wiring in launch.wiring for claim in wiring.claims]
     dials_unknown = not container.mode and any(each.subject == "leader" and not each.is_known for each in claims)
     if container.meets_peers and is_certain and not meets_elsewhere and not (is_about_names and dials_unknown):
         return Problem(node, message, fix)
     return Problem(node, f"if these pods must meet: {message}", fix, is_certain=False)
+
+
+def _needs_no_peer(launch: Launch) -> bool:
+    """lwsboot doesn't wait in a TFJob's workers, but the framework that the operator has set up does."""
+    operator = launch.group.operator
+    if operator and operator.pods_may_be_independent and launch.frameworks and launch.rejoining == "never":
+        return False
+    return not (launch.awaited or launch.roll_call) and launch.options.wait == "auto"

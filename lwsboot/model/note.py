@@ -18,6 +18,7 @@ Event = Literal[
     "no-roll-call",
     "other-leader",
     "outside-scope",
+    "own-layout",
     "parallel-size",
     "peers-omitted",
     "rank-ignored",

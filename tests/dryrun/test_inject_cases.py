@@ -39,8 +39,8 @@ def test_each_comes_out_as_whole_jobs_and_stays_so(path):
 
 
 @pytest.mark.parametrize("path", sorted((DATA / "injected-0.1.0").iterdir()), ids=lambda path: path.name)
-def test_what_the_first_release_injected_is_left_as_it_is(path):
-    assert inject(path.read_text()) == path.read_text()
+def test_what_the_first_release_injected_only_gets_the_new_image(path):
+    assert inject(path.read_text()) == path.read_text().replace("lwsboot:0.1.0", "lwsboot:0.2.0")
 
 
 def test_scalars_keep_their_spelling():

@@ -109,7 +109,12 @@ def test_where_that_is_not_safe_it_wraps_the_script_and_says_why(script, reason)
 def test_a_launcher_for_one_pod_gets_none_of_the_groups_variables(second):
     text, reports = inject(group(f"torchrun {WIRED} x; if [ {RANK} = 0 ]; then {second}; fi"))
     pods, _ = plan(text)
-    assert all(not pod["preview"] and "PET_NNODES" not in pod["env"] for pod in pods) and "only wait" in reports
+    assert all(not pod["preview"] and "PET_NNODES" not in pod["env"] for pod in pods)
+    assert (
+        "in front of the launcher" in reports
+        and f"lwsboot run -- torchrun {WIRED} x" in text
+        and text.count("lwsboot run") == 1
+    )
 
 
 @pytest.mark.parametrize(

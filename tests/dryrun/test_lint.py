@@ -435,7 +435,7 @@ RULES = [
             job("a", 1, with_podinfo(run("--size 1 -- torchrun x")), completionMode=pick(bad, None, "Indexed"))
         ],
     ),
-    ("startup-warning", W, lambda bad: [lws("a", 2, run(pick(bad, "-- python x", "--framework torch -- python x")))]),
+    ("startup-warning", W, lambda bad: [lws("a", 2, run(f"--framework {pick(bad, 'vllm', 'none')} -- ./serve"))]),
     ("flag-conflict", E, lambda bad: [lws("a", 2, run(f"-- torchrun --nnodes {pick(bad, 3, 2)} x"))]),
     (
         "flag-conflict",

@@ -69,7 +69,8 @@ def test_a_signal_leaves_no_process_behind(number):
         "import os, time; os.fork() or (os.setsid(), os.fork() or (os.write(1, b'%d\\n' % os.getpid()), "
         "time.sleep(600)))"
     )
-    command = [LWSBOOT, "local", "--size", 2, "sh", "-c", f'{sys.executable} -c "{daemon}"; sleep 600 & echo $!; wait']
+    script = f'{sys.executable} -c "{daemon}"; sleep 600 & echo $!; wait'
+    command = [LWSBOOT, "local", "--size", 2, "--framework=none", "sh", "-c", script]
     with running(command, env={"PATH": PATH}) as process:
         pids = [int(process.stdout.readline().split(" | ")[1]) for _ in range(4)]
         process.send_signal(number)
@@ -103,7 +104,7 @@ def test_a_jobset_with_another_command():
         ("true", 2, "either --size"),
         ("--size 2", 2, "no command"),
         ("--size 6 --subgroup-size 4 true", 2, "doesn't fit"),
-        ("--size 2 absent", 127, "not found"),
+        ("--size 2 --framework none absent", 127, "not found"),
     ],
 )
 def test_refusals(arguments, code, fragment):

@@ -201,7 +201,7 @@ def test_what_cannot_be_planned_gets_a_note_and_the_rest_is_planned(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "script", [f"torchrun --standalone check; {TORCHRUN} --nnodes 4 x", f"set -o posix; {TORCHRUN} --nnodes 4 x"]
+    "script", [f"if [ -f a ]; then {TORCHRUN} --nnodes 4 x; fi", f"set -o posix; {TORCHRUN} --nnodes 4 x"]
 )
 def test_a_call_that_is_in_doubt_is_not_passed_as_checked(script):
     made = api.plan(text=text_of(*group(script)))

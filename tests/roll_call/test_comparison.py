@@ -219,7 +219,7 @@ def test_a_framework_that_takes_in_pods_at_any_time_holds_no_roll_call(launch, c
         ("--nnodes $RANGE", False),
         ("--nnodes $(cat low):$(nproc)", False),
         ("--nnodes ${COUNT:-2}", True),
-        ("--rdzv-endpoint $LWS_LEADER_ADDRESS:$PORT", False),  # Nothing would show that the leader runs.
+        ("--rdzv-endpoint $LWS_LEADER_ADDRESS:$PORT", True),  # Another pod may know the port.
         ("--rdzv-endpoint $LWS_LEADER_ADDRESS:1234", True),
     ],
 )
@@ -230,7 +230,11 @@ def test_torchrun_in_a_script(launch, flags, holds_one):
 
 @pytest.mark.parametrize(
     ("command", "flags"),
-    [("torchrun a.py", {"roll_call_port": 29495}), ("vllm serve m -tp 2 --port 9905", {}), ("a", {"wait_port": 9902})],
+    [
+        ("torchrun a.py", {"roll_call_port": 29495}),
+        ("vllm serve m -tp 2 --port 9905", {}),
+        ("true", {"wait_port": 9902}),
+    ],
 )
 def test_it_never_takes_a_frameworks_port(launch, command, flags):
     with refused("the roll call needs", "LWSBOOT_ROLL_CALL_PORT"):

@@ -94,7 +94,7 @@ def test_a_probe_of_another_container_that_asks_the_server(port, deadlocks):
 
 @pytest.mark.parametrize(("options", "severity"), [((), "error"), (("--roll-call-port=7000",), None)])
 def test_two_containers_of_a_pod_hold_it(options, severity):
-    pod = with_second(run(), command=["lwsboot", "run", "--roll-call=on", *options, "--", "other"])
+    pod = with_second(run(), command=["lwsboot", "run", "--roll-call=on", *options, "--framework=none", "--", "other"])
     found = findings(lws("a", 2, pod)).get("roll-call-port")
     assert (found and found.severity) == severity
 

@@ -1,13 +1,41 @@
 """Group and command -> variables and flags: runs the module of each framework that is named or recognised."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import get_args
 
+from lwsboot.base.errors import ConflictCode, ConflictError
 from lwsboot.base.wording import some_of
 from lwsboot.derive import frameworks
-from lwsboot.derive.frameworks import added_flags, script_calls
+from lwsboot.derive.frameworks import added_flags, other_pods, script_calls
 from lwsboot.derive.frameworks.job_call import Calls
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.command import Call, LauncherCall
+from lwsboot.model.options import Options
+
+
+def configure_or_accept_own_layout(
+    setup: Setup, new_setup: Callable[[int, Options], Setup]
+) -> tuple[Setup, tuple[str, ...]]:
+    """A script may contradict the group on purpose, by wiring its pods into whole jobs of its own. That works."""
+    lenient = setup.options._replace(on_conflict="warn")
+
+    def configured(rank: int) -> Setup:
+        other = new_setup(rank, lenient)
+        configure(other)
+        return other
+
+    try:
+        return setup, configure(setup)
+    except ConflictError as error:
+        is_about_layout = error.event in ("conflict", "other-leader") and setup.call and setup.call.in_script
+        if not (is_about_layout and other_pods.form_whole_jobs(setup.group, configured)):
+            raise
+    accepted = new_setup(setup.group.rank, lenient)
+    names = configure(accepted)
+    accepted.notes = [note for note in accepted.notes if note.event not in get_args(ConflictCode)]
+    accepted.note("info", "own-layout", "the script wires the pods into jobs of its own; lwsboot leaves that as it is")
+    accepted.options = setup.options
+    return accepted, names
 
 
 def configure(setup: Setup) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ _NAME_IT = (
     "Name it with --framework NAME: torch, lightning, tensorflow, jax, or another in `lwsboot run --help`.\n"
     "Give --framework none if the program finds its peers by itself, or if the pods work alone.\n"
 )
-_ONLY_KEEP_A_POD_UP = ("sshd", "sleep", "tail")
+_COMPUTE_NOTHING = ("sshd", "sleep", "tail", "true")  # These keep a pod up, or make lwsboot a plain wait.
 
 
 def check_has_framework(setup: Setup, command: Sequence[str]) -> None:
@@ -35,7 +35,7 @@ def _needs_no_framework(setup: Setup, command: Sequence[str]) -> bool:
     if any(call.program == "lwsboot" for call in calls):  # That call decides.
         return True
     may_compute = any(call.interpreter or (call.may_be_a_shell_script and call.program != "sshd") for call in calls)
-    if calls and calls[-1].program in _ONLY_KEEP_A_POD_UP and (len(calls) == 1 or not may_compute):
+    if calls and calls[-1].program in _COMPUTE_NOTHING and (len(calls) == 1 or not may_compute):
         return True
     return wired.is_visibly_wired(setup, command)
 

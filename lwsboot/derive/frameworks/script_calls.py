@@ -1,18 +1,13 @@
 """Gathers the launchers that a pod's command calls, here and in the group's other pods, and sorts them."""
 
-import re
 from collections.abc import Sequence
 
-from lwsboot.base.parsing import whole_number
 from lwsboot.derive import frameworks
 from lwsboot.derive.command.calls import read
-from lwsboot.derive.command.sight import Sight
-from lwsboot.derive.frameworks import job_call, wired
+from lwsboot.derive.frameworks import job_call, other_pods, wired
 from lwsboot.derive.frameworks.job_call import Calls, Span
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.command import LauncherCall
-
-_HOLDS_A_RANK = r"(?i)(?!.*GROUP_INDEX).*(RANK|INDEX|IDX|ORDINAL|_ID)"
 
 
 def find(setup: Setup) -> Calls:
@@ -27,7 +22,8 @@ def find(setup: Setup) -> Calls:
     has_wired_program = wired.has_wired_program(setup, {each.framework for each in (*here, *elsewhere)})
     in_some_pods: list[LauncherCall] = []
     if setup.group.size > 1 and (has_wired_program or len({call.location for _, call in (*here, *elsewhere)}) > 1):
-        theirs = list(frameworks.each_launcher(read(setup.command or (), _sight_of_another_pod(setup)).calls))
+        sight = other_pods.sight_of(0 if setup.group.rank else 1, setup.group, setup.sight)
+        theirs = list(frameworks.each_launcher(read(setup.command or (), sight).calls))
         in_some_pods = [*_skipped_by(theirs, here), *_skipped_by(here, theirs)]
         if here or theirs:
             elsewhere = _not_among(here, theirs)
@@ -50,22 +46,6 @@ def _skipped_by(others: Sequence[LauncherCall], own: Sequence[LauncherCall]) -> 
     """Returns the calls in `own` for which the other pod makes no call instead, as it would in an `else` branch."""
     stand_ins = {each.framework for each in _not_among(own, others)}
     return [each for each in _not_among(others, own) if each.framework not in stand_ins]
-
-
-def _sight_of_another_pod(setup: Setup) -> Sight:
-    """Returns what the script would see in the leader; or, for the leader, in the first worker."""
-    group, sight = setup.group, setup.sight
-    rank = 0 if group.rank else 1
-    own_host, other_host = group.me.host, group.members[rank].host
-    env = dict(sight.env)
-    for name, value in sight.env.items():
-        if whole_number(value) is not None and re.fullmatch(_HOLDS_A_RANK, name) and (group.rank or value == "0"):
-            env[name] = str(rank)
-        elif value == own_host:
-            env[name] = other_host
-        elif name == "LWSBOOT_ROLE":
-            env[name] = "worker" if rank else "leader"
-    return sight._replace(env=env, hostname=sight.hostname and other_host)
 
 
 def _as_elsewhere(setup: Setup, launcher: LauncherCall) -> LauncherCall:
