@@ -21,6 +21,7 @@ BENCHMARKS = {
     "incidents": roll_call_pods.time_to_name,
     "resizing": roll_call_pods.resizing,
     "crashes": roll_call_pods.crashes,
+    "restarts": roll_call_pods.restarts,
     "status": status.against_kubectl,
 }
 

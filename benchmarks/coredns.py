@@ -110,7 +110,7 @@ def coredns(plugins: str) -> Iterator[CoreDns]:
         ) as process:
             try:
                 server = CoreDns(folder, address, process)
-                eventually(lambda: server.has(f"kubernetes.{ZONE}"))
+                eventually(lambda: server.has(ZONE))
                 yield server
             finally:
                 process.kill()

@@ -46,6 +46,10 @@ class Setup(NamedTuple):
     jitter: float = 1  # Of the waiter's start, which keeps the peer out of step with any poll or TTL.
 
 
+# The waiters are in the namespace `default` themselves, so only the API's name stands for those outside it.
+_REFUSING_OTHER_NAMES = f"acl kubernetes.{ZONE} {{\n block\n}}"
+
+
 def _cached(ttl: int = 30) -> str:
     return f"{kubernetes_plugin(ttl)}\ncache 30"
 
@@ -63,6 +67,10 @@ def by_dns_setup() -> Iterator[Result]:
         "no cache": Setup(kubernetes_plugin(30)),
         "probe refused, no cache": Setup(_refusing(kubernetes_plugin(30))),
         "probe refused, `cache 30`": Setup(_refusing(_cached())),
+        "NodeLocal DNSCache's settings": Setup(
+            f"{kubernetes_plugin(30)}\ncache {{\n success 9984 30\n denial 9984 5\n}}"
+        ),
+        "`cache 30`, other names refused": Setup(f"{_REFUSING_OTHER_NAMES}\n{_cached()}"),
     }
     waiters = ("lwsboot", "getent loop", "back-off")
     rounds = [_one_round(setups, waiters, f"late{number}", late=5.5) for number in range(ROUNDS)]

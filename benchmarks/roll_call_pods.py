@@ -1,5 +1,6 @@
 """The roll call in real pods, under the real controllers."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -10,7 +11,7 @@ from statistics import median
 
 from benchmarks.coredns import host
 from benchmarks.measure import Result
-from tests.e2e import incidents
+from tests.e2e import incidents, quick_restarts
 from tests.e2e.groups import assert_forms, uids
 from tests.e2e.kube import Namespace, new_namespace, pod_spec
 from tests.manifests import lws
@@ -120,3 +121,29 @@ def crashes() -> Iterator[Result]:
         f"at most {max(later) - first:.1f} s more",
         max(later) <= first + 3,
     )
+
+
+def restarts() -> Iterator[Result]:
+    """Each way of finding a replaced leader, against the plain wait, which can only wait for the cache."""
+    ways = {
+        "the plain wait": ("off", "default", "cache30"),
+        "the API": ("off", "lwsboot", "cache30"),
+        "the roll call": ("on", "default", "cache30"),
+        "the roll call, NodeLocal DNSCache's settings": ("on", "default", "nodelocal"),
+    }
+    times = {}
+    for way, (roll_call, account, dns) in ways.items():
+        subprocess.run([os.environ["E2E_CLUSTER_SCRIPT"], "dns", dns], check=True)
+        with new_namespace() as ns:
+            ns.grant_reads()
+            times[way] = [start.seconds for start in quick_restarts.restart_again_and_again(ns, roll_call, account, 10)]
+    subprocess.run([os.environ["E2E_CLUSTER_SCRIPT"], "dns", "cache30"], check=True)
+    plain = times.pop("the plain wait")
+    for way, seconds in times.items():
+        yield Result(
+            f"Ten quick restarts with {way}: until the worker runs",
+            f"{median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})",
+            f"the plain wait: {median(plain):.1f} s ({min(plain):.1f} to {max(plain):.1f})",
+            f"{max(plain) / max(seconds):.1f}x faster at worst",
+            max(seconds) <= 5,
+        )

@@ -17,8 +17,10 @@ def _chance(rng, value, otherwise=None):
 
 
 def _pod(rng, *options, podinfo=True, tpus=0):
-    framework = rng.choice(["auto", "tensorflow", "jax", "torch"])
-    command = ["lwsboot", "run", "--framework", framework, *options, "--", *rng.choice(COMMANDS)]
+    framework, workload = rng.choice(["auto", "tensorflow", "jax", "torch"]), rng.choice(COMMANDS)
+    if framework == "auto" and workload[0] == "python":
+        framework = "none"
+    command = ["lwsboot", "run", "--framework", framework, *options, "--", *workload]
     spec = pod_spec(command, env={"GREETING": "hello", "LWS_GROUP_SIZE": ""}, podinfo=podinfo)
     main = spec["containers"][0]
     main["env"] += [

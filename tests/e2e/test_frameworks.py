@@ -118,7 +118,7 @@ def test_vllm_image_still_serves_without_a_group(ns):
         ("jax", "--framework jax -- python /workloads/jax_sum.py", 2),
         ("torch", "--framework torch -- python /workloads/all_reduce.py", 2),
         ("torch", "-- torchrun --nproc-per-node 2 --rdzv-backend c10d /workloads/all_reduce.py", 4),
-        ("launchers", "--framework torch -- python /workloads/lightning_sum.py", 4),
+        ("launchers", "--framework lightning -- python /workloads/lightning_sum.py", 4),
         ("launchers", "-- accelerate launch --cpu --num_processes 2 /workloads/all_reduce.py", 2),
         ("launchers", "-- accelerate launch --multi_gpu --num_processes 4 /workloads/all_reduce.py", 4),
         ("launchers", "--slots 2 -- deepspeed /workloads/all_reduce.py", 4),

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from lwsboot.base.parsing import is_ip
+from tests.e2e import quick_restarts
 from tests.e2e.kube import IMAGE, pod_spec
 from tests.manifests import jobset, lws, replicated, statefulset
 from tests.support import eventually, lwsboot
@@ -14,9 +16,15 @@ from tests.support import eventually, lwsboot
 DIALS = "[ $LWSBOOT_RANK = 0 ] || echo DIALS $(getent ahosts $PET_MASTER_ADDR | head -n 1); exec sleep infinity"
 
 
-@pytest.mark.parametrize("account", ["lwsboot", "default"], ids=["with-api", "by-dns"])
-@pytest.mark.parametrize("kind", ["leaderworkerset", "jobset"])
-def test_a_new_worker_never_dials_the_old_leader(ns, restart_dns, kind, account):
+@pytest.mark.parametrize(
+    ("kind", "account", "dns"),
+    [
+        *((kind, account, "cache30") for kind in ("leaderworkerset", "jobset") for account in ("lwsboot", "default")),
+        ("leaderworkerset", "default", "nodelocal"),
+    ],
+)
+def test_a_new_worker_never_dials_the_old_leader(ns, restart_dns, kind, account, dns):
+    """Only the account `lwsboot` may read the API."""
     command = ["lwsboot", "run", "--size", "2", "--framework", "torchrun", "--", "sh", "-c", DIALS]
     spec = pod_spec(command, serviceAccountName=account)
     if kind == "jobset":
@@ -28,7 +36,7 @@ def test_a_new_worker_never_dials_the_old_leader(ns, restart_dns, kind, account)
     ns.apply(made)
     ns.wait_for_log(worker, "DIALS")
     old = ns.pods()
-    restart_dns()
+    restart_dns(dns)
     ns.execute(worker, "getent", "ahosts", f"{leader}.s")
     time.sleep(3)  # DNS alone gives no cause to doubt an answer that is younger.
     ns.kubectl("delete", "pod", old[leader]["metadata"]["name"], "--wait=false")
@@ -37,6 +45,17 @@ def test_a_new_worker_never_dials_the_old_leader(ns, restart_dns, kind, account)
     )
     dialled = re.search(r"DIALS (\S+)", ns.wait_for_log(worker, "DIALS"))[1]
     assert dialled == ns.pods()[leader]["status"]["podIP"] != old[leader]["status"]["podIP"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("roll_call", ["off", "on"])
+def test_no_workload_is_given_a_dead_address_in_30_quick_restarts(ns, restart_dns, roll_call):
+    restart_dns()
+    starts = list(quick_restarts.restart_again_and_again(ns, roll_call, "default", times=30))
+    addresses = [(start, given) for start in starts for given in start.given if is_ip(given)]
+    assert len(starts) == 30 and [(start, given) for start, given in addresses if given != start.leaders_ip] == []
+    assert bool(addresses) == (roll_call == "on")
+    print(f"roll call {roll_call}: {len(addresses)} addresses given, all the leader's")
 
 
 def test_a_statefulset_that_is_scaled_and_injected_again(ns):

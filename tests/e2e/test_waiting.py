@@ -158,6 +158,15 @@ def test_a_dns_restart_leaves_no_cached_denial(ns, restart_dns):
     assert "warning" not in ns.wait_for_log("s-0-1", "STARTED")
 
 
+def test_a_server_that_refuses_another_namespace_is_not_taken_to_be_down(ns, restart_dns):
+    restart_dns("refusing")
+    spec = waiter(account="default")
+    ns.apply(lasting_lws("s", 2, spec, leader={**spec, **GATED}))
+    ns.wait_for_log("s-0-1", "not in DNS yet")
+    ns.release("s-0")
+    assert "warning" not in ns.wait_for_log("s-0-1", "STARTED")
+
+
 ALL = ("--size", "2", "--wait", "all")
 BLOCKED = waiter(*ALL, account="default", container=READY_ONCE_STARTED)
 ON_HOST = waiter(*ALL, "--subdomain", "d", account="default", hostNetwork=True)

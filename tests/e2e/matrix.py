@@ -1,0 +1,114 @@
+"""The cells of test_matrix.py: each framework, wired by hand, partly, and not at all."""
+
+import json
+import re
+import shlex
+from typing import NamedTuple
+
+RANK, LEADER = "$(LWS_WORKER_INDEX)", "$(LWS_LEADER_ADDRESS)"
+SUM = "/workloads/all_reduce.py"
+LIGHTNING = "python /workloads/lightning_trainer.py 2"
+FORMS, WIRINGS = ("command", "script"), ("by-hand", "partly", "not-at-all")
+
+
+class Start(NamedTuple):
+    line: str
+    env: dict = {}  # noqa: RUF012
+    options: str = ""  # For lwsboot.
+
+    def in_form(self, form):
+        """Returns the command and the container's variables. A script sets its variables by itself."""
+        if form == "command":
+            return shlex.split(self.line), self.env
+        exports = "".join(f"export {name}={json.dumps(value)}\n" for name, value in self.env.items())
+        return ["sh", "-ec", re.sub(r"\$\((LWS_\w+)\)", r"${\1}", exports + self.line)], {}
+
+    def fixed(self, message, framework):
+        """Does what lwsboot's message asks for, and nothing else."""
+        if "--framework NAME" in message:
+            return self._replace(options=f"--framework {framework}")
+        if "LWSBOOT_SLOTS" in message:
+            return self._replace(options="--slots 1")
+        flags = re.search(r"that is (--num_processes \S+)\.|the pods (\$LWSBOOT_ARGS), before its other", message)
+        assert flags, f"no fix in: {message}"
+        return self._replace(line=re.sub(r"^(accelerate launch|\w+)", rf"\1 {flags[1] or flags[2]}", self.line))
+
+
+class Row(NamedTuple):
+    venv: str
+    world: int
+    starts: tuple[Start, Start, Start]  # In the order of WIRINGS.
+
+
+TF_CONFIG = '{"cluster":{"worker":["m-0.m:2222","m-0-1.m:2222"]},"task":{"type":"worker","index":%s}}' % RANK  # noqa: UP031
+JAX = {"JAX_COORDINATOR_ADDRESS": f"{LEADER}:1234"}
+MASTER = {"MASTER_ADDR": LEADER, "MASTER_PORT": "29511"}
+ACCELERATE = f"accelerate launch --num_machines 2 --main_process_ip {LEADER} --num_processes 2"
+DEEPSPEED = f"deepspeed --master_addr {LEADER}"
+
+# A program without a launcher doesn't show its framework, so where it is partly wired the user names it.
+ROWS = {
+    "torchrun": Row(
+        "torch",
+        2,
+        (
+            Start(f"torchrun --nnodes 2 --node-rank {RANK} --master-addr {LEADER} {SUM}"),
+            Start(f"torchrun --nnodes 2 {SUM}"),
+            Start(f"torchrun {SUM}"),
+        ),
+    ),
+    "accelerate": Row(
+        "launchers",
+        2,
+        (
+            Start(f"{ACCELERATE} --machine_rank {RANK} --multi_gpu {SUM}"),
+            Start(f"{ACCELERATE} {SUM}"),
+            Start(f"accelerate launch {SUM}"),
+        ),
+    ),
+    "deepspeed": Row(
+        "launchers",
+        2,
+        (
+            Start(f"{DEEPSPEED} --hostfile /workloads/two_pods.hostfile --no_ssh --node_rank {RANK} {SUM}"),
+            Start(f"{DEEPSPEED} --num_gpus 1 {SUM}"),
+            Start(f"deepspeed {SUM}"),
+        ),
+    ),
+    "lightning": Row(
+        "launchers",
+        4,
+        (
+            Start(f"{LIGHTNING} 2", {**MASTER, "NODE_RANK": RANK}),
+            Start(f"{LIGHTNING} 2", MASTER, "--framework lightning"),
+            Start(LIGHTNING),
+        ),
+    ),
+    "torch": Row(
+        "torch",
+        2,
+        (
+            Start(f"python {SUM}", {**MASTER, "RANK": RANK, "WORLD_SIZE": "2"}),
+            Start(f"python {SUM}", MASTER, "--framework torch"),
+            Start(f"python {SUM}"),
+        ),
+    ),
+    "tensorflow": Row(
+        "tensorflow",
+        2,
+        (
+            Start("python /workloads/tf_mirrored.py", {"TF_CONFIG": TF_CONFIG}),
+            Start("python /workloads/tf_mirrored.py", {}, "--framework tensorflow --port 2223 --tf-roles worker=2"),
+            Start("python /workloads/tf_mirrored.py"),
+        ),
+    ),
+    "jax": Row(
+        "jax",
+        2,
+        (
+            Start("python /workloads/jax_sum.py", {**JAX, "JAX_NUM_PROCESSES": "2", "JAX_PROCESS_ID": RANK}),
+            Start("python /workloads/jax_sum.py", JAX, "--framework jax"),
+            Start("python /workloads/jax_sum.py"),
+        ),
+    ),
+}

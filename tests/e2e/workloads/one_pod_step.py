@@ -1,0 +1,3 @@
+import os
+
+print(f"STEP world={os.environ.get('WORLD_SIZE', 1)}", flush=True)
