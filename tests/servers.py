@@ -81,7 +81,7 @@ class Dns:
         self.records = {"kubernetes.default.svc.cluster.local": "127.0.0.1"}  # A Service's is a list.
         self.held = {}  # By name, an address that the cache serves instead, and its age.
         self.cached_owners = {}  # By address, the name that the cache serves for it.
-        self.denial_ttl = self.TTL
+        self.denial_ttl = None  # Where it differs from TTL.
         self.wildcard = None
         self.ignores_udp = False
         self.queries = []
@@ -123,13 +123,13 @@ class Dns:
             self._no_record(reply, dns.rcode.NXDOMAIN, ttl=0)
         elif not self.records.get(name, self.wildcard) or (self.caches_denials and (name, kind) in self.denied):
             self.denied.add((name, kind))
-            self._no_record(reply, dns.rcode.NXDOMAIN, self.denial_ttl)
+            self._no_record(reply, dns.rcode.NXDOMAIN, self.denial_ttl or self.TTL)
         elif kind == dns.rdatatype.A:
             found, age = self.held.get(name) or (self.records.get(name, self.wildcard), 0)
             addresses = [found] if isinstance(found, str) else found
             reply.answer.append(dns.rrset.from_text(name + ".", self.TTL - age, "IN", "A", *addresses))
         else:
-            self._no_record(reply, dns.rcode.NOERROR, self.denial_ttl)
+            self._no_record(reply, dns.rcode.NOERROR, self.denial_ttl or self.TTL)
         return reply
 
     def _owner(self, address):

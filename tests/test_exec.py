@@ -13,7 +13,7 @@ from lwsboot.base import log
 from lwsboot.base.errors import Error
 from tests.support import LWSBOOT, PATH, eventually, free_port, linux_only, lwsboot, running, unshare
 
-RUN = [LWSBOOT, "run", "--wait", "none", "--"]
+RUN = [LWSBOOT, "run", "--wait", "none", "--framework", "none", "--"]
 
 
 def both_ways(env, command, prefix=(), **options):
@@ -50,7 +50,9 @@ def test_env_bytes(lws_env, locale):
 def test_argument_bytes_and_the_workloads_own_flags(lws_env):
     wrapped, direct = both_ways(lws_env(), ["printf", "[%s]", b"\xff", "", "--port", "--", "--help", "a b", "é"])
     assert wrapped == direct
-    assert lwsboot("run", "--wait=none", "echo", "--size", "9", env=lws_env()).stdout == "--size 9\n"
+    assert (
+        lwsboot("run", "--wait=none", "--framework=none", "echo", "--size", "9", env=lws_env()).stdout == "--size 9\n"
+    )
 
 
 @linux_only

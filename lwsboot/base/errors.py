@@ -13,7 +13,7 @@ ConflictCode = Literal[
     "parallel-size",
 ]
 # Only where a caller tells errors apart.
-Code = Literal[ConflictCode, "image-version", "no-subdomain", "unclear-tasks"]
+Code = Literal[ConflictCode, "image-version", "no-framework", "no-subdomain", "unclear-tasks"]
 
 
 class Error(Exception):

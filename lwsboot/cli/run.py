@@ -1,3 +1,4 @@
+from lwsboot.base.errors import Error
 from lwsboot.derive.command.calls import defers_to_inner
 from lwsboot.runtime import arguments, boot, process
 
@@ -13,4 +14,10 @@ def command(workload: tuple[str, ...], **parameters: object) -> None:
     flags, env = arguments.flags_from(parameters), process.original_env()
     if workload and not flags and defers_to_inner(workload):
         process.execute(workload, env)
-    boot.run(boot.prepare(flags, workload, env).check_mode("run"))
+    try:
+        launch = boot.prepare(flags, workload, env)
+    except Error as error:
+        if error.code == "no-framework":
+            process.find_program(workload[0], env)  # A misspelt launcher is no framework either.
+        raise
+    boot.run(launch.check_mode("run"))

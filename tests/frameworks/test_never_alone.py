@@ -76,6 +76,11 @@ def test_a_start_that_would_run_alone_is_refused_in_the_pod_and_in_the_plan(laun
     assert any("would fail to start" in each.message and fragment in each.message + each.fix for each in errors)
 
 
+def test_the_refusal_names_a_misspelt_option(launch):
+    with refused("did you mean LWSBOOT_FRAMEWORK"):
+        launch("python train.py", env={"LWSBOOT_FRAMWORK": "torch"})
+
+
 def test_the_refusal_is_exit_2_before_any_wait(lws_env):
     done = lwsboot("run", "--", "python", "-c", "print('ran')", env=lws_env())
     assert (done.returncode, done.stdout) == (2, "") and "LWSBOOT_FRAMEWORK" in done.stderr

@@ -25,7 +25,8 @@ def check_has_framework(setup: Setup, command: Sequence[str]) -> None:
     if setup.sight.is_without_lwsboot or setup.sight.may_hide_wiring:
         setup.note("warning", "no-framework", cause, "name it with --framework or LWSBOOT_FRAMEWORK, or say `none`")
         return
-    raise Error(cause, _NAME_IT + set_option("framework", "torch", "or none"))
+    misspelt = "".join(f"{note.message}\n" for note in setup.group.notes if note.event == "unknown-option")
+    raise Error(cause, misspelt + _NAME_IT + set_option("framework", "torch", "or none"), "no-framework")
 
 
 def _needs_no_framework(setup: Setup, command: Sequence[str]) -> bool:
