@@ -127,6 +127,8 @@ def test_what_lwsboot_added_and_removed_is_logged(lws_env, tmp_path):
         f"hf_{SECRET}{SECRET}",
         f"X-Auth-Token: {SECRET}",
         f"X-Auth-Token:{SECRET}",
+        f"PRIVATE-TOKEN:{SECRET}",
+        f"{{api_key:{SECRET}}}",
         f"{{api_key: {SECRET}}}",
         f"{{model: m, api_key: '{SECRET}'}}",
         f"https://hooks.slack.com/services/T0/B0/{SECRET}",
@@ -149,9 +151,17 @@ def test_group_json_masks_any_value_of_the_users_that_could_be_a_secret(lws_env,
     assert stored == ["true", "--notify=***", "--epochs", "10", name_of(0)]
 
 
-def test_a_long_path_is_no_key():
-    path = "/data/checkpoints/" + "Run2/" * 12
-    assert mask_command(["x", path]) == ["x", path]
+@pytest.mark.parametrize(
+    "word",
+    [
+        "/data/checkpoints/" + "Run2/" * 12,
+        "hf_hub_download_with_retry",
+        "s3://b/ASIA-pacific-training-data",
+        "auth:8080/x",
+    ],
+)
+def test_ordinary_text_is_no_secret(word):
+    assert mask_command(["x", word]) == ["x", word]
 
 
 @pytest.mark.parametrize("name", ["API_KEY2", "GITHUBTOKEN", "SSHPASS", "GH_PAT"])

@@ -30,16 +30,16 @@ _IN_URLS_AND_HEADERS = (
     r"""\bwandb login (?:--(?:relogin|cloud|verify|host[= ]\S{1,256}) ){0,4}["']?(?P<secret>\w[-\w]{7,})""",
 )
 _TOKENS = (
-    r"\b(?P<secret>(?:hf_|sk-|gh[pousr]_|github_pat_|xox[abprs]-|glpat-|nvapi-|AKIA|ASIA|AIza)[-\w]{16,})",
+    r"\b(?P<secret>(?:sk-|github_pat_|xox[abprs]-|glpat-|nvapi-|AIza)[-\w]{16,})",
+    r"\b(?P<secret>(?:hf|gh[pousr])_[A-Za-z0-9]{16,}|A[KS]IA[A-Z0-9]{16,})",
     r"\b(?P<secret>eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]*)",
     r"^(?=.*[A-Z])(?=.*[0-9])(?!(?:/[a-z]+){2})(?P<secret>[A-Za-z0-9+/]{60,}={0,2})$",  # A line of a key, but no path.
     r"""(?:hooks\.slack\.com/\w{1,16}|/api/webhooks|\.webhook\.office\.com)/(?P<secret>[^\s"']+)""",
 )
-# A header or a YAML key. Only a header such as X-Auth-Token may do without the blank, which a host and port lack too.
-_AFTER_A_COLON = (
-    r"(?<![-\w])(?P<name>[-\w]{1,64})(?<!Error)(?<!Exception):(?P<blank> *)"
-    r"""(?P<secret>"[^"\s]{6,}"|'[^'\s]{6,}'|[^\s"'][^\s"']{4,}[^\s"',}])"""
-)
+# A header or a YAML key. Without a blank it may be an image and its tag, so the name must be like X-Auth-Token.
+_BEFORE_A_COLON = r"(?<![-\w])(?P<name>[-\w]{1,64})(?<!Error)(?<!Exception):(?P<blank> {0,16})"
+_NEEDS_NO_BLANK = r"(?i).*[-_](token|key|secret|password)"
+_AFTER_A_COLON = r"""(?:"[^"\s]{4,}"|'[^'\s]{4,}'|[^\s"']{4,}[^\s"',}])"""
 _REFERENCE = r"""["']?\$(?:[A-Z0-9_]+|\{\w+\}|\(\w+\))?["']?"""
 
 
@@ -144,10 +144,7 @@ def secrets_in(script: str) -> frozenset[str]:
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
     for pattern in (*_IN_URLS_AND_HEADERS, *_TOKENS):
         yield from (match.span("secret") for match in re.finditer(pattern, text))
-    for match in re.finditer(f"(?={_AFTER_A_COLON})", text) if ":" in text else ():
-        is_a_scheme = match["name"].lower() == "authorization"  # What follows `Bearer` has a pattern of its own.
-        if looks_secret(match["name"]) and not is_a_scheme and (match["blank"] or match["name"][:2] in ("X-", "x-")):
-            yield match.span("secret")
+    yield from _spans_after_colons(text)
     position = 0
     for name in re.finditer(_NAMED, text):
         if name.start() < position or not looks_secret(name["flag"] or name["variable"] or name["key"]):
@@ -159,5 +156,17 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
         else:
             pattern = rf"""(?!--)(?:{_SHELL_WORD}|["'].*)"""  # The second is for a quote that never closes.
         if value := re.compile(pattern).match(text, name.end()):
+            position = value.end()
+            yield value.span()
+
+
+def _spans_after_colons(text: str) -> Iterator[tuple[int, int]]:
+    position = 0
+    for key in re.finditer(_BEFORE_A_COLON, text):
+        name = key["name"]
+        is_a_scheme = name.lower() == "authorization"  # What follows `Bearer` has a pattern of its own.
+        if key.start() < position or is_a_scheme or not (key["blank"] or re.fullmatch(_NEEDS_NO_BLANK, name)):
+            continue
+        if looks_secret(name) and (value := re.compile(_AFTER_A_COLON).match(text, key.end())):
             position = value.end()
             yield value.span()

@@ -78,7 +78,8 @@ def build(
     else:
         setup, names = configuration.configure_or_accept_own_layout(setup, new_setup)
     if group.unknown_peers:
-        never_alone.leave_as_it_is(setup, group.unknown_peers, names, command)
+        never_alone.check_needs_no_group(setup, group.unknown_peers, names, command)
+        setup.exports, setup.slots = {}, None  # The values of a group of one would be wrong.
         if group.unknown_peers.is_certain:
             env = {name: fact for name, fact in env.items() if name not in identity or name == "LWSBOOT_POD_IP"}
     elif command and not names and group.size > 1:

@@ -44,6 +44,7 @@ class Call(NamedTuple):
     is_piped: bool = False  # Into another program, whose status the pipe has.
     in_background: bool = False
     is_elsewhere: bool = False  # The script has it for other pods.
+    directory: str | None = None  # The script's working directory at this call, where that is known.
 
     @property
     def arguments(self) -> tuple[str, ...]:

@@ -17,19 +17,19 @@ def get_ready(launch: Launch) -> None:
         import_module("psutil")
 
 
-def needs_leaders_address(launch: Launch) -> bool:
+def needs_leaders_address(launch: Launch, in_dns: str) -> bool:
     """Whether a worker's framework can't do with the name. ZeroMQ enables IPv6 only for a literal address."""
-    return ":" in launch.pod_ip and any(map(placeholders.holds_leader_ip, _texts(launch)))
+    return ":" in in_dns and any(map(placeholders.holds_leader_ip, _texts(launch)))
 
 
-def keep_leaders_name(launch: Launch) -> Launch:
+def keep_leaders_name(launch: Launch, addresses: Addresses) -> Launch:
     """Gives a worker the leader's name where it would get an address that only DNS has given.
 
     A name leads to the right pod once the cache has expired. A replaced leader's address never does.
     """
     name = launch.group.leader.address
     is_fixed = is_ip(name) or any(name in names for _, names in launch.pod.hosts.entries)
-    if launch.group.rank == 0 or is_fixed or needs_leaders_address(launch):
+    if launch.group.rank == 0 or is_fixed or needs_leaders_address(launch, addresses.get(launch.group.leader.name, "")):
         return launch
     return launch.filled({placeholders.LEADER_IP: name, placeholders.LEADER_IP_BEFORE_PORT: name})
 

@@ -102,7 +102,9 @@ class Sidecar:
         assert self._start.out
         try:
             launch = self._launch._replace(env={**self._launch.env, **self._from_roll_call})
-            self._start.out.write(binding.bind(binding.keep_leaders_name(launch), self._last_known), self._addresses)
+            self._start.out.write(
+                binding.bind(binding.keep_leaders_name(launch, self._last_known), self._last_known), self._addresses
+            )
         except Error as error:
             problem = error.cause
         if problem and problem != self._problem:

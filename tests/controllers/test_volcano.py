@@ -90,7 +90,7 @@ def test_an_index_past_the_task(start):
 @pytest.mark.parametrize(
     ("sizes", "leader"),
     [
-        ({"headless": 2, "leader": 1}, "leader"),
+        ({"headless-node": 2, "leader": 1}, "leader"),
         ({"mpiworker": 1, "mpimaster": 1}, "mpimaster"),
         ({"ps": 1, "worker": 1}, "worker"),
     ],
@@ -107,6 +107,7 @@ def test_names_that_show_the_leader(start, sizes, leader):
         {"board": 1, "train": 2},
         {"server": 1, "worker": 1},
         {"master": 1, "board": 1},
+        {"master": 1, "etcd": 3},
         {"master": 1, "worker": 1, "board": 1},
     ],
 )

@@ -195,10 +195,12 @@ TRAPS = {
         lambda broken: [
             volcano_job(
                 "v",
-                {"head": 1, "w": 2},
+                {"head": 1, "worker": 2},
                 {
                     "head": container("tensorboard"),
-                    "w": _TORCHRUN if broken else container("lwsboot", "run", "--tasks=w=2", "--", "torchrun"),
+                    "worker": _TORCHRUN
+                    if broken
+                    else container("lwsboot", "run", "--tasks=worker=2", "--", "torchrun"),
                 },
             )
         ],

@@ -83,7 +83,7 @@ def test_it_then_adds_its_flags():
         ("until torchrun x; do sleep 1; done", "several times"),
         ("if [ -f /go ]; then torchrun x; fi", "or not at all"),
         ("torchrun prepare; torchrun x", "several launchers"),
-        (f"[ {RANK} = 0 ] || exec sleep infinity; torchrun x", "a-0-1 calls no launcher"),
+        (f"[ {RANK} = 0 ] || exec ./worker.sh; torchrun x", "a-0-1 calls no launcher"),
         ("bash -c 'torchrun x'", "isn't written out"),
         ('eval "torchrun x"', "isn't written out"),
         ('try() { "$@"; }; try mkdir x; try torchrun x', "other programs too"),

@@ -11,9 +11,10 @@ from lwsboot.inject import outcome
 from tests.controllers.pods import role_based
 from tests.dryrun.support import plan, text_of
 from tests.manifests import container, lws
-from tests.support import command_of, events, exports, lwsboot, name_of, refused, write_pod
+from tests.support import command_of, events, exports, lwsboot, name_of, prepare, refused, write_pod
 
 RANK, LEADER = "$LWS_WORKER_INDEX", "$LWS_LEADER_ADDRESS"
+EXPORTS = f"export MASTER_ADDR={LEADER} NODE_RANK={RANK}"
 ACCELERATE_BY_HAND = f"accelerate launch --num_machines 2 --machine_rank {RANK} --main_process_ip {LEADER}"
 
 
@@ -63,6 +64,16 @@ ALONE = [
     (sh("python download.py; torchrun --standalone train.py"), "--standalone"),
     (sh("if [ -f a ]; then torchrun --standalone a; else torchrun --standalone b; fi"), "--standalone"),
     (sh(f"torchrun --nnodes 1 --node-rank {RANK} --master-addr {LEADER} a; torchrun b"), "--nnodes is '1'"),
+    (
+        sh(f"{EXPORTS}; python download.py; accelerate launch --num_processes 16 train.py; python upload.py"),
+        "$LWSBOOT_ARGS",
+    ),
+    (sh(f"{EXPORTS}; python download.py; torchrun --standalone train.py"), "--standalone"),
+    (sh(f"{EXPORTS}; torchrun --nnodes 1 --node-rank $NODE_RANK train.py; python upload.py"), "--nnodes is '1'"),
+    (sh(f"python wait.py --host {LEADER}; accelerate launch --num_processes 2 train.py"), "$LWSBOOT_ARGS"),
+    (sh("axolotl train config.yaml && tail -f /dev/null"), "--framework NAME"),
+    (sh("pip install xarray; vllm serve m -tp 2"), "$LWSBOOT_ARGS"),
+    ("python train.py --gpu-id 1 --local_rank 1", "--framework NAME"),
     ("tune run --nnodes 1 recipe", "--nnodes is '1'"),
     (sh("ray start --head --block"), "starts a cluster of its own"),
 ]
@@ -185,6 +196,25 @@ class TestAccelerate:
         command = ["init", "--wait=none", "--out", tmp_path / "out", "--", "accelerate", "launch", "--num_processes=2"]
         assert "--use_fsdp" in lwsboot(*command, "x", env=lws_env()).stderr
         assert lwsboot(*command, "--use_fsdp", "x", env=lws_env()).returncode == 0
+
+    @pytest.mark.parametrize("script", ["cd {0} && {1} c x", "ls {0}/c; {1} {0}/c x"])
+    def test_a_script_with_a_file_for_one_machine_is_told_to_take_the_flags(self, launch, tmp_path, script):
+        (tmp_path / "c").write_text("distributed_type: FSDP\nnum_machines: 1\nnum_processes: 8")
+        with refused("$LWSBOOT_ARGS"):
+            launch(sh(script.format(tmp_path, "accelerate launch --config_file")))
+
+    def test_such_a_file_does_not_wire_a_pod_whose_group_is_unknown(self, tmp_path):
+        env, command = write_pod(tmp_path, role_based(1)), f"accelerate launch --config_file {tmp_path}/c x"
+        (tmp_path / "c").write_text("distributed_type: FSDP\nnum_machines: 1\nnum_processes: 8")
+        with refused("RBG_LWP_GROUP_SIZE"):
+            prepare(env, command)
+        (tmp_path / "c").write_text("distributed_type: FSDP\nnum_machines: 3\nnum_processes: 6")
+        assert command_of(prepare(env, command)) == command
+
+    def test_the_files_launcher_for_deepspeed_stays(self, launch, default_config):
+        nested = {"deepspeed_multinode_launcher": "nossh"}
+        env = default_config(distributed_type="DEEPSPEED", deepspeed_config=nested, num_processes=2)
+        assert "standard" not in launch("accelerate launch x", env=env).command
 
     def test_slots_give_the_number_of_processes(self, launch):
         assert "--num_processes 16" in command_of(launch("accelerate launch x", slots=8))

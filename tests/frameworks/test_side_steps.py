@@ -11,13 +11,12 @@ RANK, LEADER = "$LWS_WORKER_INDEX", "$LWS_LEADER_ADDRESS"
 TORCHRUN = f"torchrun --nnodes 2 --node-rank {RANK} --master-addr {LEADER} train.py"
 ACCELERATE = f"accelerate launch --multi_gpu --num_processes 2 --num_machines 2 --main_process_ip {LEADER}"
 ON_LEADER = f"if [ {RANK} = 0 ]; then {{}}; fi"
+MAY_BE_MEANT_FOR_THE_GROUP = ["torchrun eval.py", "deepspeed eval.py", "accelerate launch --num_processes 3 eval.py"]
 SIDE_STEPS = [
-    "torchrun eval.py",
+    *MAY_BE_MEANT_FOR_THE_GROUP,
     "torchrun --standalone --nproc-per-node 2 eval.py",
     "torchrun --nnodes 1 --master-addr localhost eval.py",
     "accelerate launch --num_processes 1 eval.py",
-    "accelerate launch --multi_gpu --num_processes 3 eval.py",
-    "deepspeed eval.py",
     "vllm serve m -tp 3 & true",
     "python -m sglang.launch_server & true",
     "ray start --head",
@@ -46,7 +45,9 @@ def warnings(made):
 def test_a_job_that_is_wired_by_hand_starts_as_it_is(launch, job, name, order, step):
     for rank in (0, 1):
         made = launch(sh(order.format(job=job, step=step)), rank, roll_call="on")
-        assert (made.frameworks, warnings(made), made.serve_port) == ((name,), [], None)
+        assert (made.frameworks, made.serve_port) == ((name,), None)
+        is_in_doubt = step in MAY_BE_MEANT_FOR_THE_GROUP and "if" not in order
+        assert [note.event for note in made.notes if note.level == "warning"] == ["side-step"] * is_in_doubt
         assert made.roll_call and set(for_frameworks(made)) <= {"PET_MASTER_PORT"}
 
 
@@ -57,7 +58,8 @@ def test_a_job_that_is_wired_by_hand_starts_as_it_is(launch, job, name, order, s
         "torchrun train.py; " + ON_LEADER.format("torchrun eval.py"),
         "torchrun train.py; " + ON_LEADER.format("[ -f model ] && torchrun eval.py"),
         "torchrun --standalone prepare.py; torchrun train.py",
-        "torchrun --nnodes 2 train.py; torchrun eval.py",
+        "torchrun --nnodes 2 train.py; torchrun --standalone eval.py",
+        'torchrun train.py; if [ "$PET_NODE_RANK" = 0 ]; then torchrun eval.py; fi',
     ],
 )
 def test_variables_that_would_reach_a_side_step_become_flags_for_the_jobs_call(launch, script, rank):
@@ -93,8 +95,21 @@ def test_each_of_several_calls_that_span_the_group_is_checked(launch):
 def test_a_program_without_a_launcher_may_be_the_job(launch, step):
     by_hand = f"RANK={RANK} WORLD_SIZE=2 MASTER_ADDR={LEADER} python train.py; {step}"
     assert launch(sh(by_hand), 0).frameworks == launch(sh(by_hand), 1).frameworks == ()
-    named = launch(sh(f"python train.py; {step}"), 0, framework="tensorflow")
-    assert list(for_frameworks(named)) == ["TF_CONFIG"]
+
+
+@pytest.mark.parametrize(
+    "step", ["torchrun --standalone a.py;", "accelerate launch --num_processes 1 a.py;", "vllm serve m &"]
+)
+def test_so_may_one_that_comes_later_and_inherits_its_wiring(launch, step):
+    assert launch(sh(f"export MASTER_ADDR={LEADER} RANK={RANK}; {step} my-trainer fit")).frameworks == ()
+    assert exports(launch(sh(f"{step} python train.py"), framework="torch"))["RANK"] == "1"
+
+
+@pytest.mark.parametrize("on_leader", ["vllm serve m -tp 8", "torchrun a.py"])
+def test_a_launcher_that_no_other_pod_calls_is_for_one_pod(launch, on_leader):
+    script = f"if [ {RANK} = 0 ]; then {on_leader}; else python client.py {LEADER}; fi"
+    assert launch(sh(script), 0).frameworks == launch(sh(script), 1).frameworks == ()
+    assert launch(sh(script.replace("python client.py", "./join.sh")), 0).frameworks != ()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from lwsboot.model.options import TF_ROLES, Options, Task
 from lwsboot.model.pod import Fact, Pod
 
 _LEADS = re.compile(r"(master|chief|launcher|leader|head|coordinator)(?![a-z])")
+_FOLLOWS = re.compile(r"worker|train|node|follower|slave|replica")
 _MEANING = "each task with its replicas, in the order of the ranks"
 _FIX_TASKS = set_option("tasks", "master=1,worker=3", _MEANING)
 
@@ -38,8 +39,8 @@ def in_rank_order(tasks: Iterable[Task]) -> tuple[Task, ...]:
 def is_plain(tasks: Sequence[Task]) -> bool:
     """Whether the names leave no doubt who leads, and that no task is a side one, such as a dashboard."""
     first, *others = in_rank_order(tasks) or [Task("", 0)]
-    if _LEADS.search(first.name) and len(others) == 1 and first.size == 1 < others[0].size:
-        return not _LEADS.search(others[0].name)  # One leader and a task of several pods, whatever its name.
+    if _LEADS.search(first.name) and len(others) == 1 and _FOLLOWS.search(others[0].name):
+        return not _LEADS.search(others[0].name)
     names = [task.name for task in (*([] if _LEADS.search(first.name) else [first]), *others)]
     return not others or all("worker" in name or name in TF_ROLES for name in names)
 

@@ -50,7 +50,9 @@ def configure(setup: Setup) -> None:
     _read_config(setup)
     if _is_wired_by_variables(setup, on_command_line):
         return
-    if setup.passes_flags_on(SYNTAX) and not setup.sight.is_without_lwsboot:
+    is_for_one_machine = setup.number("--num-machines") == 1  # Then a script is told to take lwsboot's flags.
+    is_completed = not setup.sight.is_without_lwsboot and not setup.group.is_alone
+    if is_completed and (setup.passes_flags_on(SYNTAX) or is_for_one_machine):
         _overrule_shared_file(setup, on_command_line)
     _check_group(setup)
     _add_group(setup)

@@ -1,5 +1,7 @@
 """Gets the flags that lwsboot adds to the framework, and refuses a start in which one that it needs can't get there."""
 
+import re
+
 from lwsboot.base.errors import Error
 from lwsboot.base.wording import dotted
 from lwsboot.derive import frameworks
@@ -57,7 +59,9 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
 def may_have_started_ray(setup: Setup) -> bool:
     """Whether the script runs another that lwsboot can't read, or mentions Ray."""
     others = (call for call in setup.reading.calls if not frameworks.launchers([call]))
-    return bool(setup.unread_scripts) or any("ray" in word for call in others for word in call.words)
+    return bool(setup.unread_scripts) or any(
+        re.search(r"(?<![a-z])ray(?![a-z])", word) for call in others for word in call.words
+    )
 
 
 def _is_still_missing(setup: Setup, lack: Lack) -> bool:

@@ -6,8 +6,8 @@ from typing import get_args
 from lwsboot.base.errors import ConflictCode, ConflictError
 from lwsboot.base.wording import some_of
 from lwsboot.derive import frameworks
-from lwsboot.derive.frameworks import added_flags, other_pods, script_calls
-from lwsboot.derive.frameworks.job_call import Calls
+from lwsboot.derive.frameworks import added_flags, job_call, other_pods, script_calls
+from lwsboot.derive.frameworks.job_call import Calls, Span
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.command import Call, LauncherCall
 from lwsboot.model.options import Options
@@ -48,10 +48,23 @@ def configure(setup: Setup) -> tuple[str, ...]:
         needs.append(setup.needs)
     setup.needs = max(needs, key=len, default=setup.needs)
     _follow_operator(setup, names)
-    if setup.side_steps and setup.group.size > 1:
+    if setup.group.size > 1:
+        _name_side_steps(setup)
+    return names
+
+
+def _name_side_steps(setup: Setup) -> None:
+    """A launcher that every pod calls may have been meant for the group, unless it says that it is for one pod."""
+    for launcher in setup.side_steps:
+        name, call = launcher
+        says_so = job_call.span_of(launcher, setup.variables) == Span.ONE_POD and setup.job_calls
+        if frameworks.named(name).is_launcher and not says_so and launcher not in setup.in_some_pods:
+            message = f"the script also calls {call.program} without its peers, so each pod runs that step by itself"
+            setup.note("warning", "side-step", message, "if that step is to span the pods, give it $LWSBOOT_ARGS")
+            return
+    if setup.side_steps:
         programs = some_of(list(dict.fromkeys(call.program for _, call in setup.side_steps)))
         setup.note("info", "side-step", f"the script also calls {programs} for one pod; lwsboot leaves that as it is")
-    return names
 
 
 def _calls(setup: Setup) -> Calls:

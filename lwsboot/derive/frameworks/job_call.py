@@ -45,7 +45,7 @@ def span_of(launcher: LauncherCall, env: Mapping[str, str], size: int | None = N
         return Span.GROUP
     fewest, most = counts[0] or 0, counts[-1] or 0
     if most <= 1:
-        return Span.OTHER_SIZE if reach.names_a_peer and size else Span.ONE_POD
+        return Span.OTHER_SIZE if size and (reach.names_a_peer or reach.has_rank) else Span.ONE_POD
     return Span.GROUP if size is None or fewest <= size <= most else Span.OTHER_SIZE
 
 
@@ -59,34 +59,46 @@ def choose(
     env: Mapping[str, str],
     size: int | None = None,
     in_some_pods: Collection[LauncherCall] = (),
-    has_wired_program: bool = False,
+    before_wired_program: Collection[LauncherCall] = (),
 ) -> Calls:
-    """Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher.
+    """If no call would span the group, those that come nearest count as the job's, so that the checks can say why.
 
-    If no call would span the group, those that come nearest count as the job's, so that the checks can say why.
+    Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher.
     """
-    spans = [span_of(each, env, size) for each in launchers]
-    _put_ray_in_its_place(launchers, spans)
-    in_every_pod = [spans[at] for at, each in enumerate(launchers) if each not in in_some_pods]
-    if has_wired_program or max(in_every_pod, default=Span.ONE_POD) > Span.ONE_POD:
-        for at, each in enumerate(launchers):
-            if spans[at] == Span.OPEN and each in in_some_pods and frameworks.named(each.framework).is_launcher:
-                spans[at] = Span.ONE_POD
-    highest = max(spans, default=Span.ONE_POD)
-    if has_wired_program and highest < Span.OPEN:
-        return Calls((), tuple(launchers))
-    job = tuple(each for at, each in enumerate(launchers) if spans[at] == highest)
-    side_steps = tuple(each for at, each in enumerate(launchers) if spans[at] != highest)
-    return Calls(job, side_steps)
+    job, side_steps = [], []
+    candidates: list[tuple[Span, LauncherCall]] = []
+    for span, launcher in zip(_spans(launchers, env, size), launchers, strict=True):
+        if _is_surely_a_side_step(launcher, span, launcher in in_some_pods, launcher in before_wired_program):
+            side_steps.append(launcher)
+        else:
+            candidates.append((span, launcher))
+    highest = max((span for span, _ in candidates), default=None)
+    for span, launcher in candidates:
+        if span == highest:
+            job.append(launcher)
+        else:
+            side_steps.append(launcher)
+    return Calls(tuple(job), tuple(side_steps))
 
 
-def _put_ray_in_its_place(launchers: Sequence[LauncherCall], spans: list[Span]) -> None:
+def _is_surely_a_side_step(launcher: LauncherCall, span: Span, is_in_some_pods: bool, precedes_the_job: bool) -> bool:
+    framework = frameworks.named(launcher.framework)
+    if span > Span.OPEN:
+        return False
+    if is_in_some_pods and not framework.workers_outlive_leader:  # mpirun spans the group from the leader alone.
+        return True
+    is_a_helper = span == Span.ONE_POD or (span == Span.OUT_OF_REACH and launcher.call.in_background)
+    return precedes_the_job and is_a_helper
+
+
+def _spans(launchers: Sequence[LauncherCall], env: Mapping[str, str], size: int | None) -> list[Span]:
     """Ray and a server on it are one job. Beside a training launcher that spans the group, Ray is a side step.
 
-    Its own flags can't decide that, since the head's call names no peer, and every pod must decide alike.
+    Ray's own flags can't decide that, since the head's call names no peer, and every pod must decide alike.
     """
+    spans = [span_of(each, env, size) for each in launchers]
     if all(each.framework != "ray" for each in launchers):
-        return
+        return spans
     spanning = (each.framework for at, each in enumerate(launchers) if spans[at] == Span.GROUP)
     trains = any(frameworks.named(name).is_launcher for name in spanning)
     for at, each in enumerate(launchers):
@@ -94,3 +106,4 @@ def _put_ray_in_its_place(launchers: Sequence[LauncherCall], spans: list[Span]) 
             spans[at] = Span.ONE_POD
         elif each.framework == "ray" or (not trains and "ray" in frameworks.named(each.framework).options_after):
             spans[at] = Span.GROUP
+    return spans

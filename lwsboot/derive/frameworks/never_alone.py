@@ -14,7 +14,7 @@ _NAME_IT = (
     "Name it with --framework NAME: torch, lightning, tensorflow, jax, or another in `lwsboot run --help`.\n"
     "Give --framework none if the program finds its peers by itself, or if the pods work alone.\n"
 )
-_COMPUTE_NOTHING = ("sshd", "sleep", "tail", "true")  # These keep a pod up, or make lwsboot a plain wait.
+_COMPUTE_NOTHING = ("sleep", "tail", "true")  # These keep a pod up, or make lwsboot a plain wait.
 
 
 def check_has_framework(setup: Setup, command: Sequence[str]) -> None:
@@ -35,23 +35,24 @@ def _needs_no_framework(setup: Setup, command: Sequence[str]) -> bool:
         return True
     if any(call.program == "lwsboot" for call in calls):  # That call decides.
         return True
-    may_compute = any(call.interpreter or (call.may_be_a_shell_script and call.program != "sshd") for call in calls)
-    if calls and calls[-1].program in _COMPUTE_NOTHING and (len(calls) == 1 or not may_compute):
+    if calls and calls[-1].program == "sshd":
+        return True
+    if calls and calls[-1].program in _COMPUTE_NOTHING and not any(map(wired.may_be_the_job, calls)):
         return True
     return wired.is_visibly_wired(setup, command)
 
 
-def leave_as_it_is(setup: Setup, peers: UnknownPeers, names: Sequence[str], command: Sequence[str] | None) -> None:
+def check_needs_no_group(
+    setup: Setup, peers: UnknownPeers, names: Sequence[str], command: Sequence[str] | None
+) -> None:
     """For a pod that may have peers, though lwsboot can't work out its group.
 
-    The values of a group of one would be wrong, so the framework gets none. It must have been told by someone else.
+    Its framework gets nothing from lwsboot, and so must have been told of its peers by someone else.
     """
     is_without_framework = not names and command and peers.is_certain and not _needs_no_framework(setup, command)
     would_run_alone = is_without_framework or not all(_can_do_without(setup, name, peers) for name in names)
     if (would_run_alone or _reads_identity(setup, command or ())) and not setup.sight.may_hide_wiring:
         raise Error(peers.cause, peers.fix, peers.code)
-    setup.exports.clear()
-    setup.slots = None
 
 
 def _can_do_without(setup: Setup, name: str, peers: UnknownPeers) -> bool:
@@ -60,12 +61,14 @@ def _can_do_without(setup: Setup, name: str, peers: UnknownPeers) -> bool:
     calls = [each for each in setup.job_calls if each.framework == name]
     if not calls:
         return wired.is_wired_for(name, setup.users_variables) and not setup.starts_ray
+    wiring = next(each for each in setup.wiring if each.framework == name)
+    counts = (claim.fact.value for claim in wiring.claims if claim.subject == "node count")
+    may_be_told_by_file = bool(wiring.unclear) or any(count != "1" for count in counts)
     for launcher in calls:
         span = job_call.span_of(launcher, setup.variables)
-        may_hide_flags = frameworks.named(name).reach(launcher.call, setup.variables).may_hide_flags
         is_meant_alone = span == Span.ONE_POD and not peers.is_certain
         is_told = span == Span.GROUP and not job_call.takes_lwsboots_flags(launcher)
-        if not (is_told or is_meant_alone or may_hide_flags or name == "ray"):
+        if not (is_told or is_meant_alone or may_be_told_by_file or name == "ray"):
             return False
     return True
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from lwsboot.base.parsing import is_loopback, whole_number
 from lwsboot.derive.command.sight import Sight
@@ -10,7 +11,16 @@ from lwsboot.derive.frameworks.setup import Setup, host_in
 from lwsboot.model.group import Group
 
 _HOLDS_A_RANK = r"(?i)(?!.*GROUP_INDEX).*(RANK|INDEX|IDX|ORDINAL|_ID)"
+_MAY_HOLD_A_RANK = r"(?i)(MY_)?(WORKER|NODE|POD|HOST|SHARD)"
 _MOST_PODS_READ = 64
+
+
+class StatedPlace(NamedTuple):
+    """What a pod's call says of its job."""
+
+    host: str
+    rank: int | None
+    node_count: int | None
 
 
 def env_of(rank: int, group: Group, env: Mapping[str, str]) -> dict[str, str]:
@@ -18,7 +28,8 @@ def env_of(rank: int, group: Group, env: Mapping[str, str]) -> dict[str, str]:
     theirs = dict(env)
     for name, value in env.items():
         is_an_index = whole_number(value) is not None and re.fullmatch(_HOLDS_A_RANK, name)
-        if is_an_index and (rank == 0 or value == str(group.rank)):
+        is_the_rank = value == str(group.rank) and (is_an_index or re.fullmatch(_MAY_HOLD_A_RANK, name))
+        if is_the_rank or (is_an_index and rank == 0):
             theirs[name] = str(rank)
         elif value == group.me.host:
             theirs[name] = group.members[rank].host
@@ -39,21 +50,23 @@ def form_whole_jobs(group: Group, set_up: Callable[[int], Setup]) -> bool:
     """
     if group.size > _MOST_PODS_READ:
         return False
-    jobs: dict[str, list[tuple[int | None, int | None, str]]] = defaultdict(list)
+    by_leader: dict[str, list[StatedPlace]] = defaultdict(list)
     for rank, member in enumerate(group.members):
         for wiring in set_up(rank).wiring:
             if wiring.call and wiring.call.is_elsewhere:
                 continue
             stated = {claim.subject: claim.fact.value for claim in wiring.claims if claim.is_known}
-            leader = host_in(stated.get("leader", ""))
-            count, own_rank = whole_number(stated.get("node count", "")), whole_number(stated.get("rank", ""))
-            jobs[member.host if is_loopback(leader) else leader.partition(".")[0]].append(
-                (count, own_rank, member.host)
-            )
-    for leader, pods in jobs.items():
-        has_each_rank = {rank for _, rank, _ in pods} == set(range(len(pods)))
-        counts_right = len(pods) > 1 and all(count == len(pods) for count, _, _ in pods)
-        if not (has_each_rank and counts_right and (len(pods), 0, leader) in pods):
-            return False
-    as_the_group = [(group.size, rank, member.host) for rank, member in enumerate(group.members)]
-    return bool(jobs) and list(jobs.values()) != [as_the_group]
+            address = host_in(stated.get("leader", ""))
+            leader = member.host if is_loopback(address) else address.partition(".")[0]
+            own_rank, count = whole_number(stated.get("rank", "")), whole_number(stated.get("node count", ""))
+            by_leader[leader].append(StatedPlace(member.host, own_rank, count))
+    as_the_group = [StatedPlace(member.host, rank, group.size) for rank, member in enumerate(group.members)]
+    if not by_leader or list(by_leader.values()) == [as_the_group]:
+        return False
+    return all(_is_whole(leader, pods) for leader, pods in by_leader.items())
+
+
+def _is_whole(leader: str, pods: list[StatedPlace]) -> bool:
+    has_each_rank = {pod.rank for pod in pods} == set(range(len(pods)))
+    counts_right = len(pods) > 1 and all(pod.node_count == len(pods) for pod in pods)
+    return has_each_rank and counts_right and any(pod.host == leader and pod.rank == 0 for pod in pods)

@@ -1,40 +1,76 @@
 """Gathers the launchers that a pod's command calls, here and in the group's other pods, and sorts them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from lwsboot.derive import frameworks
 from lwsboot.derive.command.calls import read
 from lwsboot.derive.frameworks import job_call, other_pods, wired
 from lwsboot.derive.frameworks.job_call import Calls, Span
 from lwsboot.derive.frameworks.setup import Setup
-from lwsboot.model.command import LauncherCall
+from lwsboot.model.command import Call, LauncherCall, Reading
+
+
+class Comparison(NamedTuple):
+    """This pod's calls beside another pod's."""
+
+    elsewhere: list[LauncherCall]  # Those that only the other pod makes.
+    in_some_pods: list[LauncherCall]  # Those of either pod for which the other makes no call instead.
 
 
 def find(setup: Setup) -> Calls:
     """A framework that the script runs only in other pods is this pod's too: it may be an MPI or a Ray worker."""
-    here = list(frameworks.each_launcher(setup.reading.calls, with_look_alikes=setup.sight.is_without_lwsboot))
-    if not any(call.in_script for call in setup.reading.calls) and not setup.reading.problem and setup.reading.calls:
+    reading = setup.reading
+    here = list(frameworks.each_launcher(reading.calls, with_look_alikes=setup.sight.is_without_lwsboot))
+    if reading.calls and not reading.problem and not any(call.in_script for call in reading.calls):
         return Calls(tuple(here))
-    programs = (program for each in frameworks.PROGRAMS.values() for program in each)
-    elsewhere = _not_among(here, list(frameworks.each_launcher(setup.calls_of_any_pod(programs))))
-    if not here and not elsewhere:
-        return Calls()
-    has_wired_program = wired.has_wired_program(setup, {each.framework for each in (*here, *elsewhere)})
-    in_some_pods: list[LauncherCall] = []
-    if setup.group.size > 1 and (has_wired_program or len({call.location for _, call in (*here, *elsewhere)}) > 1):
-        sight = other_pods.sight_of(0 if setup.group.rank else 1, setup.group, setup.sight)
-        theirs = list(frameworks.each_launcher(read(setup.command or (), sight).calls))
-        in_some_pods = [*_skipped_by(theirs, here), *_skipped_by(here, theirs)]
-        if here or theirs:
-            elsewhere = _not_among(here, theirs)
-
+    setup.unread_scripts = _unread_scripts(reading)
+    elsewhere, in_some_pods = _compare_with_other_pods(setup, here)
+    setup.in_some_pods = in_some_pods
     own_frameworks = {each.framework for each in here}
-    absent = [each for each in elsewhere if each.framework not in own_frameworks]
-    size = None if setup.group.is_alone else setup.group.size
-    chosen = job_call.choose([*absent, *here], setup.variables, size, in_some_pods, has_wired_program)
-    side_steps = (*chosen.side_steps, *(each for each in elsewhere if each in in_some_pods and each not in absent))
-    job = [_as_elsewhere(setup, each) if each in absent else each for each in chosen.job]
-    return Calls(tuple(_sure_if_none_can_span(setup, job)), side_steps)
+    borrowed = [each for each in elsewhere if each.framework not in own_frameworks]
+    chosen = job_call.choose(
+        [*borrowed, *here],
+        setup.variables,
+        size=None if setup.group.is_alone else setup.group.size,
+        in_some_pods=in_some_pods,
+        before_wired_program=[each for each in here if wired.precedes_wired_program(setup, each.call)],
+    )
+    job = [_as_elsewhere(setup, each) if each in borrowed else each for each in chosen.job]
+    others_side_steps = [each for each in elsewhere if each in in_some_pods and each not in borrowed]
+    return Calls(tuple(_sure_if_none_can_span(setup, job)), (*chosen.side_steps, *others_side_steps))
+
+
+def _compare_with_other_pods(setup: Setup, here: Sequence[LauncherCall]) -> Comparison:
+    """Reads the script as the leader would; or, in the leader, as the first worker. That is spared without a branch."""
+    programs = (program for each in frameworks.PROGRAMS.values() for program in each)
+    in_any_pod = list(frameworks.each_launcher(setup.calls_of_any_pod(programs)))
+    group = setup.group
+    if group.size == 1 or not any(call.repeated for _, call in in_any_pod):
+        return Comparison(_not_among(here, in_any_pod), [])
+    own_reading, their_reading = (_reading_of(rank, setup) for rank in (group.rank, 0 if group.rank else 1))
+    ours, theirs = (list(frameworks.each_launcher(each.calls)) for each in (own_reading, their_reading))
+    setup.unread_scripts += _unread_scripts(their_reading)
+    if not (here or theirs):
+        return Comparison(in_any_pod, [])
+    if not (ours and theirs) and setup.unread_scripts:  # One of those may hold the call that seems to be missing.
+        return Comparison(_not_among(here, theirs), [])
+    skipped = {call.location for _, call in (*_skipped_by(theirs, ours), *_skipped_by(ours, theirs))}
+    in_some_pods = [each for each in (*here, *theirs) if each.call.location in skipped]
+    return Comparison(_not_among(here, theirs), in_some_pods)
+
+
+def _reading_of(rank: int, setup: Setup) -> Reading:
+    """A branch may go by a rank that lwsboot is about to export."""
+    sight = other_pods.sight_of(rank, setup.group, setup.sight)
+    exported = dict.fromkeys(("PET_NODE_RANK", "NODE_RANK", "RANK"), str(rank))
+    return read(setup.command or (), sight._replace(env={**exported, **sight.env}))
+
+
+def _unread_scripts(reading: Reading) -> list[Call]:
+    """A sourced file is left out, since it only sets variables."""
+    files = (call for call in reading.calls if call.may_be_a_shell_script and not frameworks.launchers([call]))
+    return [call for call in files if call.words[call.start] not in ("source", ".")]
 
 
 def _not_among(known: Sequence[LauncherCall], found: Sequence[LauncherCall]) -> list[LauncherCall]:

@@ -1,5 +1,6 @@
 """The form that a framework's module fills in. It keeps the rule that the user wins."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from math import prod
@@ -23,8 +24,8 @@ from lwsboot.model.roll_call import Claim, Lack, Rejoining, Share, Subject, Wiri
 ReadConfig = Callable[[str], Mapping[str, object] | None]
 ALONE = "these pods don't form one job"
 _BLIND = Sight()
-_SOURCING = ("source", ".")
-_INSTALLERS = ("pip", "pip3", "uv", "conda", *_SOURCING)  # After these, another version may run.
+_ONLY_READ = ("cat", "ls", "echo", "printf", "test", "[", "grep", "head", "stat")
+_INSTALLERS = ("pip", "pip3", "uv", "conda", "source", ".")  # After these, another version may run.
 _OUTSIDE_DOMAINS = ("com", "net", "org", "edu", "gov", "io", "internal", "lan", "local")
 
 
@@ -75,6 +76,10 @@ class Setup:
         self.variables, self._read_config = env, read_config
         self.job_calls: tuple[LauncherCall, ...] = ()
         self.side_steps: tuple[LauncherCall, ...] = ()
+        self.in_some_pods: list[LauncherCall] = []  # The calls that other pods skip.
+        self.unread_scripts: list[
+            Call
+        ] = []  # Files that the script runs, here or in another pod, and may hold anything.
         self.framework = ""
         self.call: Call | None = None  # The framework's program, if the command shows it.
         self.given: dict[str, Fact] = {}
@@ -160,13 +165,6 @@ class Setup:
             return ()
         return self.sight.version_of(self.call, self.framework)
 
-    @property
-    def unread_scripts(self) -> list[Call]:
-        """The calls of files that may be scripts, which lwsboot can't read. A sourced one only sets variables."""
-        launchers = {call.location for _, call in (*self.job_calls, *self.side_steps)}
-        files = (call for call in self.reading.calls if call.may_be_a_shell_script and call.in_script)
-        return [call for call in files if call.location not in launchers and call.words[call.start] not in _SOURCING]
-
     def script_mentions(self, text: str) -> int:
         """Returns how often the command's scripts hold the text."""
         return sum(script.count(text) for script in {call.place.script for call in self.reading.calls if call.place})
@@ -188,7 +186,8 @@ class Setup:
         return option not in self.given or self.read_config_at(self.given[option].value, syntax)
 
     def read_config_at(self, path: str, syntax: flags.Syntax) -> bool:
-        config = None if self._script_may_change(path) else self._read_config(path)
+        directory = (self.call and self.call.directory) or ""
+        config = None if self._script_may_change(path) else self._read_config(posixpath.join(directory, path))
         for key, value in (config or {}).items():
             if (flag := syntax.flag_for(f"--{key}")) and value not in (None, "") and value is not False:
                 self.given.setdefault(flag, Fact(str(value), f"{key} in {path}"))
@@ -198,7 +197,9 @@ class Setup:
 
     def _script_may_change(self, path: str) -> bool:
         launchers = {call.location for _, call in (*self.job_calls, *self.side_steps)}
-        others = (call for call in self.reading.calls if call.location not in launchers and call.program != "cat")
+        others = (
+            call for call in self.reading.calls if call.location not in launchers and call.program not in _ONLY_READ
+        )
         is_written = any(self.script_mentions(f"{sign}{path}") for sign in (">", "> "))
         return is_written or any(path in call.arguments for call in others if call.in_script)
 

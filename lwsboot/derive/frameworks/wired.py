@@ -1,7 +1,7 @@
 """Whether the user, or an operator, has visibly told a program of its peers."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lwsboot.base.parsing import is_service_link
 from lwsboot.derive import frameworks
@@ -23,7 +23,47 @@ _OTHER_VARIABLES = r"MASTER_ADDR|RANK|PET_(NODE_RANK|MASTER_ADDR|RDZV_ENDPOINT)|
 IDENTITY = r"LWS_(LEADER_ADDRESS|WORKER_INDEX)|LWSBOOT_(RANK|LEADER|ROLE|PEERS|HOSTFILE|SUBGROUP_RANK)"
 _OF_A_CONTROLLER = r"JOB_COMPLETION_INDEX|JOBSET_INDEX|V[CK]_TASK_INDEX|VC_\w+_HOSTS|RBG_LWP_\w+"
 _NOT_THE_USERS = r"(LWS|LWSBOOT|JOBSET|VC|VK|RBG|GROVE|KUBERNETES)_.*|HOSTNAME|JOB_COMPLETION_INDEX"
-_NAME_OF_A_RANK = r"(?i)(.*[-_])?(rank|index|idx|id|shard)"
+_NAME_OF_A_RANK = (
+    r"(?i)-{0,2}((my|pod|node|host|machine|worker|task|process|global|shard)[-_])?(rank|index|idx)"
+    r"|-{0,2}((node|host|worker|task|process|shard)[-_]id|shard)"
+)
+# The programs of a shell script that only prepare or report. Any other may be the job.
+_HELPERS = (
+    *("echo", "printf", "env", "cd", "ls", "cat", "cp", "mv", "rm", "ln", "mkdir", "touch", "chmod", "chown", "du"),
+    *(
+        "set",
+        "source",
+        ".",
+        ":",
+        "test",
+        "[",
+        "true",
+        "false",
+        "sleep",
+        "tail",
+        "wait",
+        "kill",
+        "trap",
+        "ulimit",
+        "tee",
+    ),
+    *(
+        "date",
+        "hostname",
+        "getent",
+        "grep",
+        "sed",
+        "curl",
+        "wget",
+        "tar",
+        "git",
+        "pip",
+        "pip3",
+        "apt-get",
+        "nvidia-smi",
+    ),
+    *("service", "ssh-keygen", "sshd", "aws", "gsutil", "gcloud", "hf", "huggingface-cli", "wandb"),
+)
 
 
 def is_wired_for(framework: str, env: Mapping[str, str]) -> bool:
@@ -48,16 +88,28 @@ def is_visibly_wired(setup: Setup, command: Sequence[str]) -> bool:
     return any(_gives_the_rank(setup, words) for words in (assignments, *(call.arguments for call in calls)))
 
 
-def has_wired_program(setup: Setup, recognised: Collection[str]) -> bool:
-    """Whether a script runs a program that joins its peers by itself, beside the `recognised` launchers."""
-    others = [call for call in setup.reading.calls if _may_be_the_job(call) and not frameworks.launchers([call])]
-    named = [name for name in setup.options.framework if name in _VARIABLES and name not in recognised]
-    return bool(others and named) or any(_is_wired(setup, call) for call in others)
+def may_be_the_job(call: Call) -> bool:
+    return call.program not in _HELPERS and not call.is_captured
 
 
-def _may_be_the_job(call: Call) -> bool:
-    is_a_program = call.interpreter or call.may_be_a_shell_script or call.program.endswith(".py")
-    return bool(is_a_program) and not call.is_captured and call.words[call.start] not in ("source", ".")
+def precedes_wired_program(setup: Setup, launcher: Call) -> bool:
+    """Whether the job may be a program without a launcher, which is wired by hand or whose framework is named.
+
+    Variables that every call inherits don't say which call they are for, so that program must come later. One that
+    has a rank of its own, which the launcher lacks, may also come first.
+    """
+    calls = setup.reading.calls
+    at = next(at for at, call in enumerate(calls) if call.location == launcher.location)
+    is_named = any(name in _VARIABLES for name in setup.options.framework)
+    for position, call in enumerate(calls):
+        if not may_be_the_job(call) or frameworks.launchers([call]):
+            continue
+        own = {name: value for name, value in call.assigned.items() if launcher.assigned.get(name) != value}
+        if _has_variable("(NODE_)?RANK|TF_CONFIG", own):
+            return True
+        if position > at and (is_named or _is_wired(setup, call)):
+            return True
+    return False
 
 
 def _is_wired(setup: Setup, call: Call) -> bool:

@@ -46,7 +46,7 @@ def pass_all(passage: Passage) -> Launch:
         log.info("readdressed", message, address=leader.address)
         passage.launch = passage.launch.readdressed(leader.address)
     if not leader:
-        passage.launch = binding.keep_leaders_name(passage.launch)
+        passage.launch = binding.keep_leaders_name(passage.launch, passage.addresses)
     passage.launch = binding.bind(passage.launch, passage.addresses)
     _pass([gate for gate in gates if gate.needs_addresses], passage)
     return passage.launch

@@ -27,6 +27,8 @@ def config_in(text: str | None) -> Mapping[str, object] | None:
         return None
     if not isinstance(config, dict):
         return None
+    if isinstance(nested := config.get("deepspeed_config"), dict):  # accelerate takes these for flags too.
+        config = {**nested, **config}
     return {key: value for key, value in config.items() if not isinstance(value, dict | list)}
 
 

@@ -23,8 +23,7 @@ class LeaderWait(AddressWait):
         self.port = launch.wait_port
         self.confirmed: LeaderAddress | None = None
         self._search = LeaderSearch(launch, resolver, deadline)
-        self._may_readdress = may_readdress
-        self._needs_an_address = binding.needs_leaders_address(launch)
+        self._launch, self._may_readdress = launch, may_readdress
 
     def _try(self) -> tuple[str, ...]:
         self.confirmed = None
@@ -50,7 +49,7 @@ class LeaderWait(AddressWait):
         if self.confirmed:
             return None
         predates_this_pod = (age or 0) > self._deadline.elapsed + stale.YOUNG
-        if self._needs_an_address and predates_this_pod and not finding.objection:
+        if predates_this_pod and not finding.objection and binding.needs_leaders_address(self._launch, addresses[0]):
             return Objection(f"the workload needs its address, and DNS cached {addresses[0]} before this pod started")
         return finding.objection
 
