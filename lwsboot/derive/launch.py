@@ -77,13 +77,11 @@ def build(
         names = _inherit(setup, outer, {name: value for name, value in outer_exports.items() if name not in identity})
     else:
         setup, names = configuration.configure_or_accept_own_layout(setup, new_setup)
+        never_alone.check(setup, names, command)
     if group.unknown_peers:
-        never_alone.check_needs_no_group(setup, group.unknown_peers, names, command)
         setup.exports, setup.slots = {}, None  # The values of a group of one would be wrong.
         if group.unknown_peers.is_certain:
             env = {name: fact for name, fact in env.items() if name not in identity or name == "LWSBOOT_POD_IP"}
-    elif command and not names and group.size > 1:
-        never_alone.check_has_framework(setup, command)
     if options.min_size and not options.size and argv and setup.rejoining != "at any time":
         raise Error(
             f"{options.source('min-size')} leaves the size open, but the command gives no range of nodes",

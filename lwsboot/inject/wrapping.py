@@ -124,5 +124,9 @@ def claims_of(container: Container) -> list[str]:
 
 
 def takes_pods_as_they_come(container: PlannedContainer) -> bool:
-    """Then lwsboot holds no roll call, so there is none to turn on."""
-    return any(launch.rejoining == "at any time" for launch in container.launches)
+    """Then lwsboot holds no roll call, or the pods may meet outside the group, so it is not turned on."""
+    for launch in container.launches:
+        may_meet_elsewhere = launch.rejoining != "never" and not launch.awaited and launch.options.wait == "auto"
+        if launch.rejoining == "at any time" or (may_meet_elsewhere and launch.group.size > 1):
+            return True
+    return False

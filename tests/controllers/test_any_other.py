@@ -160,6 +160,13 @@ def test_there_a_command_that_is_wired_by_hand_runs_as_it_is(start, name):
     assert not [variable for variable in launch.env if not variable.startswith(("LWSBOOT_", "LWS_"))]
 
 
+def test_there_a_probe_still_knows_the_server(start):
+    case = role_based(1)
+    outer = start(case, "vllm serve m --nnodes 3 --node-rank 1 --master-addr first --port 8100")
+    case["env"] |= {name: fact.value for name, fact in outer.env.items()}
+    assert start(case).serve_port == 8100
+
+
 def test_a_pod_that_shows_its_peers_gets_no_rank_or_size_of_a_group_of_one(start):
     launch = start(role_based(1), "python x.py", framework="none")
     assert sorted(launch.env) == ["LWSBOOT_POD_IP", "LWSBOOT_STATE"]

@@ -300,3 +300,9 @@ spec:
     after = simplify(text)
     assert "size: 2  # Pods.\n    workerTemplate:\n" in after
     assert main_of(after)["command"] == ["lwsboot", "run", "--", "torchrun", "x"]
+
+
+@pytest.mark.parametrize(("endpoint", "is_on"), [(LEADER, True), ("store.example.com", False)])
+def test_the_roll_call_is_left_off_where_the_rendezvous_may_be_outside_the_group(endpoint, is_on):
+    made = group(f"torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint {endpoint}:29400 x")
+    assert ("LWSBOOT_ROLL_CALL" in outcome.inject(text_of(made), "f.yaml", outcome.Choices(in_image=True))) == is_on

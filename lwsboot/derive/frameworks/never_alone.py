@@ -17,7 +17,15 @@ _NAME_IT = (
 _COMPUTE_NOTHING = ("sleep", "tail", "true")  # These keep a pod up, or make lwsboot a plain wait.
 
 
-def check_has_framework(setup: Setup, command: Sequence[str]) -> None:
+def check(setup: Setup, names: Sequence[str], command: Sequence[str] | None) -> None:
+    """`names` are the pod's frameworks, and `command` is as it was before lwsboot expanded its references."""
+    if peers := setup.group.unknown_peers:
+        _check_needs_no_group(setup, peers, names, command)
+    elif command and not names and setup.group.size > 1:
+        _check_has_framework(setup, command)
+
+
+def _check_has_framework(setup: Setup, command: Sequence[str]) -> None:
     """For a pod of a group, in whose command lwsboot has found no framework."""
     if _needs_no_framework(setup, command):
         return
@@ -42,7 +50,7 @@ def _needs_no_framework(setup: Setup, command: Sequence[str]) -> bool:
     return wired.is_visibly_wired(setup, command)
 
 
-def check_needs_no_group(
+def _check_needs_no_group(
     setup: Setup, peers: UnknownPeers, names: Sequence[str], command: Sequence[str] | None
 ) -> None:
     """For a pod that may have peers, though lwsboot can't work out its group.
