@@ -86,6 +86,13 @@ def test_the_variables_complete_torchrun_where_no_side_step_minds_them(launch, s
     assert (made.frameworks, warnings(made), exports(made)["PET_NODE_RANK"]) == (("torchrun",), [], str(rank))
 
 
+def test_the_leader_needs_no_address_of_its_own_beside_a_side_step(launch):
+    script = f"torchrun --nnodes 2 --node-rank {RANK} train.py; torchrun --standalone eval.py"
+    assert for_frameworks(launch(sh(script), 0)) == {}
+    with refused("--master-addr"):
+        launch(sh(script), 1)
+
+
 def test_each_of_several_calls_that_span_the_group_is_checked(launch):
     with refused("--node-rank is '0'"):
         launch(sh(f"{TORCHRUN.replace(RANK, '0')}; {TORCHRUN} --stage 2"))

@@ -128,7 +128,9 @@ def configure(setup: Setup) -> None:
             setup.rejoining = "while the leader runs"
         if group.rank:
             _need(setup, "--node-rank", ALONE)
-        if not endpoint and not _is_tune(setup):
+        # Loopback, the default, does for a leader that is wired by hand. `plan` still asks for the address in a file.
+        can_do_without = group.rank == 0 and "--node-rank" in setup.given and not setup.sight.is_without_lwsboot
+        if not endpoint and not _is_tune(setup) and not can_do_without:
             _need(setup, "--master-addr", "each pod takes itself for the leader")
         _default(setup, "--node-rank", group.rank)
         _default(setup, "--master-addr", group.leader.address)

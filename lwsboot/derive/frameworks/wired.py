@@ -29,40 +29,9 @@ _NAME_OF_A_RANK = (
 )
 # The programs of a shell script that only prepare or report. Any other may be the job.
 _HELPERS = (
-    *("echo", "printf", "env", "cd", "ls", "cat", "cp", "mv", "rm", "ln", "mkdir", "touch", "chmod", "chown", "du"),
-    *(
-        "set",
-        "source",
-        ".",
-        ":",
-        "test",
-        "[",
-        "true",
-        "false",
-        "sleep",
-        "tail",
-        "wait",
-        "kill",
-        "trap",
-        "ulimit",
-        "tee",
-    ),
-    *(
-        "date",
-        "hostname",
-        "getent",
-        "grep",
-        "sed",
-        "curl",
-        "wget",
-        "tar",
-        "git",
-        "pip",
-        "pip3",
-        "apt-get",
-        "nvidia-smi",
-    ),
-    *("service", "ssh-keygen", "sshd", "aws", "gsutil", "gcloud", "hf", "huggingface-cli", "wandb"),
+    r"echo|printf|env|cd|ls|cat|cp|mv|rm|ln|mkdir|touch|chmod|chown|du|set|source|\.|:|test|\[|true|false|sleep|tail"
+    r"|wait|kill|trap|ulimit|tee|date|hostname|getent|grep|sed|curl|wget|tar|git|pip3?|apt-get|nvidia-smi|service"
+    r"|ssh-keygen|sshd|aws|gsutil|gcloud|hf|huggingface-cli|wandb"
 )
 
 
@@ -89,7 +58,7 @@ def is_visibly_wired(setup: Setup, command: Sequence[str]) -> bool:
 
 
 def may_be_the_job(call: Call) -> bool:
-    return call.program not in _HELPERS and not call.is_captured
+    return not re.fullmatch(_HELPERS, call.program) and not call.is_captured
 
 
 def precedes_wired_program(setup: Setup, launcher: Call) -> bool:
