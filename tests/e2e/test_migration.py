@@ -92,7 +92,7 @@ def test_the_ray_script_pair(ns, stage):
 
 def test_what_the_first_release_injected_still_runs(ns):
     text = (REPOSITORY / "tests/data/injected-0.1.0/lws-script.yaml").read_text()
-    made = yaml.safe_load(text)
+    made = yaml.safe_load(text.replace("lwsboot:0.1.0", IMAGE))
     with_venv(made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"], "torch", ALL_REDUCE)
     ns.apply(made)
     assert_forms(ns, ["t-0", "t-0-1"])
