@@ -9,7 +9,7 @@ import yaml
 
 from lwsboot import api
 from tests.dryrun.support import text_of
-from tests.e2e.kube import IMAGE, THEN_STAY, lasting_lws, pod_spec, with_venv
+from tests.e2e.kube import IMAGE, THEN_STAY, VENVS, lasting_lws, mount, pod_spec, with_venv
 from tests.e2e.matrix import FORMS, LEADER, RANK, ROWS, SUM, WIRINGS, Start
 from tests.support import DATA, eventually, lwsboot
 
@@ -141,7 +141,8 @@ def test_a_working_job_still_finishes(ns, name, stage):
     main["command"] = [*boot, "bash", "-ec", f"exec 2>&1\n{script}\necho EXIT=0; exec sleep infinity"]
     main |= {"image": "lwsboot-pytorch:test", "imagePullPolicy": "Never"}
     spec["terminationGracePeriodSeconds"] = 1
-    with_venv(spec, "launchers")
+    with_venv(spec, "launchers", {"PATH": f"{VENVS}/launchers/bin:{VENVS}/torch/bin:/usr/local/bin:/usr/bin:/bin"})
+    mount(spec, main, VENVS / "torch", VENVS / "torch")  # For the program torchrun.
     text = text_of(made)
     if stage == "injected":
         text = lwsboot("inject", "--image", IMAGE, stdin=text, check=True).stdout

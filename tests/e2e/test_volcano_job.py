@@ -17,7 +17,7 @@ from tests.support import lwsboot
 RUN = ["lwsboot", "run", "--"]
 SHAPES = {
     "two tasks": volcano_job("v", {"a-worker": 2, "master": 1}, pod_spec([*RUN, "torchrun", "x.py"]), ["svc", "env"]),
-    "no labels": volcano_job("v", {"head": 1, "y-x": 2}, pod_spec([*RUN, "torchrun", "x.py"], podinfo=False)),
+    "no labels": volcano_job("v", {"head": 1, "y-node": 2}, pod_spec([*RUN, "torchrun", "x.py"], podinfo=False)),
     "pytorch": volcano_job("v", {"board": 1, "worker": 2, "master": 1}, pod_spec([*RUN, "python"]), ["pytorch"]),
     "no variables": volcano_job(
         "v",
