@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench fuzz compat
+.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench harm clients fuzz compat
 
 demo: $(VENV)/.runtime
 	$(BIN)/lwsboot local --size 3 --roll-call on --framework none -- $(BIN)/python examples/demo.py
@@ -41,6 +41,12 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet matplotlib
 	tests/e2e/run.sh fast $(BIN)/python -m benchmarks $(ARGS)
 
+harm: $(VENV)/.dev
+	JOBS=500 $(BIN)/pytest -q -n auto tests/harm $(ARGS)
+
+clients: $(VENV)/.dev
+	tests/status/clients.sh $(BIN)/python
+
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet atheris
 	tests/fuzz/run.sh $(BIN)/python $(ARGS)
@@ -55,5 +61,5 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,kubernetes]'
 	touch $@

@@ -9,7 +9,7 @@ from unittest import mock
 
 from benchmarks.measure import LWSBOOT, Result, peak_mib, usage
 from lwsboot.status.cluster import Cluster
-from lwsboot.status.kubeconfig import connect
+from lwsboot.status.connection import connect
 from lwsboot.status.report import look
 from lwsboot.status.survey import Query
 from tests.e2e.kube import GATED, Namespace, new_namespace, pod_spec

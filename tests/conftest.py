@@ -2,6 +2,7 @@ import json
 import signal
 import socket
 import sys
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -20,6 +21,14 @@ settings.load_profile("seeded")
 for number in signals.STOP_SIGNALS:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Counts what came of the generated jobs."""
+    passed = terminalreporter.stats.get("passed", [])
+    outcomes = Counter(value for each in passed for name, value in each.user_properties if name == "outcome")
+    for outcome, count in sorted(outcomes.items()):
+        terminalreporter.write_line(f"generated jobs: {count} {outcome}")
 
 
 @pytest.fixture(autouse=True)

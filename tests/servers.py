@@ -94,9 +94,16 @@ class Dns:
         in_background(self._serve_udp)
         in_background(self._serve_tcp)
 
+    def close(self):
+        for each in (self._udp, self._tcp):
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
     def _serve_udp(self):
         while True:
             data, client = self._udp.recvfrom(512)
+            if not data:
+                return
             if reply := self._answer(dns.message.from_wire(data), over_udp=True):
                 self._udp.sendto(reply.to_wire(), client)
 
@@ -153,7 +160,7 @@ class Api:
     """`reply(path)` gives a status, a body and headers. The credentials are written under `root`."""
 
     def __init__(self, root, listener):
-        self.requests = []
+        self.requests, self.headers = [], []
         self.reply = lambda path: (404, {}, {})
         self.env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(listener.getsockname()[1])}
         account = root / "var/run/secrets/kubernetes.io/serviceaccount"
@@ -170,6 +177,7 @@ class Api:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 api.requests.append(self.path)
+                api.headers.append(self.headers.items())
                 status, body, headers = (
                     api.reply(self.path) if self.headers["Authorization"] == "Bearer t0ken" else (401, {}, {})
                 )

@@ -82,7 +82,10 @@ def test_inject(extended):
 
 def test_local(extended, tmp_path):
     (tmp_path / "f.yaml").write_text(flock(2))
-    for source in (("-f", tmp_path / "f.yaml"), ("--controller", "flock", "--size", 2, "--", "chirp", "loudly")):
+    for source in (
+        ("--yes", "-f", tmp_path / "f.yaml"),
+        ("--controller", "flock", "--size", 2, "--", "chirp", "loudly"),
+    ):
         heard = re.findall(r"chirp loudly --voice (\d) to 127\.0\.0\.1:(\d+)", extended("local", *source).stdout)
         (port,) = {port for _, port in heard}
         assert sorted(voice for voice, _ in heard) == ["0", "1"] and port != "7100"

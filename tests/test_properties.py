@@ -10,7 +10,7 @@ from lwsboot.model.pod import Fact
 from lwsboot.render import document, shell
 from lwsboot.runtime.pod import downward
 from tests.dryrun.support import inject, plan, planned_pods, text_of
-from tests.manifests import container, job, jobset, lws, replicated, statefulset
+from tests.manifests import container, job, jobset, lws, replicated, service, statefulset
 from tests.support import lws_case, prepare, write_pod
 
 names = st.from_regex(r"[a-z][a-z0-9]{0,3}(-[0-9]{1,2}){0,2}", fullmatch=True)
@@ -59,7 +59,9 @@ def workloads(draw):
 
 @given(workloads())
 def test_all_pods_of_a_group_agree_and_their_ranks_are_0_to_n(workload):
-    pods, findings = plan(inject(workload))
+    name = workload["metadata"]["name"]
+    services = [service(name)] if workload["kind"] in ("Job", "StatefulSet") else []
+    pods, findings = plan(inject(workload, *services))
     assert {each.code for each in findings} <= {"shared-node"}  # Of hostNetwork pods, which `inject` doesn't place.
     assert len(pods) == len(plan(workload)[0]) > 0
     groups = defaultdict(list)

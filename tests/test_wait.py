@@ -167,9 +167,14 @@ def test_an_outage_is_told_apart_and_poisons_nothing(site, fault):
     starts(process)
 
 
-def test_a_server_that_refuses_other_namespaces_is_not_down(site):
+@pytest.mark.parametrize(
+    "is_refused",
+    [lambda name: not name.endswith(".ml.svc.cluster.local"), lambda name: name.startswith("kubernetes.")],
+    ids=["other namespaces", "the API's name"],
+)
+def test_a_server_that_refuses_other_names_is_not_down(site, is_refused):
     pod = site()
-    pod.dns.fault = lambda name, kind: None if name.endswith(".ml.svc.cluster.local") else REFUSED
+    pod.dns.fault = lambda name, kind: REFUSED if is_refused(name) else None
     process = pod.run()
     logs(process, "not in DNS yet")
     pod.dns.records[LEADER] = "127.0.0.2"

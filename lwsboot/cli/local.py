@@ -1,5 +1,7 @@
+import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from lwsboot.base import limits, log
 from lwsboot.base.errors import Error
 from lwsboot.derive import pipeline
 from lwsboot.local import rehearsal
+from lwsboot.local.rehearsal import LocalPod
 from lwsboot.local.supervisor import Supervisor
 from lwsboot.manifest import loading
 from lwsboot.manifest.tree import FieldError
@@ -27,7 +30,9 @@ from lwsboot.runtime import arguments, process
     help="Rehearse this manifest's first group.",
 )
 @click.option("--only", metavar="WORKLOAD", help="The workload, where the file has several.")
-@click.option("-y", "--yes", is_flag=True, help="Run the manifest's own command without asking.")
+@click.option(
+    "-y", "--yes", is_flag=True, help="Run the manifest's own command without asking. Needed without a terminal."
+)
 @click.option(
     "--controller",
     type=click.Choice(rehearsal.CONTROLLERS, case_sensitive=False),
@@ -76,18 +81,43 @@ def command(
             pods = rehearsal.prepare(admitted.surroundings, chosen, flags, workload, env, Path(root))
         except FieldError as error:
             raise error.with_place() from None
+        for pod in pods if path else ():
+            _announce(pod)
         for pod in pods:
-            if path:
-                variables = f" (with {', '.join(pod.from_manifest)} from the manifest)" if pod.from_manifest else ""
-                words = shown.masked(pod.launch, pod.launch.command or (), keep_code=True)
-                log.info("command", f"{pod.name} will run: {shown.join_command(words)}{variables}")
-        for pod in pods:
-            assert pod.launch.command
-            process.find_program(pod.launch.command[0], pod.env)
-        if path and not workload and not yes and sys.stdin and sys.stdin.isatty():
-            try:
-                click.confirm("Run this on your machine?", err=True, abort=True)
-            except click.Abort:
-                raise SystemExit(1) from None
+            _check_program(pod)
+        if path and not workload and not yes:
+            _ask_for_consent(pods)
         code = Supervisor(pods).run()
     raise SystemExit(code)
+
+
+def _announce(pod: LocalPod) -> None:
+    words = shown.masked(pod.launch, pod.launch.command or (), keep_code=True)
+    message = f"{pod.name} will run: {shown.join_command(words)}"
+    if pod.from_manifest:
+        message += f" (with {', '.join(pod.from_manifest)} from the manifest)"
+    if pod.directory:
+        message += " (in an empty temporary folder, which stands for its workingDir)"
+    log.info("command", message)
+
+
+def _check_program(pod: LocalPod) -> None:
+    assert pod.launch.command
+    program = pod.launch.command[0]
+    if pod.directory and "/" in program:
+        program = os.path.join(pod.directory, program)
+    process.find_program(program, pod.env)
+
+
+def _ask_for_consent(pods: Sequence[LocalPod]) -> None:
+    """A manifest's command was written for a container, in which deleting files costs nothing."""
+    where = "on your machine" if all(pod.directory for pod in pods) else "on your machine, in the current folder"
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise Error(
+            f"the manifest's command would run {where}, and there is no terminal to ask at",
+            "Read the command above, and add --yes. Or give a command of your own after `--`.",
+        )
+    try:
+        click.confirm(f"Run this {where}?", err=True, abort=True)
+    except click.Abort:
+        raise SystemExit(1) from None

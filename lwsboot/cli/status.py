@@ -13,7 +13,7 @@ from lwsboot.cli.stdout import is_a_terminal, write_output, write_styled
 from lwsboot.derive.options import duration
 from lwsboot.status import changes, document, picture, watching
 from lwsboot.status.cluster import Cluster
-from lwsboot.status.kubeconfig import connect
+from lwsboot.status.connection import connect
 from lwsboot.status.report import Report, look
 from lwsboot.status.survey import Query, read_target
 
@@ -29,6 +29,11 @@ _WIDEST = 120
 @click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's own account]")
 @click.option("-w", "--watch", is_flag=True, help="Go on showing changes, and keep the first failure's log.")
 @click.option("--wait", is_flag=True, help="End only once every group runs, or one is stuck or failing.")
+@click.option(
+    "--until",
+    type=click.Choice(["running", "finished"], case_sensitive=False),
+    help="What --wait waits for. `finished` waits for a job's end, through any retries. [default: running]",
+)
 @click.option(
     "--patience",
     default="10m",
@@ -50,6 +55,7 @@ def command(
     kubeconfig: str | None,
     watch: bool,
     wait: bool,
+    until: str | None,
     patience: str,
     output: str,
 ) -> None:
@@ -62,6 +68,7 @@ def command(
       lwsboot status
       lwsboot status lws/llm -n serving --watch
       kubectl apply -f job.yaml && lwsboot status train --wait
+      lwsboot status train --wait --until finished
     """
     kind, name = read_target(target)
     if namespace and not is_dns_label(namespace):
@@ -72,9 +79,12 @@ def command(
         raise Error(f"--patience is {quoted(patience)}", f"Give {error}.") from None
     cluster = Cluster(partial(connect, kubeconfig, context))
     query = Query(kind, name, None if all_namespaces else namespace or cluster.namespace)
-    if watch or wait:
+    if watch or wait or until:
         reports = watching.reports(cluster, query, seconds)
-        reports = watching.until_settled(reports) if wait else reports
+        if until == "finished":
+            reports = watching.until_finished(reports, seconds)
+        elif wait or until:
+            reports = watching.until_settled(reports)
         report = deque(_shown(reports, output) if watch else reports, maxlen=1)[0]
     else:
         report = look(cluster, query, seconds)

@@ -12,7 +12,7 @@ from lwsboot.base.wording import did_you_mean, quoted, shorten
 from lwsboot.derive import annotation_env, frameworks
 from lwsboot.derive.command.sight import Sight
 from lwsboot.derive.controllers import CONTROLLERS
-from lwsboot.derive.frameworks import configuration, hostfiles, never_alone, other_pods
+from lwsboot.derive.frameworks import configuration, hostfiles, never_alone, other_pods, wired
 from lwsboot.derive.frameworks.setup import ReadConfig, Setup
 from lwsboot.derive.options import WHO_THE_POD_IS, from_env
 from lwsboot.model import placeholders
@@ -94,6 +94,8 @@ def build(
             env[name], origins[name] = fact, "framework"
     _check_lengths(env, setup.command or ())
 
+    if _may_outlast_its_peers(setup):
+        setup.needs = ()
     wait, awaited = _choose_wait(group, options, setup.needs)
     if not group.roster.is_named:
         _check_nameless(setup, names, awaited)
@@ -131,6 +133,18 @@ def build(
         removed=tuple(setup.removed),
     )
     return launch._replace(env={**env, VARIABLE: Fact(_state(launch, outer).encode(), "lwsboot")})
+
+
+def _may_outlast_its_peers(setup: Setup) -> bool:
+    """Whether the script may skip the job's call, as a pod does that is retried after its peers have finished.
+
+    Finished pods have no DNS names, so a wait would never end. A call that is wired by hand does without one.
+    """
+    controller = CONTROLLERS.get(setup.group.controller)
+    if not controller or not controller.pods_finish or not setup.job_calls:
+        return False
+    may_be_skipped = all(call.repeated and not call.is_elsewhere for _, call in setup.job_calls)
+    return may_be_skipped and wired.needs_nothing(setup.job_calls, setup.reading.calls, setup.variables)
 
 
 def _check_nameless(setup: Setup, names: Sequence[str], awaited: Sequence[Member]) -> None:

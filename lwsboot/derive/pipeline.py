@@ -6,8 +6,9 @@ from typing import Any
 from lwsboot.base.errors import ConflictError, Error
 from lwsboot.derive import controllers, frameworks, launch, options
 from lwsboot.derive.command.sight import Sight
+from lwsboot.derive.frameworks import wired
 from lwsboot.derive.frameworks.setup import ReadConfig
-from lwsboot.model.group import Group, MissingFactError, Owner
+from lwsboot.model.group import Group, MissingFactError, Owner, UnseenGroupError
 from lwsboot.model.launch import Launch
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Pod
@@ -15,6 +16,7 @@ from lwsboot.model.state import VARIABLE, State
 
 # Returns the owner's spec, or raises an Error that says why it can't.
 ReadSpec = Callable[[Owner], Mapping[str, Any]]
+_NEED_THE_GROUP = {"framework", "scope", "wait", "wait-port", "out"}
 
 
 def resolve_options(flags: Mapping[str, str], env: Mapping[str, str], annotations: Mapping[str, str]) -> Options:
@@ -33,13 +35,18 @@ def derive(
     chosen = resolve_options(flags, pod.env, pod.annotations or {})
     outer = State.decode(pod.env.get(VARIABLE, ""))
     outer_exports, pod = outer.own(pod.env), pod._replace(env=outer.undo(pod.env))
-    group, chosen = _find_group(pod, chosen, read_spec)
     misspelt = options.misspellings(pod.env, (pod.annotations or {}) if chosen.annotations == "on" else {})
 
     def build(of: Group) -> Launch:
         of = of._replace(notes=(*misspelt, *of.notes))
         return launch.build(pod, of, chosen, command, outer, outer_exports, read_config, sight or Sight())
 
+    try:
+        group, chosen = _find_group(pod, chosen, read_spec)
+    except UnseenGroupError as error:
+        if unaided := _if_wired_by_hand(controllers.without_peers(error, pod, chosen), chosen, build):
+            return unaided
+        raise
     has_no_ranks = bool(group.operator and group.operator.gives_no_ranks)
     if has_no_ranks and (program := _other_launcher(command, chosen)):
         doubt = Error(
@@ -54,6 +61,17 @@ def derive(
         if group.operator and not is_sure and (alone := controllers.alone_despite(error, pod, chosen, has_no_ranks)):
             return build(alone)
         raise
+
+
+def _if_wired_by_hand(alone: Group | None, chosen: Options, build: Callable[[Group], Launch]) -> Launch | None:
+    """A command that works without lwsboot isn't refused for a group that only lwsboot would need."""
+    if not alone or chosen.settings.keys() & _NEED_THE_GROUP:
+        return None
+    try:
+        made = build(alone)
+    except Error:
+        return None
+    return made if wired.needs_nothing(made.job_calls, made.reading.calls, made.pod.env) else None
 
 
 def _other_launcher(command: Sequence[str] | None, chosen: Options) -> str:

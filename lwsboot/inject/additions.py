@@ -5,6 +5,8 @@ from itertools import count
 
 from lwsboot import __version__
 from lwsboot.base.errors import Error, variable_for
+from lwsboot.manifest import draft
+from lwsboot.manifest.admission.pod import amount
 from lwsboot.manifest.draft import items, sequence
 from lwsboot.manifest.kinds.contract import Data
 from lwsboot.manifest.tree import Node
@@ -15,6 +17,12 @@ _HOME = "/lwsboot"
 WRAPPER = [f"{_HOME}/bin/lwsboot", "run", "--"]
 _INSTALL = ["lwsboot", "install", _HOME]
 _INSTALLER, _BUNDLE_VOLUME, _PODINFO_VOLUME = "lwsboot-install", "lwsboot", "lwsboot-podinfo"
+_BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_FEW_CPUS = 4  # Up to so many, the amount may be a LimitRange's minimum.
+_RESTRICTIONS = (
+    *("runAsNonRoot", "runAsUser", "runAsGroup", "allowPrivilegeEscalation", "readOnlyRootFilesystem"),
+    *("seccompProfile", "appArmorProfile", "seLinuxOptions"),
+)
 
 
 def add_bundle(spec: Data, data: Data, container: Node, image: str | None, claims: Collection[str] = ()) -> None:
@@ -34,7 +42,7 @@ def add_bundle(spec: Data, data: Data, container: Node, image: str | None, claim
         _mount(data, volume, _HOME)
     if installer:
         installer["image"] = image or installer.get("image")
-    _put_in_time(spec, installer or _installer(spec, image, volume), data)
+    _put_in_time(spec, installer or _installer(spec, container, image, volume), data)
     for kind in ("readinessProbe", "livenessProbe", "startupProbe"):
         if container[kind]["exec"]["command"].texts()[:1] == ["lwsboot"]:
             data[kind]["exec"]["command"][0] = WRAPPER[0]  # The bundle is on no PATH.
@@ -64,7 +72,7 @@ def _volume_at(container: Data, path: str) -> str | None:
 
 
 def _add_volume(spec: Data, name: str, source: Data, claims: Collection[str]) -> str:
-    name = _free_name(name, [*claims, *(each.get("name") for each in items(spec, "volumes"))])
+    name = free_name(name, [*claims, *(each.get("name") for each in items(spec, "volumes"))])
     sequence(spec, "volumes").append({"name": name, **source})
     return name
 
@@ -74,40 +82,54 @@ def _mount(container: Data, volume: str, path: str) -> None:
         sequence(container, "volumeMounts").append({"name": volume, "mountPath": path, "readOnly": True})
 
 
-def _free_name(name: str, taken: Collection[object]) -> str:
+def free_name(name: str, taken: Collection[object]) -> str:
     names = (f"{name}-{number}" if number > 1 else name for number in count(1))
     return next(each for each in names if each not in taken)
 
 
-def _installer(spec: Data, image: str | None, volume: str) -> Data:
-    # A pod's own user stays in force, so that a platform that assigns one is obeyed. Root can't be non-root.
-    as_root = str((spec.get("securityContext") or {}).get("runAsUser")) == "0"
-    amounts = {"cpu": "500m", "memory": "128Mi"}  # Equal requests and limits keep a Guaranteed pod so.
+def _installer(spec: Data, user: Node, image: str | None, volume: str) -> Data:
+    """It asks for nothing that the container `user` doesn't, so whatever admitted the pod still does."""
     taken = [each.get("name") for key in ("initContainers", "containers") for each in items(spec, key)]
-    return {
-        "name": _free_name(_INSTALLER, taken),
+    installer: Data = {
+        "name": free_name(_INSTALLER, taken),
         "image": image or DEFAULT_IMAGE,
         "imagePullPolicy": "IfNotPresent",
         "command": list(_INSTALL),
-        "resources": {
-            "requests": {**amounts, "cpu": "10m"} if not _is_guaranteed(spec) else amounts,
-            "limits": amounts,
-        },
-        "securityContext": {
-            "runAsNonRoot": True,
-            **({"runAsUser": 65532} if as_root else {}),
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        "volumeMounts": [{"name": volume, "mountPath": _HOME}],
     }
+    if resources := _resources_like(user):
+        installer["resources"] = resources
+    if context := _security_context_like(user):
+        installer["securityContext"] = context
+    installer["volumeMounts"] = [{"name": volume, "mountPath": _HOME}]
+    return installer
 
 
-def _is_guaranteed(spec: Data) -> bool:
-    resources = [container.get("resources") or {} for container in items(spec, "containers")]
-    return all({"cpu", "memory"} <= set(each.get("limits") or {}) for each in resources)
+def _resources_like(user: Node) -> Data:
+    """An init container's amounts aren't added to the others', so the pod's size and its QoS class stay the same."""
+    resources = {}
+    for kind in ("requests", "limits"):
+        if amounts := _some_fields(user["resources"][kind], _BASIC_RESOURCES):
+            resources[kind] = amounts
+    limit = amount(user["resources"]["limits"]["cpu"]) or 0
+    request = amount(user["resources"]["requests"]["cpu"]) or limit
+    if request == limit > _FEW_CPUS and limit.denominator == 1:
+        # The kubelet's static CPU manager would pin whole CPUs to it, and may then refuse the pod for lack of more.
+        for amounts in (each for each in resources.values() if "cpu" in each):
+            amounts["cpu"] = f"{limit * 1000 - 500}m"
+    return resources
+
+
+def _security_context_like(user: Node) -> Data:
+    """Takes over its restrictions, and none of its privileges."""
+    given = user["securityContext"]
+    context = _some_fields(given, _RESTRICTIONS)
+    if capabilities := _some_fields(given["capabilities"], ("drop",)):
+        context["capabilities"] = capabilities
+    return context
+
+
+def _some_fields(node: Node, keys: Collection[str]) -> Data:
+    return {key: draft.of(each) for key, each in node.mapping().items() if key in keys and each.value is not None}
 
 
 def set_variable(container: Data, option: str, source: Data) -> None:

@@ -1,29 +1,34 @@
 """Which containers of a workload get lwsboot. A job gets it in every pod, or in none."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from lwsboot.base.errors import variable_for
 from lwsboot.derive import frameworks
 from lwsboot.derive.options import tidied
+from lwsboot.inject import earlier_steps
 from lwsboot.inject.additions import WRAPPER
-from lwsboot.inject.placing import Placement
+from lwsboot.inject.placing import Placement, may_start_ray
 from lwsboot.lint import jobs
 from lwsboot.lint.metadata import on_set
 from lwsboot.manifest.containers import argv, entrypoint
 from lwsboot.manifest.kinds.contract import Template, Workload
 from lwsboot.manifest.surroundings import Surroundings
+from lwsboot.model.launch import Launch
 from lwsboot.model.options import ANNOTATION_PREFIX
 from lwsboot.plan.container import Container, PlannedContainer, worth_planning
 from lwsboot.plan.planner import Planner
 
 Report = Callable[[str], None]
+_MOST_COMPARED = 32  # Pods. A JobSet may have hundreds of templates.
 
 
 class Chosen(NamedTuple):
     container: PlannedContainer  # Its plan is a preview, unless it calls lwsboot already.
     implied_scope: str | None
     placement: Placement | None  # For a script.
+    earlier_container: str  # An init container or a hook that may wait for a peer.
 
     @property
     def scope(self) -> str:
@@ -57,7 +62,7 @@ def choose(by_template: Sequence[Sequence[Container]], only: Sequence[str], repo
     new = [each for each in chosen if not each.container.mode]
     planned = tuple(each.container for each in chosen)
     refusals: dict[str, str] = {}  # By the template's title.
-    for job in _jobs(new):
+    for job in by_job(new):
         whole = job[0].container.workload.templates() if _spans_templates(job[0]) else []
         if reason := _why_not_whole(job, whole, planned):
             refusals |= {each.container.template.title: reason for each in job}
@@ -126,12 +131,15 @@ def _planned(containers: Sequence[Container]) -> list[Chosen]:
     of_template: dict[str, list[Planner]] = {}
     for planner in (each for each in planners if not each.container.mode):
         of_template.setdefault(planner.container.template.title, []).append(planner)
+    earlier = dict.fromkeys(planners, "")
     for pod in containers[0].workload.pods() if of_template else ():
         for planner in of_template.get(pod.template.title, ()):
             launch = planner.plan(pod).launch
             if planner in placements:
                 placements[planner].add(launch)
-    return [Chosen(each.result(), each.implied_scope, placements.get(each)) for each in planners]
+            if launch and not earlier[planner]:
+                earlier[planner] = earlier_steps.before_container(planner.container, pod, launch.group)
+    return [Chosen(each.result(), each.implied_scope, placements.get(each), earlier[each]) for each in planners]
 
 
 def _is_a_new_script(container: Container) -> bool:
@@ -144,7 +152,8 @@ def _spans_templates(chosen: Chosen) -> bool:
     return chosen.scope == "jobset" or is_one_job
 
 
-def _jobs(chosen: Sequence[Chosen]) -> list[list[Chosen]]:
+def by_job(chosen: Sequence[Chosen]) -> list[list[Chosen]]:
+    """Sorts the containers of one workload into those whose pods work together."""
     found: dict[str | None, list[Chosen]] = {}
     for each in chosen:
         found.setdefault(None if _spans_templates(each) else each.container.template.title, []).append(each)
@@ -166,7 +175,32 @@ def _why_not_whole(job: Sequence[Chosen], whole: Sequence[Template], planned: Se
     for each in filter(_is_wired_by_hand, job):
         if reason := jobs.why_not_the_group(each.container, planned):
             return reason
+    return _why_launchers_may_not_meet(job)
+
+
+def _why_launchers_may_not_meet(job: Sequence[Chosen]) -> str:
+    """Each pod's lwsboot sees only its own launcher, and completes it for peers that run the same."""
+    launches = [launch for each in job for launch in each.container.launches]
+    for launch in launches:
+        if script := may_start_ray(launch):
+            return f"{launch.group.me.host} first runs {script}, which lwsboot can't read, and which may start Ray"
+    if len({each.container.template.title for each in job}) < len(job):  # Several containers of one pod.
+        return ""
+    for one, other in combinations(launches[:_MOST_COMPARED], 2):
+        ours, theirs = _own_frameworks(one), _own_frameworks(other)
+        if one.group.leader == other.group.leader and ours and theirs and not ours & theirs:
+            return (
+                f"{one.group.me.host} runs {min(ours)} and {other.group.me.host} runs {min(theirs)}, "
+                "and the files don't show how they meet"
+            )
     return ""
+
+
+def _own_frameworks(launch: Launch) -> set[str]:
+    names = {name for name, call in launch.job_calls if not call.is_elsewhere}
+    if launch.needs_ray or launch.options.ray == "running":
+        names.add("ray")
+    return names
 
 
 def _lacks_a_flag(container: PlannedContainer) -> bool:

@@ -1,10 +1,11 @@
-"""Whether a script in a ConfigMap may be changed for the sake of one job."""
+"""Whether a job's copy of a script in a ConfigMap may be changed."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from lwsboot.inject import copies
 from lwsboot.manifest import containers, mounts
 from lwsboot.manifest.loading import Object
 from lwsboot.manifest.surroundings import Surroundings
@@ -30,17 +31,20 @@ class ConfigMaps:
         return next(each for each in candidates if each.node["data"][entry.key] is entry)
 
     def why_fixed(self, container: Container, path: str, job: Iterable[Container]) -> str:
-        """Empty if only the containers of `job` may run the file."""
-        home, entry = self.holding(container, path), container.files[path]
-        if home.node["immutable"].is_true():
-            return f"the ConfigMap {home.name} is immutable"
+        """Returns why not, or an empty text if only the containers of `job` would run the changed file."""
+        workload, home, entry = container.workload, self.holding(container, path), container.files[path]
+        if workload.spec_source is not workload.source:
+            return f"the ConfigMap {home.name} is mounted through a runtime"
+        users = [(workload.source, container.template.spec)]
+        if copies.is_own(home, workload.source):  # It is changed in place.
+            users = [each for each in self._users[home.name] if _may_share_a_namespace(each[0], home)]
         ours = {id(each.node) for each in job}
-        for source, spec in (each for each in self._users[home.name] if _may_share_a_namespace(each[0], home)):
+        for source, spec in users:
             for other in (*spec["initContainers"], *spec["containers"]):
-                if source is container.workload.source and id(other) in ours:
+                if source is workload.source and id(other) in ours:
                     continue
                 files = mounts.config_files(spec, other, self._surroundings, home.namespace)
-                if _may_run(other, entry, files) or (home.name, entry.key) in _keys_in_env(other):
+                if _may_run(other, entry, files):
                     return f"{source.name}/{other['name'].text()} may run {entry.key} of the ConfigMap {home.name} too"
         return ""
 
@@ -48,11 +52,6 @@ class ConfigMaps:
 def _may_share_a_namespace(*sources: Object) -> bool:
     """One that names none gets that of `kubectl apply -n`."""
     return len({each.namespace for each in sources if each.node["metadata"]["namespace"]}) < 2
-
-
-def _keys_in_env(container: Node) -> list[tuple[str, str]]:
-    references = filter(None, (each["valueFrom"]["configMapKeyRef"] for each in container["env"]))
-    return [(each["name"].text(), each["key"].text()) for each in references]
 
 
 def _may_run(container: Node, entry: Node, files: dict[str, Node]) -> bool:
@@ -66,8 +65,7 @@ def _may_run(container: Node, entry: Node, files: dict[str, Node]) -> bool:
 
 def _names_in(spec: Node) -> set[str]:
     sources = (source for volume in spec["volumes"] for source in (volume, *volume["projected"]["sources"]))
-    in_env = (name for each in (*spec["initContainers"], *spec["containers"]) for name, _ in _keys_in_env(each))
-    return {*in_env, *(source["configMap"]["name"].text() for source in sources)}
+    return {source["configMap"]["name"].text() for source in sources}
 
 
 def _pod_specs(node: Node) -> Iterator[Node]:

@@ -12,11 +12,17 @@ def provide(manuscript: Manuscript, workload: Workload, template: Template, repo
     subdomain = template.subdomain or workload.add_subdomain(manuscript.spec(workload), pod_spec)
     if subdomain and not template.subdomain and workload.makes_service:
         report(f"had the controller of {workload.title} give its pods DNS names")
-    if not workload.makes_service and subdomain not in manuscript.admitted.surroundings.services(workload.namespace):
-        _add_service(manuscript, workload, subdomain, workload.selector(template))
+    if workload.makes_service or subdomain in manuscript.admitted.surroundings.services(workload.namespace):
+        return subdomain
+    if template.subdomain:  # The user's own Service may be in another file, and `kubectl apply` would overwrite it.
+        labels = ", ".join(f"{key}={value}" for key, value in sorted(workload.selector(template).items()))
         report(
-            f"added the headless Service {subdomain}; if you have one elsewhere, pass its file too, or this replaces it"
+            f"{workload.title} needs the Service {subdomain}, which isn't in these files; it must have "
+            f"`clusterIP: None` and `publishNotReadyAddresses: true`, and select {labels or 'the pods'}"
         )
+    else:
+        _add_service(manuscript, workload, subdomain, workload.selector(template))
+        report(f"added the headless Service {subdomain}")
     return subdomain
 
 

@@ -5,20 +5,22 @@ from functools import lru_cache
 
 from lwsboot.base.errors import Error
 from lwsboot.base.wording import quoted, some_of
-from lwsboot.inject import additions, choosing, dns_names, placing, wrapping
+from lwsboot.inject import additions, choosing, dns_names, findings, placing, wrapping
 from lwsboot.inject import roll_call as roll_calls
 from lwsboot.inject.additions import WRAPPER, set_variable
 from lwsboot.inject.choosing import Chosen
+from lwsboot.inject.findings import Key, key_of
 from lwsboot.inject.manuscript import Manuscript
 from lwsboot.lint.metadata import on_set
 from lwsboot.manifest import containers, draft, kinds, loading, tree
-from lwsboot.manifest.kinds.contract import Template, Workload
+from lwsboot.manifest.findings import Finding
+from lwsboot.manifest.kinds.contract import Template
 from lwsboot.manifest.tree import FieldError
 from lwsboot.model.options import Options
 from lwsboot.model.roll_call import DEFAULT_PORT, PORTS
 from lwsboot.plan.admitting import Admitted, admit
 from lwsboot.plan.container import Container
-from lwsboot.plan.planning import PlannedWorkload, plan_all
+from lwsboot.plan.planning import PlannedWorkload, plan_all, plan_workload
 
 
 class Injection:
@@ -32,25 +34,46 @@ class Injection:
         in_image: bool = False,
     ) -> None:
         self.reports: list[str] = []
-        self.wrapped: set[roll_calls.Key] = set()
+        self.wrapped: set[Key] = set()
         self._image, self._only, self._wants_roll_call, self._is_in_image = image, only, roll_call, in_image
         self._manuscript = Manuscript(text, file)
-        self._given_roll_call: set[roll_calls.Key] = set()
-        self._obstacles: dict[roll_calls.Key, str] = {}
+        self._given_roll_call: set[Key] = set()
+        self._obstacles: dict[Key, str] = {}
 
     def run(self) -> str:
-        """Only a plan of the result shows whether the roll call suits a job, so it may take more tries."""
+        """Only a plan of the result shows whether lwsboot suits a job, so it may take more tries."""
         try:
             chosen, reasons = self._choose(), self.reports
-            text = self._edit(chosen, reasons, self._wants_roll_call)
-            with_it = roll_calls.faults(self.plan_of(text)[1]) if self._given_roll_call else {}
-            if not with_it.keys() & self._given_roll_call:
-                return text
-            without = roll_calls.faults(self.plan_of(self._edit(chosen, reasons, with_roll_call=False))[1])
-            self._obstacles = roll_calls.obstacles(with_it, without)
-            return self._edit(chosen, reasons, with_roll_call=True)
+            text = self._edit_with_safe_roll_calls(chosen, reasons)
+            if added := self._added_findings(text):
+                chosen = [each for each in chosen if key_of(each[0].container.workload) not in added]
+                for (_, title), finding in added.items():
+                    what = f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}"
+                    reasons.append(f"left {title} as it is: with lwsboot, {what}")
+                text = self._edit_with_safe_roll_calls(chosen, reasons)
+            return text
         except FieldError as error:
             raise error.with_place() from None
+
+    def _edit_with_safe_roll_calls(self, chosen: Sequence[Sequence[Chosen]], reasons: Sequence[str]) -> str:
+        text = self._edit(chosen, reasons, self._wants_roll_call)
+        with_it = findings.faults(self.plan_of(text)[1]) if self._given_roll_call else {}
+        if not with_it.keys() & self._given_roll_call:
+            return text
+        without = findings.faults(self.plan_of(self._edit(chosen, reasons, with_roll_call=False))[1])
+        self._obstacles |= roll_calls.obstacles(with_it, without)
+        return self._edit(chosen, reasons, with_roll_call=True)
+
+    def _added_findings(self, text: str) -> dict[Key, Finding]:
+        """Returns one for each workload that lwsboot would make worse. `--only` overrules that."""
+        if self._only or not self.wrapped:
+            return {}
+        after = {key: found for key, found in findings.reported(*self.plan_of(text), self.wrapped).items() if found}
+        admitted = self._manuscript.admitted
+        originals = (each for each in admitted.workloads if key_of(each) in after)
+        planned = [plan_workload(each, admitted.surroundings, lambda pod: None) for each in originals]
+        before = findings.reported(admitted, planned, after)
+        return {key: added for key in before if (added := findings.first_added(before[key], after[key]))}
 
     @staticmethod
     @lru_cache(maxsize=2)
@@ -104,17 +127,18 @@ class Injection:
 
     def _edit(self, chosen: Sequence[Sequence[Chosen]], reasons: Sequence[str], with_roll_call: bool) -> str:
         self._manuscript.start_over()
-        self.reports = list(reasons)
+        self.reports, self.wrapped, self._given_roll_call = list(reasons), set(), set()
         for of_workload in chosen:
             self._workload(of_workload, with_roll_call)
+        self.reports += self._manuscript.copies_in_words
         return self._manuscript.result()
 
     def _workload(self, chosen: Sequence[Chosen], with_roll_call: bool) -> None:
         manuscript, workload = self._manuscript, chosen[0].container.workload
         shared = on_set(workload)
-        is_elastic = workload.templates_form_one_job and any(
-            wrapping.takes_pods_as_they_come(each.container) for each in chosen
-        )
+        unsafe: dict[Container, str] = {}
+        for job in choosing.by_job([each for each in chosen if not each.container.mode]):
+            unsafe |= dict.fromkeys((each.container for each in job), roll_calls.why_not(job))
         for each in chosen:
             container = each.container
             _check_shapes(container.template)
@@ -126,17 +150,13 @@ class Injection:
             if not container.mode:
                 dns_names.use_cluster_dns(manuscript, workload, container.template, self.reports.append)
                 wrapping.wrap(manuscript, each, program, self.reports.append)
-                self.wrapped.add(roll_calls.key_of(workload))
+                self.wrapped.add(key_of(workload))
             if program == WRAPPER[0]:
                 data, claims = manuscript.container(container), wrapping.claims_of(container)
                 additions.add_bundle(pod["spec"], data, container.node, self._image, claims)
-            if workload.spec_source is not workload.source and not container.mode:
-                runtime = f"{workload.spec_source.kind} {workload.spec_source.name}"
-                self.reports.append(f"added what lwsboot needs to {runtime}; other jobs that use it get that too")
             options = wrapping.tell_facts(manuscript, each, subdomain)
-            has_none = is_elastic or wrapping.takes_pods_as_they_come(container)
-            if with_roll_call and not container.mode and not has_none and _may_hold_roll_call(each, chosen, options):
-                self._turn_on_roll_call(workload, container, options.roll_call_port or DEFAULT_PORT)
+            if with_roll_call and not container.mode and _may_hold_roll_call(each, chosen, options):
+                self._offer_roll_call(container, options.roll_call_port or DEFAULT_PORT, unsafe[container])
 
     def _program(self, container: Container) -> str:
         if call := container.lwsboot_call:
@@ -146,10 +166,11 @@ class Injection:
     def _has_lwsboot(self, container: Container) -> bool:
         return self._is_in_image or containers.image_has_lwsboot(container.node)
 
-    def _turn_on_roll_call(self, workload: Workload, container: Container, first_port: int) -> None:
-        key = roll_calls.key_of(workload)
-        if reason := self._obstacles.get(key):
-            self.reports.append(f"left the roll call off in {workload.title}: with it, {reason}")
+    def _offer_roll_call(self, container: Container, first_port: int, why_unsafe: str) -> None:
+        workload = container.workload
+        key = key_of(workload)
+        if reason := why_unsafe or self._obstacles.get(key):
+            self.reports.append(f"left the roll call off in {workload.title}: {reason}")
             return
         set_variable(self._manuscript.container(container), "roll-call", {"value": "on"})
         self._given_roll_call.add(key)
@@ -164,6 +185,7 @@ def _check_shapes(template: Template) -> None:
         volume.mapping()
     for container in (*template.spec["initContainers"], *template.spec["containers"]):
         container["resources"]["limits"].mapping()
+        container["resources"]["requests"].mapping()
         for mount in container["volumeMounts"]:
             mount.mapping()
 
@@ -173,9 +195,6 @@ def _may_hold_roll_call(chosen: Chosen, of_workload: Sequence[Chosen], options: 
     if "roll-call" in options.settings or options.scope == "pod":
         return False
     container = chosen.container
-    with_lwsboot = {each.container.template.title for each in of_workload}
-    if any(each.only_lends_slots and each.title not in with_lwsboot for each in container.workload.templates()):
-        return False
     if len(list(container.template.spec["containers"])) == 1:
         return True
     mates = (each.container for each in of_workload if each.container.template.title == container.template.title)

@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+from lwsboot.inject import copies, new_objects
 from lwsboot.inject.config_maps import ConfigMaps
+from lwsboot.inject.new_objects import NewObject
 from lwsboot.inject.overridden import Overridden
-from lwsboot.manifest import draft, loading, splice, tree
+from lwsboot.manifest import draft, loading, tree
 from lwsboot.manifest.kinds.contract import Data, Template, Workload, data_at
 from lwsboot.manifest.loading import Object
 from lwsboot.plan.admitting import admit
 from lwsboot.plan.container import Container
 
-_LIST = '{{\n  "apiVersion": "v1",\n  "kind": "List",\n  "items": [\n{}\n  ]\n}}\n'
+_RUNTIME = "TrainingRuntime"
+
+
+class _Copy(NamedTuple):
+    original: Object
+    job: Object
+    data: Data
 
 
 class Manuscript:
     def __init__(self, text: str, file: str) -> None:
-        self._newline = "\r\n" if "\r\n" in text else "\n"
-        self.text, self.file = text if text.endswith("\n") else text + self._newline, file
+        self.text, self.file = text if text.endswith("\n") else text + new_objects.newline_of(text), file
         self._documents = tree.parse(self.text, file, exact_spans=True)
         self.objects = list(loading.objects(self._documents))
         self.admitted = admit(self.objects)
@@ -28,6 +35,7 @@ class Manuscript:
         self._drafts = [draft.of(document) for document in self._documents]
         self._data = dict(zip(map(id, self.objects), _objects_in(self._drafts), strict=True))
         self.new_objects: dict[object, Data] = {}
+        self._copies: dict[object, _Copy] = {}
 
     @cached_property
     def config_maps(self) -> ConfigMaps:
@@ -50,7 +58,46 @@ class Manuscript:
         return self._data[id(source)]
 
     def spec(self, workload: Workload) -> Data:
-        return data_at(self.data(workload.spec_source), workload.spec_path)
+        if workload.spec_source is workload.source:
+            return data_at(self.data(workload.source), workload.spec_path)
+        return data_at(self._own(workload.spec_source, workload, _RUNTIME), workload.spec_path)
+
+    def own_config_map(self, container: Container, path: str) -> Data:
+        """Returns the job's own copy of the ConfigMap that gives this file, and makes the pod mount that."""
+        original = self.config_maps.holding(container, path)
+        own = self._own(original, container.workload, original.kind)
+        for volume in draft.items(self.template(container.workload, container.template)["spec"], "volumes"):
+            for source in (volume, *draft.items(volume.get("projected") or {}, "sources")):
+                reference = source.get("configMap") or {}
+                if str(reference.get("name")) == original.name:
+                    reference["name"] = own["metadata"]["name"]
+        return own
+
+    def _own(self, original: Object, workload: Workload, kind: str) -> Data:
+        if copies.is_own(original, workload.source):
+            return self.data(original)
+        key = id(original), id(workload.source), workload.spec_path
+        if key not in self._copies:
+            taken = {each.name for each in self.objects if each.kind == kind}
+            taken.update(each.data["metadata"]["name"] for each in self._copies.values())
+            self._copies[key] = _Copy(original, workload.source, copies.make(original, workload.source, kind, taken))
+        return self._copies[key].data
+
+    def _needed_copies(self) -> list[_Copy]:
+        """A runtime's is needed only if it differs from the original."""
+        return [
+            each
+            for each in self._copies.values()
+            if each.data["kind"] != _RUNTIME or each.data["spec"] != self.data(each.original)["spec"]
+        ]
+
+    @property
+    def copies_in_words(self) -> list[str]:
+        return [
+            f"gave {job.kind} {job.name} the {data['kind']} {data['metadata']['name']}, a changed copy of the "
+            f"{original.kind} {original.name}; run `inject` on your own files again when that changes"
+            for original, job, data in self._needed_copies()
+        ]
 
     def template(self, workload: Workload, template: Template) -> Data:
         return data_at(self.spec(workload), template.path)
@@ -66,19 +113,13 @@ class Manuscript:
         return found
 
     def result(self) -> str:
-        """New objects join a list that is the whole file. One JSON object becomes a list, to stay JSON."""
-        new, values = list(self.new_objects.values()), tree.json_values(self.text)
-        only = self._drafts[0] if len(self._drafts) == 1 else None
-        is_a_list = isinstance(only, dict) and str(only.get("kind")).endswith("List") and only.get("items")
-        if new and only and (is_a_list or isinstance(only, list)):
-            (only["items"] if is_a_list else only).extend(new)
-            new = []
-        text = splice.rewritten(self.text, self.file, self._documents, self._drafts)
-        if new and len(values) == 1:
-            items = ",\n".join([text.strip().replace("\r\n", "\n"), *map(draft.flow, new)])
-            return _LIST.format("    " + items.replace("\n", "\n    ")).replace("\n", self._newline)
-        more = (draft.flow(each) + "\n" if values else "---\n" + draft.dump(each) for each in new)
-        return text + "".join(more).replace("\n", self._newline)
+        """Returns the edited text. A copy comes before its job, since a TrainJob is refused without its runtime."""
+        placed = [NewObject(each, before=None) for each in self.new_objects.values()]
+        for _, job, data in self._needed_copies():
+            placed.append(NewObject(data, before=self.data(job)))
+            if data["kind"] == _RUNTIME:
+                self.data(job)["spec"]["runtimeRef"] |= {"kind": _RUNTIME, "name": data["metadata"]["name"]}
+        return new_objects.write(self.text, self.file, self._documents, self._drafts, placed)
 
 
 def _objects_in(documents: list[Any]) -> Iterator[Data]:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 from lwsboot import lint
 from lwsboot.base import log
 from lwsboot.base.errors import Error
-from lwsboot.inject import roll_call
+from lwsboot.inject import findings
 from lwsboot.inject.additions import DEFAULT_IMAGE
 from lwsboot.inject.injection import Injection
 from lwsboot.inject.simplify import simplified
-from lwsboot.manifest.loading import Object
-from lwsboot.plan.admitting import Admitted, Refusal
+from lwsboot.plan.admitting import Admitted
 from lwsboot.plan.planning import PlannedWorkload
 
 
@@ -44,18 +43,14 @@ def inject(before: str, file: str, choices: Choices) -> str:
     return text
 
 
-def _check(admitted: Admitted, planned: Sequence[PlannedWorkload], wrapped: set[roll_call.Key]) -> None:
+def _check(admitted: Admitted, planned: Sequence[PlannedWorkload], wrapped: set[findings.Key]) -> None:
     for container in (container for each in planned for container in each.containers):
         if container.mode and container.failure:
             pod, failure = container.failure
             raise Error(f"with lwsboot, {pod.name} would fail to start: {failure.cause}", failure.fix)
-    refusals: dict[int, list[tuple[Object, Refusal]]] = {}
-    for pair in admitted.refusals:
-        refusals.setdefault(id(pair[0]), []).append(pair)
-    for each in (each for each in planned if roll_call.key_of(each.workload) in wrapped):
-        own = admitted._replace(refusals=refusals.get(id(each.workload.source), []))
-        if error := next((found for found in lint.findings(own, [each]) if found.severity == "error"), None):
+    for (_, title), found in findings.reported(admitted, planned, wrapped).items():
+        if error := next((each for each in found if each.severity == "error"), None):
             raise Error(
-                f"{each.workload.title} can't work, even with lwsboot: {error.message} [{error.code}]",
+                f"{title} can't work, even with lwsboot: {error.message} [{error.code}]",
                 f"{error.fix}\nIf that is wrong, annotate it with `{lint.IGNORE_ANNOTATION}: {error.code}`.",
             )

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from lwsboot.derive import frameworks
 from lwsboot.derive.command import programs
-from lwsboot.inject import written
+from lwsboot.inject import earlier_steps, written
 from lwsboot.inject.config_maps import ConfigMaps
 from lwsboot.inject.written import Spot
 from lwsboot.model.command import Call
@@ -17,6 +18,7 @@ _ALONE = "it has launchers for ranks that a group of one lacks"
 _VARIABLE = re.compile(r"\$[{(]*([A-Z][A-Z0-9_]*)")
 _IDENTITY = re.compile(r"LWS_(LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)|JOB_COMPLETION_INDEX")
 _NEW_PATH = re.compile(r"(?<!\w)PATH=(?![^\s;]*\$\{?PATH)")
+_RAY = re.compile(r"(?<![a-z])ray(?![a-z])")
 _OF_THE_GROUP = ("node count", "rank", "data-parallel rank")
 
 
@@ -29,8 +31,13 @@ class Placement:
     passed: set[Spot] = field(default_factory=set)  # Launchers that some pod must pass without it.
     obstacle: str = ""
     has_unknown_ranks: bool = False  # So lwsboot, which will see them, may find that they aren't the group's.
-
     replaces_path: bool = False
+    earlier_step: str = ""  # One that some pod runs before the launcher, and that may wait for a peer.
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether lwsboot goes into the script, and not in front of the whole."""
+        return bool(self.options) and not self.obstacle
 
     def add(self, launch: Launch | None) -> None:
         if not self.obstacle:
@@ -49,6 +56,8 @@ class Placement:
         *earlier, (name, call) = found
         if name not in frameworks.launchers(reading.calls):
             return f"lwsboot doesn't set {call.program} up"
+        if script := may_start_ray(launch):
+            return f"{script} may start Ray for {call.program}"
         framework = frameworks.named(name)
         options = framework.options_after.get(earlier[0][0]) if len({each for each, _ in earlier}) == 1 else None
         if earlier and options is None:
@@ -61,10 +70,31 @@ class Placement:
         if self.options.setdefault(spot, options or ()) != (options or ()):
             return f"only some pods start {earlier[0][0] if earlier else 'Ray'} before {call.program}"
         self.passed.update(filter(None, (_start_of(self.container, launch.pod.env, each) for _, each in earlier)))
+        self.earlier_step = self.earlier_step or earlier_steps.before_call(reading.calls, call, launch.group)
         claims = (claim for wiring in launch.wiring for claim in wiring.claims if claim.subject in _OF_THE_GROUP)
         self.has_unknown_ranks |= not all(claim.is_known for claim in claims)
         own = len(list(frameworks.each_launcher(reading.calls, with_look_alikes=True)))
         return "" if launch.group.size > 1 or own == _launchers_for_any_pod(self.container) else _ALONE
+
+
+def may_start_ray(launch: Launch) -> str:
+    """Returns a program that runs before a server without flags for its peers, and that may start Ray out of sight.
+
+    lwsboot would give that server flags for several nodes, or a Ray of its own. Both are wrong if Ray runs already.
+    """
+    own = [each for each in launch.job_calls if not each.call.is_elsewhere]
+    if launch.group.size == 1 or len(own) != 1 or launch.options.ray == "running":
+        return ""
+    name, server = own[0]
+    lacks_flags = any(wiring.lacks for wiring in launch.wiring if wiring.framework == name)
+    may_use_ray = lacks_flags or launch.rejoining == "at any time"
+    if "ray" not in frameworks.named(name).options_after or not may_use_ray:
+        return ""
+    for call in takewhile(lambda each: each.location != server.location, launch.reading.calls):
+        is_a_script = call.may_be_a_shell_script and call.program not in (".", "source")
+        if is_a_script or any(_RAY.search(word) for word in call.words if call.interpreter):
+            return call.program
+    return server.unread
 
 
 def _launchers_for_any_pod(container: Container) -> int:

@@ -1,48 +1,70 @@
-"""Where `inject` must leave the roll call off, since it would stall a job that starts without it."""
+"""Whether the roll call is shown to be safe for a job. Only then does `inject` turn it on.
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+The roll call is a barrier. It is safe if the framework needs all pods at once anyway, if every pod gets there without
+help from a peer's workload, and if no pod ever comes to it a second time by itself.
+"""
 
-from lwsboot import lint
+from collections.abc import Iterator, Sequence
+
 from lwsboot.derive import frameworks
-from lwsboot.lint import container_probes
-from lwsboot.manifest.kinds.contract import Workload
-from lwsboot.manifest.tree import FieldError
+from lwsboot.inject.choosing import Chosen
+from lwsboot.inject.findings import Faults, Key
+from lwsboot.lint import TOPICS
+from lwsboot.manifest.containers import GATING_PROBES
+from lwsboot.model.launch import Launch
 from lwsboot.plan.container import PlannedContainer
-from lwsboot.plan.planning import PlannedWorkload
-
-Key = tuple[str, str]
-Faults = Mapping[Key, Mapping[str, str]]  # For each workload that has any, a message by its code.
 
 # Without the roll call the lint may only suspect these. With it they are sure to stall.
-_STALLING = {"parallelism", "probe-too-short", *(rule.code for rule in lint.TOPICS["readiness"])}
+_STALLING = {"parallelism", "probe-too-short", *(rule.code for rule in TOPICS["readiness"])}
 
 
-def key_of(workload: Workload) -> Key:
-    return workload.namespace, workload.title
+def why_not(job: Sequence[Chosen]) -> str:
+    """Returns the first reason for which the job's containers don't show it to be safe, or an empty text."""
+    with_lwsboot = {each.container.template.title for each in job}
+    for template in job[0].container.workload.templates():
+        if template.only_lends_slots and template.title not in with_lwsboot:
+            return f"the pods of {template.title} only run sshd"
+    return next((reason for each in job for reason in _reasons(each)), "")
 
 
-def faults(planned: Iterable[PlannedWorkload]) -> Faults:
-    found: dict[Key, dict[str, str]] = {}
-    for workload, containers, _ in planned:
-        with suppress(FieldError):  # The lint reports it.
-            for finding in (each for rule in lint.RULES.values() for each in rule.findings(workload, containers)):
-                if finding.code != "probe-too-short" or any(map(_probes_an_early_port, containers)):
-                    found.setdefault(key_of(workload), {}).setdefault(finding.code, finding.message)
-    return found
+def _reasons(chosen: Chosen) -> Iterator[str]:
+    container, placement = chosen.container, chosen.placement
+    if any(launch.rejoining == "at any time" for launch in container.launches):
+        yield "its framework takes pods as they come"
+    if container.runs_jax or not all(map(_needs_all_pods, container.launches)):
+        yield "nothing shows that its pods must all run at the same time"
+    if container.workload.restarts_pods_alone(container.template):
+        yield "a pod that fails is restarted alone, and would wait for peers that are past the roll call"
+    if placement and placement.is_inside and placement.has_unknown_ranks:
+        yield "only the pods can tell whether its script makes one job of them"
+    step = chosen.earlier_container
+    if not step and placement and placement.is_inside:
+        step = placement.earlier_step
+    if step:
+        yield f"{step} comes first, and may wait for a peer that the roll call holds back"
+    if _may_lack_a_name(container):
+        yield f"the Service {container.template.subdomain} isn't in these files, and may hide pods that aren't ready"
 
 
-def _probes_an_early_port(container: PlannedContainer) -> bool:
-    """Any other probe fails until the peers are there, with the roll call or without."""
-    port = container_probes.port_of(container.node["startupProbe"] or container.node["livenessProbe"], container.node)
-    return any(port in each.early_ports for each in frameworks.every())
+def _needs_all_pods(launch: Launch) -> bool:
+    """A pod that awaits no peer may meet the others outside the group, or not at all."""
+    used = frameworks.of(launch)
+    return bool(launch.awaited and used) and all(each.needs_every_pod for each in used)
+
+
+def _may_lack_a_name(container: PlannedContainer) -> bool:
+    workload, template = container.workload, container.template
+    services = container.surroundings.services(workload.namespace)
+    if workload.makes_service or not template.subdomain or template.subdomain in services:
+        return False
+    return any(each[probe] for each in template.spec["containers"] for probe in GATING_PROBES)
 
 
 def obstacles(with_it: Faults, without: Faults) -> dict[Key, str]:
-    """The first reason for each workload."""
-    return {
-        key: message
-        for key, messages in with_it.items()
-        for code, message in reversed(list(messages.items()))
-        if code in _STALLING or code not in without.get(key, ())
-    }
+    """Returns, for each workload, the first finding that the roll call causes or makes certain."""
+    found: dict[Key, str] = {}
+    for key, messages in with_it.items():
+        for code, message in messages.items():
+            if code in _STALLING or code not in without.get(key, ()):
+                found.setdefault(key, f"with it, {message}")
+    return found

@@ -18,7 +18,7 @@ from lwsboot.plan.container import Container, PlannedContainer
 def wrap(manuscript: Manuscript, chosen: Chosen, program: str, report: Report) -> None:
     container, placement = chosen.container, chosen.placement
     data, name = manuscript.container(container), name_of(container)
-    if placement and placement.options and not placement.obstacle:
+    if placement and placement.is_inside:
         for (text, offset), options in placement.options.items():
             assert offset is not None
             written.amend(
@@ -121,12 +121,3 @@ def _may_grow(chosen: Chosen) -> bool:
 
 def claims_of(container: Container) -> list[str]:
     return [each["metadata"]["name"].text() for each in container.workload.volume_claims()]
-
-
-def takes_pods_as_they_come(container: PlannedContainer) -> bool:
-    """Then lwsboot holds no roll call, or the pods may meet outside the group, so it is not turned on."""
-    for launch in container.launches:
-        may_meet_elsewhere = launch.rejoining != "never" and not launch.awaited and launch.options.wait == "auto"
-        if launch.rejoining == "at any time" or (may_meet_elsewhere and launch.group.size > 1):
-            return True
-    return False

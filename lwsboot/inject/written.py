@@ -65,7 +65,7 @@ def _before_expansion(container: Container, written: str, env: Mapping[str, str]
 def amend(manuscript: Manuscript, container: Container, text: Text, *changes: Change) -> None:
     holder: Any
     if text.path:
-        holder = manuscript.data(manuscript.config_maps.holding(container, text.path))["data"]
+        holder = manuscript.own_config_map(container, text.path)["data"]
         key: str | int = container.files[text.path].key
     else:
         holder, key = manuscript.container(container)[text.field], text.at

@@ -8,6 +8,8 @@ from lwsboot.derive.controllers import kubeflow, volcano
 
 Object = dict[str, Any]
 
+# A restart rule has the kubelet end all containers of a pod. It then reports this reason, exit code 137 and no times.
+RESTARTING_ALL = "RestartingAllContainers"
 _IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -66,6 +68,8 @@ def _of_container(name: str, container: Object, is_init: bool) -> Cause | None:
     if reason in _IMAGE_TROUBLE:
         message = f"{name} can't pull its image {container['image']} ({reason})"
         return Cause("image", message, "check the name and the pull secret", detail)
+    if RESTARTING_ALL in (reason, state.get("terminated", {}).get("reason")):
+        return Cause("restarting", f"{name} restarts all its containers, by a restart rule", describe)
     if reason == "CrashLoopBackOff" or state.get("terminated", {}).get("exitCode"):
         code, where = ("init-crash", " in an init container") if is_init else ("crash", "")
         fix = f"see `kubectl logs --previous {name} -c {container['name']}`"

@@ -108,7 +108,9 @@ def probe_too_short(workload: Workload, containers: Containers) -> Iterator[Prob
             or _kills_loading(container, launch)
         ):
             continue
-        longest = (launch.options.timeout or inf) if container.mode else _USUAL_PULL
+        longest: float = _USUAL_PULL
+        if container.mode and "timeout" in launch.options.settings:  # The default says nothing about this job.
+            longest = launch.options.timeout or inf
         if (patience := container_probes.patience(probe)) < longest:
             message = f"{probe.key} kills the container after {patience}s, while a peer may still be pulling its image"
             yield Problem(probe, message, fix)

@@ -9,6 +9,7 @@ from lwsboot.lint.contract import Containers, Problem, rule
 from lwsboot.lint.examples import MAIN, Example, lwsboot
 from lwsboot.lint.startup import refusals
 from lwsboot.manifest.kinds.contract import Workload
+from lwsboot.model.launch import Launch
 from lwsboot.plan.container import PlannedContainer
 
 # One pod often logs more than the others, or keeps its files elsewhere.
@@ -48,6 +49,39 @@ def wrong_leader(workload: Workload, containers: Containers) -> Iterator[Problem
 def _astray(container: PlannedContainer, containers: Containers) -> Iterator[dialling.Dial]:
     found = [each for each in dialling.dials(container) if each.destination.sort in ("wrong", "doubtful")]
     yield from found if found and not jobs.why_not_the_group(container, containers) else ()
+
+
+@rule(
+    "launchers-differ",
+    "error",
+    Workload,
+    "The leader's server waits for nodes of its own, while the workers only join Ray",
+    "The same way in every pod",
+    Example(
+        "LeaderWorkerSet",
+        "container.command",
+        lwsboot("-- ray start"),
+        lwsboot(_SERVER + "4096"),
+        {"parent.leaderTemplate": {"spec": {"containers": [{**MAIN, "command": lwsboot(_SERVER + "4096")}]}}},
+    ),
+)
+def launchers_differ(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    if len(jobs.by_template(containers)) < len(containers):  # Another container of the pod may be the counterpart.
+        return
+    launches = [(container, launch) for container in containers for launch in container.launches]
+    joining = {launch.group.leader: launch for _, launch in launches if launch.group.rank and _only_joins_ray(launch)}
+    for container, launch in launches:
+        worker = joining.get(launch.group.me)
+        if worker and container.mode and "--nnodes" in launch.added:
+            yield Problem(
+                container.command_node,
+                f"lwsboot gives {launch.group.me.host} --nnodes, but {worker.group.me.host} only joins Ray",
+                "Give lwsboot --ray running if the leader starts Ray itself, or else --framework ray.",
+            )
+
+
+def _only_joins_ray(launch: Launch) -> bool:
+    return {name for name, call in launch.job_calls if not call.is_elsewhere} == {"ray"}
 
 
 @rule(

@@ -27,6 +27,13 @@ def with_paths(text: str, moved: Mapping[str, str]) -> str:
     return re.sub(r"(?<![-\w./])/[-\w./]+", lambda path: moved.get(path[0], path[0]), text) if moved else text
 
 
+def with_directory(text: str, directory: str, stand_in: str) -> str:
+    """Replaces `directory` wherever a path starts with it. The root directory holds this machine's programs too."""
+    if not directory.strip("/"):
+        return text
+    return re.sub(rf"(?<![-\w./}})]){re.escape(directory)}(?![-\w.])", lambda match: stand_in, text)
+
+
 def file_text(path: str, text: str, offsets: Mapping[str, int]) -> str:
     """MPI refuses a host that is listed twice, so one gets all the slots."""
     if path != HOSTFILE:

@@ -1,6 +1,8 @@
 """Prepares `local`: one group of a workload as directories that stand in for its pods."""
 
 import json
+import os
+import posixpath
 import random
 import secrets
 import socket
@@ -21,6 +23,7 @@ from lwsboot.manifest import kinds, loading, tree
 from lwsboot.manifest.admission.checks import UNPLANNABLE
 from lwsboot.manifest.kinds.contract import FakePod, Sample, Workload
 from lwsboot.manifest.surroundings import Surroundings
+from lwsboot.manifest.tree import FieldError, Node
 from lwsboot.model.group import Owner
 from lwsboot.model.launch import Launch
 from lwsboot.model.options import DEFAULT_PODINFO
@@ -35,7 +38,8 @@ _KINDS = {kind.controller: kind for kind in kinds.KINDS if kind.controller}
 CONTROLLERS = tuple(_KINDS)
 _PORTS_PER_POD = 20  # A framework may use a dozen above the one that it is given.
 _NOT_INHERITED = ("LWS_", "JOBSET_", "JOB_COMPLETION_INDEX", "KUBERNETES_", "LWSBOOT_STATE")
-_OF_THE_OPERATOR = "/operator"
+_OF_THE_OPERATOR, _OF_THE_WORKLOAD = "/operator", "/workload"
+_LONGEST_DIRECTORY = 255
 _OF_THE_IMAGE = ("PATH", "HOME", "LD_LIBRARY_PATH")  # A manifest's values for these make no sense here.
 
 
@@ -45,6 +49,7 @@ class LocalPod(NamedTuple):
     env: dict[str, str]
     launch: Launch
     from_manifest: tuple[str, ...]  # The names of the variables that the manifest sets.
+    directory: str | None  # It stands for the container's workingDir. Without one, the pod runs in the caller's.
 
 
 def synthesise(
@@ -123,8 +128,15 @@ def _prepare_pod(
         )
     operators, mounted = pod.env_last.get(planner.container.name, {}), planner.container.operators_files
     moved = {path: f"{root}{_OF_THE_OPERATOR}{path}" for path in mounted}
+    working_dir = "" if command else _working_dir(planner.container.node)
+    directory = f"{root}{_OF_THE_WORKLOAD}{working_dir}" if working_dir else None
+
+    def made_local(text: str, moves_ports: bool = False) -> str:
+        text = here.with_directory(here.on_loopback(text, offsets, moves_ports), working_dir, directory or "")
+        return here.with_paths(text, moved)
+
     own = {
-        name: here.with_paths(here.on_loopback(value, offsets, moves_ports=name in operators), moved)
+        name: made_local(value, moves_ports=name in operators)
         for name, value in seen.env.items()
         if value != kubelet.unknown(name) and name not in _OF_THE_IMAGE
     }
@@ -137,12 +149,15 @@ def _prepare_pod(
         "LWSBOOT_API": "off",
     }
     env.setdefault("PYTHONUNBUFFERED", "1")  # Into a pipe, Python would hold its lines back.
+    if directory:
+        Path(directory).mkdir(parents=True)
+        env["PWD"] = directory
+        env.pop("OLDPWD", None)
     scope = tidied("scope", flags.get("scope", options.scope))
     chosen = {**invocation.flags, "podinfo": DEFAULT_PODINFO}
     chosen.pop("size", None)
     chosen |= {**planner.facts(scope), **flags}
-    written = (here.with_paths(here.on_loopback(word, offsets), moved) for word in invocation.command or ())
-    workload = tuple(command or written)
+    workload = tuple(command or map(made_local, invocation.command or ()))
     if not workload:
         raise Error(f"{pod.name} has no command to run", "Give one after `--`.")
     if any("\0" in text for text in (*workload, *env, *env.values())) or any("=" in name or not name for name in env):
@@ -155,7 +170,7 @@ def _prepare_pod(
     if highest + max(offsets.values()) > 65535:
         raise Error(f"port {highest} leaves no room for each pod to get its own", "Use one below 60000.")
     if launch.slots or launch.options.out:
-        chosen["out"] = flags.get("out") or str(root / "out")
+        chosen["out"] = os.path.abspath(flags.get("out") or root / "out")
     _write_files(root, seen, {path: here.file_text(path, text, offsets) for path, text in mounted.items()})
     argv = [
         *_this_lwsboot(),
@@ -164,16 +179,24 @@ def _prepare_pod(
         "--",
         *workload,
     ]
-    return LocalPod(
-        pod.name, argv, env, launch, tuple(sorted(own.keys() - {*pod.env_before, *pod.env_after, *operators}))
-    )
+    from_manifest = tuple(sorted(own.keys() - {*pod.env_before, *pod.env_after, *operators}))
+    return LocalPod(pod.name, argv, env, launch, from_manifest, directory)
+
+
+def _working_dir(container: Node) -> str:
+    """Returns it as an absolute path without `..`, or an empty text."""
+    field = container["workingDir"]
+    if "\0" in field.text() or len(field.text().encode(errors="replace")) > _LONGEST_DIRECTORY:
+        raise FieldError(field, f"a path of at most {_LONGEST_DIRECTORY} bytes, without a NUL")
+    return posixpath.normpath("/" + field.text().lstrip("/")) if field.text() else ""
 
 
 def _this_lwsboot() -> list[str]:
     """As it was started. A plain `python -m` would let the working directory's files shadow its imports."""
     if sys.argv[0].endswith("lwsboot-start.py"):
-        return [str(Path(sys.argv[0]).parents[1] / "bin/lwsboot")]
-    return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
+        return [str(Path(sys.argv[0]).absolute().parents[1] / "bin/lwsboot")]
+    words = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    return [sys.executable, *(os.path.abspath(word) if word == sys.argv[0] else word for word in words)]
 
 
 def _no_api(owner: Owner) -> Mapping[str, object]:

@@ -67,6 +67,7 @@ class Supervisor:
         child = subprocess.Popen(
             [encoding.encode(word) for word in pod.argv],
             env={encoding.encode(name): encoding.encode(value) for name, value in pod.env.items()},
+            cwd=pod.directory,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if sys.stderr else subprocess.DEVNULL,

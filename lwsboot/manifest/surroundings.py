@@ -7,6 +7,7 @@ from lwsboot.manifest.loading import Object
 from lwsboot.manifest.tree import Node
 from lwsboot.model.group import Owner
 
+COPY_OF = "inject.lwsboot/copy-of"  # An annotation on an object that `inject` has copied for one job: KIND/NAME.
 _FOR_THE_CLUSTER = ("Namespace", "ClusterRole", "ClusterRoleBinding")
 _KINDS = ("Service", "ConfigMap", "Role", "RoleBinding", "NetworkPolicy", *_FOR_THE_CLUSTER)
 _WITH_PODS = ("Pod", "Deployment", "StatefulSet", "JobSet", "LeaderWorkerSet")

@@ -43,6 +43,7 @@ class Call(NamedTuple):
     is_captured: bool = False  # In $(...).
     is_piped: bool = False  # Into another program, whose status the pipe has.
     in_background: bool = False
+    loop: int = 0  # The number of the outermost loop around it, counted from 1.
     is_elsewhere: bool = False  # The script has it for other pods.
     directory: str | None = None  # The script's working directory at this call, where that is known.
 

@@ -189,7 +189,11 @@ class LeaderAddress(NamedTuple):
     why_not_the_name: str = ""  # Set where the workload is to get it in place of the leader's name.
 
 
-class MissingFactError(Error):
+class UnseenGroupError(Error):
+    """The pod knows its controller, but hasn't been shown enough to work out its group."""
+
+
+class MissingFactError(UnseenGroupError):
     """The pod can't see something that its owner's spec holds."""
 
     def __init__(

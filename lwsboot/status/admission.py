@@ -1,18 +1,16 @@
-"""Why the pods aren't let in: a suspension, Kueue's queue, Volcano's gang, or a refusal to create them."""
+"""Why the pods aren't let in: a suspension, Kueue's queue, or a refusal to create them."""
 
 import re
 
 from lwsboot.base.wording import shorten
-from lwsboot.derive.controllers import POD_GROUP
-from lwsboot.kube import causes
 from lwsboot.kube.causes import condition
 from lwsboot.manifest.kinds.contract import Data, labels_of
-from lwsboot.status.case import SCHEDULER_SECONDS, Case, Verdict
+from lwsboot.status import kueue
+from lwsboot.status.case import Case, Verdict
 from lwsboot.status.cluster import Resource
 from lwsboot.status.objects import created, last_seen
 
 _KUEUE = "kueue.x-k8s.io"
-_POD_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "podgroups")
 _BEFORE_THE_REASON = re.compile(
     r"^.*?(?:is forbidden|failed error|Error creating): (?:[Pp]ods? \S+ is (?:forbidden: )?)?"
 )
@@ -68,28 +66,12 @@ def _queued(case: Case, queue: str | None, entry: Data | None) -> Verdict:
         return Verdict("queued", None, f"Kueue has deactivated the Workload of {case.title}", fix, "stuck", lines)
     if reserved.get("status") == "False":
         why = shorten(reserved.get("message", ""), 400)
-        is_hopeless = reserved.get("reason") == "Inadmissible" or "maximum capacity" in why
+        is_hopeless = kueue.needs_a_change(reserved.get("reason", ""), reserved.get("message", ""))
         fix = "correct the queue, or what the pods ask for" if is_hopeless else "wait for quota, or ask for less"
         return Verdict("queued", None, f"{waits}: {why}", fix, "stuck" if is_hopeless else "starting", lines)
     if checks:
         waits += f", for the admission check {checks[0].get('name')}: {shorten(checks[0].get('message', ''), 300)}"
     return Verdict("queued", None, waits, f"see {describe}", "starting", lines)
-
-
-def gang(case: Case) -> Verdict | None:
-    for row in case.at("unscheduled", "unschedulable", "not-created"):
-        if name := row.pod["metadata"].get("annotations", {}).get(POD_GROUP) if row.pod else case.live.pod_group:
-            groups = case.evidence.items_in(_POD_GROUPS, case.live.workload.namespace)
-            group = next((each for each in groups or [] if each["metadata"]["name"] == name), None)
-            if groups is not None and not group:
-                message = f"{row.name} belongs to the PodGroup {name}, which doesn't exist"
-                return Verdict("gang", row.name, message, "create it", "starting", patience=SCHEDULER_SECONDS)
-            if not group or not (cause := causes.of_pod_group(name, group)).fix:
-                return None
-            is_refused = condition(group, "Unschedulable").get("status") == "True"
-            cause = cause._replace(message=f"{row.name} waits for its gang: {cause.message}")
-            return Verdict.of(cause, row.name, "stuck" if is_refused else "starting", SCHEDULER_SECONDS)
-    return None
 
 
 def refused(case: Case) -> Verdict | None:

@@ -1,117 +1,38 @@
 """Who failed first. When one pod fails, its peers follow, and the clock alone can't tell them apart."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from enum import IntEnum
-from typing import NamedTuple
 
 from lwsboot.base.wording import counted, some_of
 from lwsboot.manifest.kinds.contract import Data
-from lwsboot.status import logs
+from lwsboot.status import logs, removals
 from lwsboot.status.case import Case, Verdict
-from lwsboot.status.evidence import Evidence
+from lwsboot.status.failures import Failure, trial_period
 from lwsboot.status.objects import last_seen, seconds, times_seen
-from lwsboot.status.rows import KILLED, Exit, containers_of
+from lwsboot.status.removals import Removal
+from lwsboot.status.rows import KILLED, Row, containers_of
+from lwsboot.status.timeline import span
 
-_MOST_LOGS = 8  # For one group, once one of them shows a cause.
+EVICTION_FIX = "see that node, and the pod's requests and priority"
 _NO_DEVICE_MEMORY = re.compile(r"(?i)out of memory|OutOfMemoryError|RESOURCE_EXHAUSTED")
 _ERROR_LENGTH = 200
-
-
-class Suspicion(IntEnum):
-    CERTAIN = 0
-    OWN = 1
-    DOUBTFUL = 2
-    VICTIM = 3
-
-
-class Failure(NamedTuple):
-    exit: Exit
-    words: logs.LastWords | None  # None without a log.
-    was_skipped: bool = False  # Its log wasn't asked for.
-
-    @property
-    def name(self) -> str:
-        return str(self.exit.pod["metadata"]["name"])
-
-    @property
-    def is_victim(self) -> bool:
-        words = self.words or logs.LastWords()
-        is_own = self.exit.is_out_of_memory or words.own_error
-        return not is_own and bool(words.lost_peer or self.exit.follows_deletion)
-
-    @property
-    def suspicion(self) -> Suspicion:
-        words = self.words or logs.LastWords()
-        if self.is_victim:
-            return Suspicion.VICTIM
-        if self.exit.is_out_of_memory:
-            return Suspicion.CERTAIN
-        # An error that comes with a lost peer may itself be due to that, and a clean exit too.
-        is_doubtful = words.lost_peer or not self.exit.code or (self.was_skipped and not self.words)
-        return Suspicion.DOUBTFUL if is_doubtful else Suspicion.OWN
-
-    @property
-    def order(self) -> tuple[Suspicion, float, bool]:
-        """The likeliest cause first. Within one second, an error says more than silence."""
-        return self.suspicion, self.exit.time, not (self.words and self.words.own_error)
-
-
-def is_recent(exit: Exit, now: float) -> bool:
-    """A container that runs again is trusted once it has well outlived the run that failed."""
-    since = exit.running_again_since
-    return not since or now - since < trial_period(exit.time - exit.began)
-
-
-def trial_period(last_run: float) -> float:
-    return min(max(2 * last_run, 30), 600)
-
-
-def read(exit: Exit, evidence: Evidence) -> Failure:
-    """The kubelet may be a restart ahead of the API, so the times decide which log is this run's."""
-    may_have_restarted = exit.pod["spec"].get("restartPolicy") != "Never"
-    for previous in (True, False) if may_have_restarted else (False,):
-        lines = evidence.log(exit.pod, exit.container, previous)
-        if lines and exit.began <= lines[-1].time < exit.time + 2:
-            return Failure(exit, logs.last_words(lines))
-    return _unread(exit)
-
-
-def _unread(exit: Exit) -> Failure:
-    """Its termination message may stand in for the log."""
-    stamp = exit.state.get("finishedAt") or ""
-    lines = logs.lines_of("".join(f"{stamp} {line}\n" for line in exit.state.get("message", "").split("\n")))
-    return Failure(exit, logs.last_words(lines) if lines else None)
-
-
-def failures_of(case: Case, known: Sequence[Failure]) -> list[Failure]:
-    """The recent ones. Of many, the logs of those that stand out are read: early, or with an exit code of their own."""
-    by_key = {each.exit.key: each for each in known if each.words}
-    exits = [each for row in case.rows for each in row.exits if is_recent(each, case.now)]
-    codes = Counter(each.code for each in exits)
-    exits.sort(key=lambda each: (each.follows_deletion, not each.is_out_of_memory, codes[each.code] > 1, each.time))
-    failures: list[Failure] = []
-    has_a_cause = False
-    for exit in exits:
-        if exit.key in by_key:
-            failures.append(by_key[exit.key])
-        elif (len(failures) < _MOST_LOGS or not has_a_cause) and case.evidence.may_read_a_log():
-            failures.append(read(exit, case.evidence))
-        else:
-            failures.append(_unread(exit)._replace(was_skipped=True))
-        has_a_cause |= not failures[-1].is_victim
-    return failures
+_LONGEST_TIMEOUT = 35 * 60  # A collective gives up on a peer after 30 minutes at most, by default.
+_UNKNOWN_RUN = 300  # Seconds, where the API doesn't show how long a run lasted.
 
 
 def culprit(failures: Sequence[Failure], case: Case) -> Verdict | None:
-    """None if all are victims."""
+    """Returns the verdict on the pod that was removed or failed first. None if all are victims."""
+    if removal := _removal_before(failures, case):
+        return _removed(removal, failures, case)
     first = min(failures, key=lambda each: each.order, default=None)
     if not first or first.is_victim:
         return None
     unread = [each for each in failures if each.was_skipped and not each.words]
     if first in unread and unread[1:] and not first.exit.is_out_of_memory and any(each.is_victim for each in failures):
         return None  # It is likelier to be one more victim.
+    if (worker := _named_by_mpirun(first, case)) and worker.name != first.name:
+        own = [each for each in failures if each.name == worker.name and not each.is_victim]
+        return culprit(own, case) or _rank_failed(first, worker)
     code, what, fix = _what_happened(first, case)
     others = [*dict.fromkeys(each.name for each in failures if not each.is_victim and each.name != first.name)]
     victims = [*dict.fromkeys(each.name for each in failures if each.name not in (first.name, *others))]
@@ -122,6 +43,64 @@ def culprit(failures: Sequence[Failure], case: Case) -> Verdict | None:
         by_clock = "" if first.words or first.exit.is_out_of_memory else ", and only the clock sets them apart"
         clauses.append(f"{some_of(others, limit=3)} failed too{by_clock}")
     return Verdict(code, first.name, "; ".join(clauses), fix, "failing", first.words.lines if first.words else ())
+
+
+def _removal_before(failures: Sequence[Failure], case: Case) -> Removal | None:
+    """Returns a removal that came before every failure of another pod, while that pod ran."""
+    real = [each for each in failures if not each.was_only_deleted]
+    if not real:
+        return None
+    for removal in removals.of(case, (each.exit.pod for each in failures)):
+        own = [each for each in real if each.exit.pod["metadata"]["uid"] == removal.uid]
+        others = [each for each in real if each not in own]
+        if any(each.exit.time < removal.time or each.exit.is_out_of_memory for each in own):
+            continue  # It had failed by itself.
+        if own and not removal.eviction:
+            continue
+        if not others:
+            return removal
+        first = min(others, key=lambda each: each.began_to_fail)
+        delay = first.began_to_fail - removal.time  # The API's stamp is rounded down to a second.
+        is_in_time = delay >= 1 or (own and removal.time <= first.exit.time)
+        if is_in_time and delay < _LONGEST_TIMEOUT and first.exit.began < removal.time:
+            return None if first.exit.is_out_of_memory else removal
+    return None
+
+
+def _removed(removal: Removal, failures: Sequence[Failure], case: Case) -> Verdict | None:
+    others = (each for each in failures if each.exit.pod["metadata"]["uid"] != removal.uid)
+    first = min((each for each in others if not each.was_only_deleted), key=lambda each: each.exit.time, default=None)
+    effect = ""
+    lines: Sequence[str] = ()
+    if first:
+        effect = f", and {span(max(first.exit.time - removal.time, 0))} later {first.name} failed"
+        lines = first.words.lines if first.words else ()
+    if removal.eviction:
+        message = f"{removal.name} was stopped on {removal.node} ({removal.eviction}){effect}"
+        return Verdict("evicted", removal.name, message, EVICTION_FIX, "failing", lines)
+    if removal.is_by_rollout:
+        return None
+    fix = f"find out who deleted it; see `kubectl get events -n {case.live.workload.namespace}`, or the audit log"
+    return Verdict("deleted", removal.name, f"{removal.name} was deleted{effect}", fix, "failing", lines)
+
+
+def _named_by_mpirun(launcher: Failure, case: Case) -> Row | None:
+    if not launcher.words or not (rank := launcher.words.failed_rank):
+        return None
+    by_address = (row for row in case.rows if row.pod and row.pod["status"].get("podIP") == rank.host)
+    return case.by_host.get(rank.host.partition(".")[0]) or next(by_address, None)
+
+
+def _rank_failed(launcher: Failure, worker: Row) -> Verdict:
+    assert launcher.words and launcher.words.failed_rank
+    message = (
+        f"an MPI rank failed in {worker.name}; {launcher.name} only reports it: {launcher.words.failed_rank.words}"
+    )
+    fix = (
+        f"look for that rank's error in the log of {launcher.name}; "
+        f"if it was killed, check the memory limit of {worker.name} and the log of the node {worker.node}"
+    )
+    return Verdict("crash", worker.name, message, fix, "failing", launcher.words.lines)
 
 
 def _what_happened(failure: Failure, case: Case) -> tuple[str, str, str]:
@@ -144,7 +123,7 @@ def _what_happened(failure: Failure, case: Case) -> tuple[str, str, str]:
         return "crash", f"is restarted because {where} ended", "keep it running, or use a Job for work that ends"
     previous = " --previous" if exit.pod["spec"].get("restartPolicy") != "Never" else ""
     command = f"kubectl logs{previous} {failure.name} -c {exit.container} -n {exit.pod['metadata']['namespace']}"
-    fix = f"mend what its last lines show; `{command}` has more while the pod exists"
+    fix = f"fix the error in the log above; `{command}` has more while the pod exists"
     if exit.code in KILLED and not error:
         fix = "find out who killed it; if it was for lack of memory, the node's log shows that"
     if exit.state.get("reason") == "StartError":
@@ -180,7 +159,7 @@ def restart_loop(case: Case) -> Verdict | None:
         return None
     times = sorted(time for event, _ in case.restarts[-2:] for time in _first_and_last(event))
     run = (times[-1] - times[0]) / max(sum(times_seen(event) for event, _ in case.restarts[-2:]) - 1, 1)
-    if case.now - times[-1] > trial_period(run):
+    if case.now - times[-1] > trial_period(run, is_repeated=True):
         return None
     event, row = case.restarts[-1]
     blamed = case.live.restart_in(event)
@@ -190,6 +169,20 @@ def restart_loop(case: Case) -> Verdict | None:
     )
     fix = f"{'go on watching' if case.is_watched else 'run `lwsboot status --watch`'}, to get the next failure's log"
     return Verdict("restart-loop", row.name if blamed == row.seat.host else None, message, fix, "failing")
+
+
+def restarted_in_place(case: Case) -> Verdict | None:
+    """A restart rule leaves neither an exit code nor a log of the container that set it off."""
+    rows = [row for row in case.rows if row.restarted_in_place_at]
+    if not rows:
+        return None
+    last = max(row.restarted_in_place_at for row in rows)
+    if case.now - last >= trial_period(_UNKNOWN_RUN, is_repeated=any(row.restarts_in_place > 1 for row in rows)):
+        return None
+    names = some_of([row.name for row in rows], limit=3)
+    message = f"a restart rule has restarted all containers of {names}, and the API no longer shows which one failed"
+    fix = f"{'go on watching' if case.is_watched else 'run `lwsboot status --watch`'}, to get the next failure's log"
+    return Verdict("restart-loop", None if rows[1:] else rows[0].name, message, fix, "failing")
 
 
 def _first_and_last(event: Data) -> tuple[float, float]:

@@ -12,11 +12,11 @@ from lwsboot.base.errors import Error
 from lwsboot.base.masking import mask_text
 from lwsboot.base.wording import shorten
 from lwsboot.manifest.kinds.contract import Data
-from lwsboot.status.kubeconfig import Connection
+from lwsboot.status.connection import Connection
 
 _PAGE = 500
 _CONNECT_SECONDS, _READ_SECONDS, _WATCH_SECONDS = 5, 30, 300
-_LOG_LINES, _LOG_BYTES = 200, 2**20
+_LOG_LINES, _LOG_BYTES_KEPT, _LOG_BYTES_READ = 200, 4 * 2**20, 64 * 2**20
 
 
 class Resource(NamedTuple):
@@ -69,11 +69,16 @@ class Cluster:
                 return found
 
     def log(self, pod: Data, container: str, previous: bool) -> str:
-        """Its last lines, each after its time."""
+        """Returns its last lines, each after its time. `limitBytes` is of no use, since it cuts off the end."""
         path = PODS.path(pod["metadata"]["namespace"], pod["metadata"]["name"], "log")
         query = {"container": container, "previous": previous and "true", "timestamps": "true"}
-        with self._open(path, **query, tailLines=_LOG_LINES, limitBytes=_LOG_BYTES) as reply:
-            return str(reply.read(_LOG_BYTES).decode(errors="replace"))
+        end, length = b"", 0
+        with self._open(path, **query, tailLines=_LOG_LINES) as reply:
+            for chunk in reply.stream(2**20):
+                end, length = (end + chunk)[-_LOG_BYTES_KEPT:], length + len(chunk)
+                if length > _LOG_BYTES_READ:
+                    raise RefusedError(413, f"its last {_LOG_LINES} lines pass {_LOG_BYTES_READ // 2**20} MiB")
+        return end.decode(errors="replace")
 
     def watch_pods(self, namespace: str | None, labels: str) -> Iterator[Data]:
         """Each pod as it is, and again at each change, until the server ends the stream."""
@@ -122,7 +127,7 @@ class Cluster:
         return pool.request(
             "GET",
             server + target,
-            headers={**headers, "Accept-Encoding": "gzip"},
+            headers=headers,
             timeout=Timeout(connect=_CONNECT_SECONDS, read=seconds),
             retries=Retry(3, connect=0, read=1, other=0, raise_on_status=False),  # Also waits out a 429.
             redirect=False,
@@ -149,6 +154,9 @@ class Cluster:
             return Error(f"the certificate of {self._server} isn't trusted", "Get a new kubeconfig for the cluster.")
         if "ALERT_CERTIFICATE" in words or "ALERT_BAD_CERTIFICATE" in words or "ALERT_UNKNOWN_CA" in words:
             return Error(f"{self._server} refuses the client certificate: it has expired, or is wrong", "Log in again.")
+        if "proxy" in words.lower() or "SOCKS" in words:
+            cause = f"can't reach {self._server} through its proxy: {shorten(mask_text(words), 200)}"
+            return UnreachableError(cause, "Check the kubeconfig's proxy-url, HTTPS_PROXY and NO_PROXY.")
         why = "it doesn't answer" if "timed out" in words else shorten(words.rpartition(": ")[2].strip("'\")"))
         return UnreachableError(f"can't reach {self._server}: {why}", "Check the context, the network and any VPN.")
 

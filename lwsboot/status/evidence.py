@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+from lwsboot.base.errors import Error
 from lwsboot.base.wording import some_of
 from lwsboot.manifest.kinds.contract import Data
 from lwsboot.status import logs
-from lwsboot.status.cluster import Cluster, RefusedError, Resource
+from lwsboot.status.cluster import Cluster, RefusedError, Resource, UnreachableError
 from lwsboot.status.objects import last_seen
 
 NAMESPACES, _EVENTS = Resource("v1", "namespaces"), Resource("v1", "events")
@@ -16,6 +17,7 @@ class Evidence:
     def __init__(self, cluster: Cluster, namespace: str | None) -> None:
         self.cluster, self._namespace = cluster, namespace
         self.forbidden: list[str] = []
+        self.failed: dict[str, Error] = {}  # Reads that went wrong in another way, by the resource's plural.
         self.lacks_vital = False  # Some workload's state isn't known.
         self._missed: dict[str, None] = {}
         self._lists: dict[tuple[Resource, str, str], list[Data] | None] = {}
@@ -37,14 +39,21 @@ class Evidence:
         return [*forbidden, *self._missed]
 
     def items(self, resource: Resource, labels: str = "", fields: str = "") -> list[Data] | None:
-        """None if they are forbidden. A CRD that isn't installed has none."""
+        """None if they can't be read; the report then says so. A CRD that isn't installed has none."""
         key = resource, labels, fields
         if key not in self._lists:
             try:
                 self._lists[key] = self.cluster.items(resource, self._namespace, labels, fields)
-            except RefusedError as error:
+            except (RefusedError, UnreachableError) as error:
                 self._lists[key] = [] if self._is_absent(resource, error) else None
         return self._lists[key]
+
+    def vital_items(self, resource: Resource, labels: str) -> list[Data] | None:
+        """For those without which there is no verdict. None if they are forbidden, and any other failure is raised."""
+        found = self.items(resource, labels)
+        if found is None and (error := self.failed.get(resource.plural)):
+            raise error
+        return found
 
     def items_in(self, resource: Resource, namespace: str, labels: str = "") -> list[Data] | None:
         found = self.items(resource, labels)
@@ -55,7 +64,7 @@ class Evidence:
         if key not in self._objects:
             try:
                 self._objects[key] = self.cluster.get(resource, namespace, name)
-            except RefusedError as error:
+            except (RefusedError, UnreachableError) as error:
                 self._is_absent(resource, error)
                 self._objects[key] = None
         return self._objects[key]
@@ -67,18 +76,30 @@ class Evidence:
             return error.status != 404
         return True
 
-    def _is_absent(self, resource: Resource, error: RefusedError) -> bool:
-        if error.status == 403:
+    def _is_absent(self, resource: Resource, error: RefusedError | UnreachableError) -> bool:
+        status = error.status if isinstance(error, RefusedError) else None
+        if status == 403:
             self.was_forbidden(resource.plural)
-        elif error.status != 404:
-            raise error
-        return error.status == 404
+        elif status != 404:
+            self.has_failed(resource.plural, error)
+        return status == 404
+
+    def has_failed(self, plural: str, error: Error) -> None:
+        self.failed[plural] = error
+        self.miss(f"{plural} can't be read: {error.cause}")
+
+    def lacks(self, resource: Resource) -> bool:
+        return resource.plural in self.forbidden or resource.plural in self.failed
+
+    def events(self, fields: str) -> list[Data]:
+        """Returns those that match, the oldest first."""
+        return sorted(self.items(_EVENTS, fields=fields) or [], key=last_seen)
 
     def events_of(self, item: Data, fields: str) -> list[Data]:
         """The oldest first. One list, by `fields`, serves all objects."""
         if fields not in self._events:
             self._events[fields] = defaultdict(list)
-            for event in sorted(self.items(_EVENTS, fields=fields) or [], key=last_seen):
+            for event in self.events(fields):
                 self._events[fields][event["involvedObject"].get("uid", "")].append(event)
         return self._events[fields].get(item["metadata"]["uid"], [])
 
@@ -107,4 +128,6 @@ class Evidence:
                 self.was_forbidden("pods/log")
             elif error.status not in (400, 404):  # Those say that the container or the pod is gone.
                 self.miss(f"the log of {pod['metadata']['name']} can't be read: {error.why}")
-            return []
+        except UnreachableError as error:
+            self.miss(f"the log of {pod['metadata']['name']} can't be read: {error.cause}")
+        return []

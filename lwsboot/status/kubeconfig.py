@@ -1,64 +1,31 @@
-"""The connection that kubectl would make, through the official client. That is an extra, so it is imported late."""
+"""Reads kubeconfig files as kubectl does. The Python client differs in which file, path and credential wins."""
 
-import logging
 import os
-import ssl
-import warnings
 from contextlib import suppress
-from logging.handlers import BufferingHandler
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
-from lwsboot import __version__
 from lwsboot.base.errors import Error
-from lwsboot.base.masking import mask_text
-from lwsboot.base.wording import did_you_mean, quoted, shorten, some_of
+from lwsboot.base.wording import did_you_mean, quoted, some_of
 from lwsboot.manifest import loading
-from lwsboot.model.pod import SERVICE_ACCOUNT
+from lwsboot.manifest.kinds.contract import Data
 
-_SECTIONS = ("clusters", "contexts", "users")
-_COMPARE = "See whether `kubectl get pods` works."
+COMPARE = "See whether `kubectl get pods` works."
+_SECTIONS = ("cluster", "context", "user")
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class Connection(NamedTuple):
-    server: str
-    pool: Any  # urllib3's PoolManager.
-    headers: dict[str, str]
+class Context(NamedTuple):
+    """One context, with its cluster's and its user's settings. Their paths are absolute."""
+
+    name: str
     namespace: str
+    cluster: Data
+    user: Data
 
 
-def connect(kubeconfig: str | None, context: str | None) -> Connection:
-    try:
-        from kubernetes import client, config
-    except ImportError:
-        raise Error("`status` needs the kubernetes client", "Install it: pip install 'lwsboot[kubernetes]'") from None
-    settings, paths = client.Configuration(), _paths(kubeconfig)
-    try:
-        # The client writes keys to files. They are loaded at once, so that none outlives a Ctrl-C.
-        with TemporaryDirectory() as keys:
-            if paths:
-                namespace = _load(paths, context, settings, keys)
-            elif os.environ.get("KUBERNETES_SERVICE_HOST") and not context:
-                config.load_incluster_config(settings)
-                namespace = Path(SERVICE_ACCOUNT, "namespace").read_text().strip()
-            else:
-                raise Error("there is no kubeconfig", "Give --kubeconfig, set KUBECONFIG, or create ~/.kube/config.")
-            tls = _tls(settings)
-        headers = {each["key"]: each["value"].strip() for each in settings.auth_settings().values()}
-        settings.ssl_ca_cert = settings.cert_file = settings.key_file = None
-        settings.connection_pool_maxsize = 16
-        pool = client.rest.RESTClientObject(settings).pool_manager
-    except (config.ConfigException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        source = ", ".join(paths) or "the pod's service account"
-        raise Error(f"can't use {source}: {shorten(mask_text(str(error)), 200)}", _COMPARE) from None
-    pool.connection_pool_kw["ssl_context"] = tls
-    return Connection(settings.host, pool, {**headers, "User-Agent": f"lwsboot/{__version__}"}, namespace)
-
-
-def _paths(kubeconfig: str | None) -> list[str]:
+def paths_of(kubeconfig: str | None) -> list[str]:
     if kubeconfig:
         if not os.path.exists(kubeconfig):
             raise Error(f"there is no kubeconfig at {kubeconfig}", "Correct --kubeconfig.")
@@ -67,64 +34,71 @@ def _paths(kubeconfig: str | None) -> list[str]:
     return [path for path in listed.split(os.pathsep) if os.path.isfile(path)]
 
 
-def _load(paths: list[str], context: str | None, settings: Any, keys: str) -> str:
-    """Returns the context's namespace."""
-    from kubernetes.config import kube_config
-
-    merged = _merge(paths, kube_config.ConfigNode)
-    known = [each["name"] for each in merged["contexts"]]
-    if not (context := context or merged["current-context"]):
+def read(paths: list[str], name: str | None) -> Context:
+    """Returns the context with this name, or else the current one."""
+    current, entries = _merge(paths)
+    known = list(entries["context"])
+    if not (name := name or current):
         raise Error(
             f"{', '.join(paths)} sets no current context", f"Give --context: {some_of(known) or 'it has none'}."
         )
-    if context not in known:
-        cause = f"the kubeconfig has no context {quoted(context)}{did_you_mean(context, known)}"
+    if name not in known:
+        cause = f"the kubeconfig has no context {quoted(name)}{did_you_mean(name, known)}"
         raise Error(cause, f"It has: {some_of(known) or 'none'}.")
-    root = kube_config.ConfigNode("the kubeconfig", merged)
-    loader = kube_config.KubeConfigLoader(root, context, config_base_path=None, temp_file_path=keys)
-    settings.host = ""
-    complaints = BufferingHandler(100)  # When a credential plugin fails, the client only logs that.
-    complaints.setLevel(logging.ERROR)
-    logging.root.addHandler(complaints)
-    try:
-        loader.load_and_set(settings)
-    finally:
-        logging.root.removeHandler(complaints)
-    if complaints.buffer:
-        why = shorten(mask_text(complaints.buffer[0].getMessage()), 300)
-        raise Error(f"the credential plugin of the context {context} failed: {why}", f"Log in again. {_COMPARE}")
-    if not settings.host:
-        raise Error(f"the cluster of the context {context} has no server", _COMPARE)
-    return str(loader.current_context["context"].get("namespace") or "default")
+    context = entries["context"][name]
+    cluster = entries["cluster"].get(context.get("cluster", ""))
+    if cluster is None:
+        raise Error(
+            f"the context {name} names the cluster {quoted(str(context.get('cluster')))}, which is missing", COMPARE
+        )
+    if not cluster.get("server"):
+        raise Error(f"the cluster of the context {name} has no server", COMPARE)
+    user = _as_kubectl_uses(entries["user"].get(context.get("user", ""), {}), name)
+    return Context(name, str(context.get("namespace") or "default"), cluster, user)
 
 
-def _merge(paths: list[str], node: Any) -> dict[str, Any]:
-    """The first file to give a value wins, as with kubectl. The client's own merge lets the last one win."""
-    entries: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+def _merge(paths: list[str]) -> tuple[str, dict[str, dict[str, Data]]]:
+    """Returns the current context's name, and each section's entries by name. The first file to give one wins."""
+    entries: dict[str, dict[str, Data]] = {section: {} for section in _SECTIONS}
     current = ""
     for path in paths:
-        content: Any = None
+        content = None
         with suppress(yaml.YAMLError):  # Its message would quote the file, and so perhaps a token.
             content = yaml.safe_load(loading.read(path)) or {}
         if not isinstance(content, dict):
             raise Error(f"{path} is no kubeconfig, or its YAML is broken", "`kubectl config view` shows where.")
         current = current or content.get("current-context") or ""
         for section in _SECTIONS:
-            for each in content.get(section) or []:
-                entries[section].setdefault(each["name"], node(each["name"], each, path))
-    return {"current-context": current, **{section: [*named.values()] for section, named in entries.items()}}
+            for each in content.get(f"{section}s") or []:
+                entries[section].setdefault(each["name"], _with_absolute_paths(each.get(section) or {}, path))
+    return current, entries
 
 
-def _tls(settings: Any) -> ssl.SSLContext:
-    """Not Python's default context, which since 3.13 refuses the certificates of older clusters."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not settings.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        warnings.filterwarnings("ignore", "Unverified HTTPS request")
-    elif settings.ssl_ca_cert:
-        tls.load_verify_locations(settings.ssl_ca_cert)
-    else:
-        tls.load_default_certs()
-    if settings.cert_file:
-        tls.load_cert_chain(settings.cert_file, settings.key_file)
-    return tls
+def _with_absolute_paths(settings: Data, file: str) -> Data:
+    """A relative path starts at the file that holds it. Empty settings count as absent."""
+    folder = os.path.dirname(os.path.abspath(file))
+    settings = {key: value for key, value in settings.items() if value}
+    for key in settings.keys() & set(_PATHS):
+        settings[key] = os.path.join(folder, settings[key])
+    if os.sep in (command := settings.get("exec", {}).get("command", "")):
+        settings["exec"] = {**settings["exec"], "command": os.path.join(folder, command)}
+    return settings
+
+
+def _as_kubectl_uses(user: Data, context: str) -> Data:
+    """Leaves out the credentials that kubectl would pass over."""
+    user = dict(user)
+    if "tokenFile" in user:
+        user.pop("token", None)
+    if user.keys() & {"client-certificate", "client-certificate-data"}:
+        user.pop("exec", None)
+    if provider := user.pop("auth-provider", None):
+        # A refresh is left to kubectl, which saves the new tokens. Some providers revoke the old ones.
+        token = (provider.get("config") or {}).get("id-token")
+        if provider.get("name") != "oidc" or not token:
+            cause = f"the context {context} uses the auth-provider {provider.get('name')}, and has no id-token"
+            raise Error(cause, "Run any kubectl command to log in, or switch to an exec plugin.")
+        user["token"] = token
+    if "as" not in user and user.keys() & {"as-uid", "as-groups", "as-user-extra"}:
+        raise Error(f"the context {context} impersonates a uid or a group, but no user", "Add `as` to its user.")
+    return user

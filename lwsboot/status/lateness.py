@@ -1,10 +1,13 @@
-"""One pod that doesn't get to be ready: its node, its image, its volumes, its init containers or its probe."""
+"""One pod that doesn't get on: its node, its image, its volumes, its init containers, its probe or its end."""
 
 from lwsboot.base.wording import counted, shorten, some_of
-from lwsboot.kube.causes import condition
 from lwsboot.manifest.kinds.contract import Data
+from lwsboot.status import removals
+from lwsboot.status.blame import EVICTION_FIX
 from lwsboot.status.case import SCHEDULER_SECONDS, Case, Verdict
+from lwsboot.status.objects import seconds
 from lwsboot.status.rows import Row
+from lwsboot.status.timeline import span
 
 _KUBELET_SECONDS = 60
 
@@ -33,14 +36,39 @@ def _room_is_coming(case: Case, pod: Data) -> bool:
 def evicted(case: Case) -> Verdict | None:
     for row in case.at("failed", "terminating"):
         assert row.pod
-        status, disruption = row.pod["status"], condition(row.pod, "DisruptionTarget")
-        if disruption.get("status") == "True" or (row.stage == "failed" and status.get("reason")):
-            said = status if status.get("reason") else disruption
+        if eviction := removals.eviction_of(row.pod):
+            message = f"{row.name} was stopped on {row.node} ({eviction})"
+            return Verdict("evicted", row.name, message, EVICTION_FIX, "failing")
+    return None
+
+
+def never_deleted(case: Case) -> Verdict | None:
+    """A pod that has outlasted its grace period. Its controller makes no new one until it is gone."""
+    for row in case.at("terminating"):
+        assert row.pod
+        metadata, namespace = row.pod["metadata"], case.live.workload.namespace
+        if case.now - seconds(metadata["deletionTimestamp"]) < _KUBELET_SECONDS:
+            continue
+        message = f"{row.name} has been terminating for over {span(_KUBELET_SECONDS)}, and blocks the group's restart"
+        fix = f"see whether the node {row.node} and its kubelet work"
+        if finalizers := metadata.get("finalizers"):
+            message += f": it is held by the finalizer {some_of(finalizers, limit=3)}"
+            patch = f"""kubectl patch pod {row.name} -n {namespace} -p '{{"metadata": {{"finalizers": null}}}}'"""
+            fix = f"check the controller that set it; if that is gone, remove it: {patch}"
+        return Verdict("terminating", row.name, message, fix, "stuck")
+    return None
+
+
+def helper_runs_on(case: Case) -> Verdict | None:
+    """A pod whose work is done, and which another container keeps from finishing."""
+    for row in case.at("unready"):
+        if row.main_containers <= set(row.finished_containers) and (helpers := row.running_containers):
             message = (
-                f"{row.name} was stopped on {row.node} ({said['reason']}: {shorten(said.get('message', ''), 300)})"
+                f"{row.name} has finished in its container {some_of(sorted(row.main_containers))}, "
+                f"but {some_of(helpers)} runs on, so the pod doesn't complete"
             )
-            fix = "see that node, and the pod's requests and priority"
-            return Verdict("evicted", row.name, message, fix, "failing")
+            fix = f"make {helpers[-1]} end too, or make it a sidecar: an init container with `restartPolicy: Always`"
+            return Verdict("helper-running", row.name, message, fix, "starting", patience=_KUBELET_SECONDS)
     return None
 
 
@@ -49,7 +77,7 @@ def slow(case: Case) -> Verdict | None:
     for row in case.at("terminating"):
         fix = "wait; if it stays, see its finalizers and its node"
         return Verdict("terminating", row.name, f"{row.name} is terminating", fix, "starting")
-    for stage in ("gated", "unscheduled", "unschedulable", "pulling", "init"):
+    for stage in ("gated", "unscheduled", "unschedulable", "restarting", "pulling", "init"):
         for row in case.at(stage):
             if stage != "init" or not case.waits:  # Then lwsboot may be the init container.
                 return _on_its_way(case, row)

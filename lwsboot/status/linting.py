@@ -1,7 +1,7 @@
 """`plan`'s lint on live objects, among the Services, policies, ConfigMaps and Roles that are really there."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -39,6 +39,8 @@ class Linted(NamedTuple):
     needs_names: str = ""  # Whose DNS names: `leader` or `all`.
     ranks: Mapping[str, int] = {}  # By host, where lwsboot counts otherwise than the controller.
     not_checked: Sequence[str] = ()
+    first_host: str = ""  # A pod of the first group.
+    only_in_later_groups: Collection[str] = ()  # The codes of errors that the first group doesn't have.
 
     @property
     def errors(self) -> set[str]:
@@ -59,9 +61,14 @@ def check(subject: Subject, neighbours: Sequence[Subject], evidence: Evidence) -
         refusals = [(workload.source, each) for each in workload.refusals()]
     except FieldError as error:
         return Linted(not_checked=[f"{title} wasn't linted: {error.cause}"])
-    planned = PlannedWorkload(workload, tuple(containers))
-    ignored = ["service-missing"] if SERVICES.plural in evidence.forbidden else []
-    found = lint.findings(Admitted([workload], surroundings, [*refusals], []), [planned], ignored)
+    ignored = ["service-missing"] if evidence.lacks(SERVICES) else []
+    admitted = Admitted([workload], surroundings, [*refusals], [])
+    found = lint.findings(admitted, [PlannedWorkload(workload, tuple(containers))], ignored)
+    only_later = {each.code for each in found if each.severity == "error"} if workload.makes_groups else set()
+    if only_later:  # Such as a leader's name that is written out for the first group.
+        first_group = [pod for pod in pods if pod.group == pods[0].group]
+        own = tuple(_with_roles(each, evidence) for each in _plan(workload, surroundings, first_group, is_whole))
+        only_later -= {each.code for each in lint.findings(admitted, [PlannedWorkload(workload, own)], ignored)}
     roots = {each.node.file: each.node for each in objects}
     naming = [each for each in need_names(containers) if each.meets_peers]
     needs_all = any(launch.wait == "all" for each in naming for launch in each.launches)
@@ -71,6 +78,8 @@ def check(subject: Subject, neighbours: Sequence[Subject], evidence: Evidence) -
         needs_names="all" if needs_all else "leader" if naming else "",
         ranks=_ranks(workload, containers),
         not_checked=[] if is_whole else [f"{title} is large, so the lint didn't compare its pods with each other"],
+        first_host=pods[0].hostname if pods else "",
+        only_in_later_groups=only_later,
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lwsboot.base.masking import hide, mask_text
 from lwsboot.base.wording import shorten
+from lwsboot.status import mpi
 from lwsboot.status.objects import seconds
 
 _LONGEST_READ, _LONGEST_SHOWN, _LINES_SHOWN = 2000, 400, 10
@@ -41,6 +42,8 @@ class LastWords(NamedTuple):
     own_error: str = ""  # The last before any sign of a lost peer.
     lost_peer: str = ""
     lines: tuple[str, ...] = ()
+    since: float = 0  # When the errors that ended it began.
+    failed_rank: mpi.FailedRank | None = None  # Where this is an MPI launcher that names a host.
 
 
 class Wait(NamedTuple):
@@ -81,17 +84,26 @@ def shown(text: str, secrets: Iterable[str]) -> str:
 def last_words(lines: Sequence[Line]) -> LastWords:
     end = next((at for at, line in enumerate(lines) if _EPILOGUE.search(line.text)), len(lines))
     error, lost_peer = Line(0, ""), ""
+    since = latest = 0.0
     for line in lines[:end]:
         is_code = line.text.startswith("  ")  # Of a traceback.
         is_warning = _WARNING.search(line.text) and "death signal" not in line.text
         if is_code or is_warning or line.time < lines[-1].time - _LAST_MOMENTS:
             continue
-        if _LOST_PEER.search(line.text) or _LOST_CONNECTION.search(line.text):
+        has_lost_peer = _LOST_PEER.search(line.text) or _LOST_CONNECTION.search(line.text)
+        if not has_lost_peer and not _ERROR.search(line.text):
+            continue
+        if line.time - latest >= _AT_ONCE:
+            since = line.time
+        latest = line.time
+        if has_lost_peer:
             error, lost_peer = error if line.time - error.time < _AT_ONCE else Line(0, ""), line.text
             break
-        if _ERROR.search(line.text) and not (error.text and _ONLY_POINTS_BACK.search(line.text)):
+        if not (error.text and _ONLY_POINTS_BACK.search(line.text)):
             error = line
-    return LastWords(error.text, lost_peer, tuple(line.text for line in lines[: end + 1][-_LINES_SHOWN:]))
+    shown_lines = tuple(line.text for line in lines[: end + 1][-_LINES_SHOWN:])
+    recent = [line.text for line in lines if line.time >= lines[-1].time - _LAST_MOMENTS]
+    return LastWords(error.text, lost_peer, shown_lines, since, mpi.failed_rank(recent))
 
 
 def names_a_framework(text: str) -> bool:

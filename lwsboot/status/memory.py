@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Sequence
 
 from lwsboot.manifest.kinds.contract import Data
 from lwsboot.status import blame
-from lwsboot.status.blame import Failure
+from lwsboot.status import failures as failed
 from lwsboot.status.case import Case, Verdict
 from lwsboot.status.cluster import Cluster
 from lwsboot.status.evidence import Evidence
+from lwsboot.status.failures import Failure
 from lwsboot.status.linting import Linted
 from lwsboot.status.rows import exits_of, secrets_of
 
@@ -35,10 +36,10 @@ class Memory:
             with self._lock:
                 is_new = exit.key not in self._by_host.get(_place(pod), {})
                 is_busy = len(self._read_at) == _LOGS_AT_ONCE and time.monotonic() - self._read_at[0] < _LOGS_PERIOD
-                if not is_new or is_busy or not blame.is_recent(exit, cluster.now()):
+                if not is_new or is_busy or not failed.is_recent(exit, cluster.now()):
                     continue
                 self._read_at.append(time.monotonic())
-            self._keep([blame.read(exit, Evidence(cluster, None))])
+            self._keep([failed.read(exit, Evidence(cluster, None))])
 
     def _keep(self, failures: Sequence[Failure]) -> None:
         with self._lock:
@@ -56,15 +57,16 @@ class Memory:
 
     def failures(self, case: Case) -> list[Failure]:
         """Those of its pods, and those of the last start if that was deleted only a little while ago."""
-        current = blame.failures_of(case, self._seen(case))
+        current = failed.recent(case, self._seen(case))
         self._keep(current)
         seen = sorted(self._seen(case), key=lambda each: each.exit.time)
-        if not (real := [each for each in seen if not _was_only_deleted(each)]):
+        if not (real := [each for each in seen if not each.was_only_deleted]):
             return current
         first = self._firsts.get(self._key(case)) or real[:1]
         self._firsts[self._key(case)] = _each_once([*first, *_around(first[0], seen)])
         last = real[-1].exit
-        is_fresh = case.now - last.time < blame.trial_period(last.time - last.began)
+        is_repeated = last.restarts > 1 or real[0].exit.time < last.began
+        is_fresh = case.now - last.time < failed.trial_period(last.time - last.began, is_repeated)
         was_mended = case.live.revision(last.pod) != case.live.wanted_revision
         return _each_once([*current, *_around(real[-1], seen)]) if is_fresh and not was_mended else current
 
@@ -102,10 +104,6 @@ class Memory:
 
 def _place(pod: Data) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["spec"].get("hostname") or pod["metadata"]["name"]
-
-
-def _was_only_deleted(failure: Failure) -> bool:
-    return failure.exit.follows_deletion and failure.is_victim
 
 
 def _around(one: Failure, seen: Sequence[Failure]) -> list[Failure]:

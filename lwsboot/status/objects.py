@@ -58,6 +58,17 @@ def created(item: Data) -> float:
     return seconds(item["metadata"].get("creationTimestamp"))
 
 
+def deleted(item: Data) -> float:
+    """Returns when its deletion began, or 0.
+
+    The stamp is the end of the grace period. The kubelet's last delete moves it, and sets the period to 0.
+    """
+    metadata = item["metadata"]
+    if not metadata.get("deletionTimestamp"):
+        return 0
+    return seconds(metadata["deletionTimestamp"]) - int(metadata.get("deletionGracePeriodSeconds", 0))
+
+
 def last_seen(event: Data) -> float:
     stamps = (event.get("lastTimestamp"), event.get("eventTime"), (event.get("series") or {}).get("lastObservedTime"))
     return max(map(seconds, stamps))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lwsboot.base.errors import Error
 from lwsboot.base.wording import counted, some_of
 from lwsboot.status import blame, linting, timeline, verdicts
+from lwsboot.status import failures as failed
 from lwsboot.status.case import Case, State, Verdict, cases_of
 from lwsboot.status.cluster import Cluster
 from lwsboot.status.evidence import Evidence
@@ -23,7 +24,7 @@ class Judged(NamedTuple):
     case: Case
     state: State
     verdict: Verdict | None
-    first_failure: Verdict | None = None  # Where a watch has seen one, and the verdict is another.
+    first_failure: Verdict | None = None  # Where one is known, and the verdict is another.
 
     @property
     def groups(self) -> dict[str, list[Row]]:
@@ -101,10 +102,13 @@ def _judge(case: Case, patience: float, memory: Memory | None) -> Judged | None:
             return Judged(case, verdict.state, verdict)
         case.evidence.miss(f"the state of {case.title} isn't known without its pods", is_vital=True)
         return None
-    failures = memory.failures(case) if memory else blame.failures_of(case, ())
+    failures = memory.failures(case) if memory else failed.recent(case, ())
     case.is_watched = memory is not None
     case.find_waits()
     state, verdict = verdicts.judge(case, failures, patience)
     first = memory.first_failure(case, verdict) if memory else None
-    is_the_same = first and verdict and (first.pod, first.lines) == (verdict.pod, verdict.lines)
+    if not first and (state == "running" or (verdict and verdict.code == "terminating")):
+        earlier = blame.culprit(failures or failed.overcome(case), case)
+        first = earlier and earlier.fit_to_show(case.secrets)
+    is_the_same = first and verdict and (first.pod, first.lines) == (verdict.pod, verdict.lines) and state == "failing"
     return Judged(case, state, verdict, None if is_the_same else first)

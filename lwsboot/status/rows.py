@@ -9,7 +9,9 @@ from lwsboot.base.masking import secret_values, secrets_in
 from lwsboot.kube import causes
 from lwsboot.kube.causes import Cause, condition
 from lwsboot.manifest.kinds.contract import Data, Hold, Live, Seat
-from lwsboot.status.objects import created, seconds
+from lwsboot.manifest.surroundings import Surroundings
+from lwsboot.plan.container import worth_planning
+from lwsboot.status.objects import created, deleted, seconds
 
 KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _STAGES = {
@@ -20,6 +22,7 @@ _STAGES = {
     "image": "no-image",
     "pulling": "pulling",
     "init": "init",
+    "restarting": "restarting",
     "init-crash": "init-crashed",
     "crash": "crashed",
     "cant-start": "cannot-start",
@@ -34,6 +37,7 @@ class Exit(NamedTuple):
     state: Data  # The API's `terminated`.
     was_restarted: bool = False
     running_again_since: float = 0
+    restarts: int = 0  # Of its container, or of its place in the group.
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -58,15 +62,13 @@ class Exit(NamedTuple):
 
     @property
     def follows_deletion(self) -> bool:
-        """The stamp is the end of the grace period. The kubelet's last delete moves it, and sets the period to 0."""
         metadata = self.pod["metadata"]
         if not metadata.get("deletionTimestamp") or self.was_restarted:
             return False
-        grace = int(metadata.get("deletionGracePeriodSeconds", 0))
-        deleted = seconds(metadata["deletionTimestamp"]) - grace
+        has_grace_left = bool(metadata.get("deletionGracePeriodSeconds"))
         if self.code in (0, *KILLED):
-            return not grace or self.time >= deleted
-        return bool(grace) and self.time > deleted
+            return not has_grace_left or self.time >= deleted(self.pod)
+        return has_grace_left and self.time > deleted(self.pod)
 
     def __str__(self) -> str:
         return "OOMKilled" if self.is_out_of_memory else f"exit {self.code}"
@@ -96,9 +98,11 @@ def exits_of(pod: Data) -> Iterator[Exit]:
         ended = state.get("terminated") or each.get("lastState", {}).get("terminated")
         if not ended or (role == "sidecar" and has_ended):  # The kubelet stops a sidecar once the work is over.
             continue
+        if ended.get("reason") == causes.RESTARTING_ALL:  # It tells nothing about who failed.
+            continue
         if ended["exitCode"] or (must_last and role == "container"):
             again = seconds(state.get("running", {}).get("startedAt"))
-            yield Exit(pod, each["name"], role, ended, "terminated" not in state, again)
+            yield Exit(pod, each["name"], role, ended, "terminated" not in state, again, each.get("restartCount", 0))
 
 
 def containers_of(pod: Data) -> list[Data]:
@@ -146,7 +150,32 @@ class Row:
             return "finished" if self.pod["status"]["phase"] == "Succeeded" else "failed"
         if self.cause:
             return _STAGES[self.cause.code]
-        return "running" if causes.is_ready(self.pod) else "unready"
+        return "running" if causes.is_ready(self.pod) or self._only_a_helper_has_ended else "unready"
+
+    @property
+    def _only_a_helper_has_ended(self) -> bool:
+        """A pod is never ready again once one of its containers has finished."""
+        ended = self.finished_containers
+        if not ended or set(ended) & self.main_containers:
+            return False
+        statuses = self.pod["status"]["containerStatuses"] if self.pod else []
+        return all(each.get("ready") or each["name"] in ended for each in statuses)
+
+    @property
+    def finished_containers(self) -> list[str]:
+        """Those that have succeeded, and won't be started again."""
+        if not self.pod or self.pod["spec"].get("restartPolicy") == "Always":
+            return []
+        statuses = self.pod["status"].get("containerStatuses", [])
+        return [each["name"] for each in statuses if each.get("state", {}).get("terminated", {}).get("exitCode") == 0]
+
+    @cached_property
+    def main_containers(self) -> set[str]:
+        """Those that do the job's work, by the pod's template. The others are helpers."""
+        template = self.seat.template
+        found = {each.name for each in worth_planning(self._live.workload, template, Surroundings(()))}
+        names = template.names_of("containers")
+        return found.intersection(names) or set(names[:1])
 
     def _stage_without_a_pod(self) -> str:
         if self._live.is_done(self.seat):
@@ -183,9 +212,20 @@ class Row:
     def last_move(self) -> float:
         if not self.pod:
             return 0
-        metadata, conditions = self.pod["metadata"], self.pod["status"].get("conditions", [])
-        deleted = seconds(metadata.get("deletionTimestamp")) - metadata.get("deletionGracePeriodSeconds", 0)
-        return float(max(*self.times, deleted, *(seconds(each.get("lastTransitionTime")) for each in conditions)))
+        changes = (seconds(each.get("lastTransitionTime")) for each in self.pod["status"].get("conditions", []))
+        return float(max(*self.times, deleted(self.pod), *changes))
+
+    @property
+    def restarts_in_place(self) -> int:
+        return max((each.get("restartCount", 0) for each in self._statuses), default=0)
+
+    @property
+    def restarted_in_place_at(self) -> float:
+        """When a restart rule last ended all its containers, or 0."""
+        reasons = (each.get("lastState", {}).get("terminated", {}).get("reason") for each in self._statuses)
+        if not self.pod or self.stage == "finished" or causes.RESTARTING_ALL not in reasons:
+            return 0
+        return seconds(condition(self.pod, "AllContainersRestarting").get("lastTransitionTime")) or self.last_move
 
     @cached_property
     def exits(self) -> list[Exit]:
@@ -194,7 +234,8 @@ class Row:
             return []
         own = [*exits_of(self.pod)] if self.pod else []
         before = [each for pod in self.attempts[-2:-1] for each in exits_of(pod)]
-        return own or [each._replace(running_again_since=self.times.started) for each in before]
+        replacements = len(self.attempts) - 1
+        return own or [each._replace(running_again_since=self.times.started, restarts=replacements) for each in before]
 
     @cached_property
     def times(self) -> Times:

@@ -93,6 +93,8 @@ def survey(evidence: Evidence, query: Query) -> list[Subject]:
     """A name that no workload has may be that of their owner, such as a DisaggregatedSet."""
     chosen = [kind for kind in _live_kinds() if query.kind in (None, kind)]
     found = [each for kind in chosen for each in _subjects(evidence, query, kind, query.name)]
+    if not found and evidence.failed:
+        raise next(iter(evidence.failed.values()))
     if not found and query.namespace and not evidence.has_namespace(query.namespace):
         raise NotFoundError(f"there is no namespace {query.namespace}", "Correct -n, or the context.")
     if not query.name:
@@ -145,8 +147,11 @@ def _objects(evidence: Evidence, query: Query, kind: Kind, name: str) -> list[Da
             if kind is query.kind or _may_be_in_use(evidence, kind):
                 evidence.was_forbidden(_plural(kind))
             return None
-        if error.status != 404:
+        if error.status != 404 and kind is query.kind:
             raise
+        if error.status != 404:  # Such as a CRD whose conversion webhook is down. The other kinds can still be read.
+            evidence.has_failed(_plural(kind), error)
+            evidence.lacks_vital |= not name
     if kind is query.kind:
         cause = f"this cluster has no {kind.label}: the CRD of {kind.api_version} isn't installed"
         raise Error(cause, "Install its controller, or check the context.")
@@ -175,10 +180,12 @@ def _subjects(evidence: Evidence, query: Query, kind: Kind, name: str) -> Iterat
     else:
         labels = f"{live.pod_label}={name}" if name and live.label_is_name else live.pod_label
     part_kinds = [each for each in _live_kinds() if each.label == live.part_kind]
-    parts = _by_owner(kind, (part for each in part_kinds for part in evidence.items(_resource(each), labels) or []))
+    parts = _by_owner(
+        kind, (part for each in part_kinds for part in evidence.vital_items(_resource(each), labels) or [])
+    )
     if objects is None and not parts:
         return
-    listed = evidence.items(PODS, ",".join(filter(None, [labels, *_not_of_others(kind)])))
+    listed = evidence.vital_items(PODS, ",".join(filter(None, [labels, *_not_of_others(kind)])))
     pods = _by_owner(kind, listed or [])
     for data in objects or _surmised(kind, parts, pods):
         key = data["metadata"]["namespace"], data["metadata"]["name"]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lwsboot.base.wording import shorten
-from lwsboot.status import admission, blame, lateness, rollouts, waiting
-from lwsboot.status.blame import Failure
+from lwsboot.status import admission, blame, gangs, lateness, lint_errors, rollouts, waiting
 from lwsboot.status.case import Case, State, Verdict
+from lwsboot.status.failures import Failure
 from lwsboot.status.timeline import span
 
 _OF_REVISIONS = ("mixed-revisions", "rollout")
@@ -20,11 +20,13 @@ def judge(case: Case, failures: Sequence[Failure], patience: float) -> tuple[Sta
     checks: list[Callable[[Case], Verdict | None]] = [
         admission.suspended,
         admission.refused,
-        admission.gang,
+        gangs.not_admitted,
         lateness.blocked,
+        lateness.never_deleted,
         lateness.evicted,
         culprit,
         blame.restart_loop,
+        blame.restarted_in_place,
         waiting.roll_call_holds,
         waiting.deadlock,
         lateness.slow,
@@ -34,12 +36,16 @@ def judge(case: Case, failures: Sequence[Failure], patience: float) -> tuple[Sta
         rollouts.mixed_revisions,
         waiting.lwsboot_waits,
         lost_peer,
+        lateness.helper_runs_on,
         lateness.unready,
         rollouts.old_group,
     ]
     if outcome:
         checks = [lateness.evicted, culprit, lost_peer, _given_up]
-    if not (verdict := next(filter(None, (check(case) for check in checks)), None)):
+    verdict = next(filter(None, (check(case) for check in checks)), None)
+    if not verdict or (verdict.state == "starting" and verdict.code != "helper-running"):
+        verdict = lint_errors.cannot_work(case) or verdict
+    if not verdict:
         return "running", None
     if outcome and verdict.code != "failed":
         verdict = verdict._replace(message=f"{verdict.message}; {case.title} has failed for good")

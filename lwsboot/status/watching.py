@@ -75,6 +75,36 @@ def until_settled(reports: Iterator[Report]) -> Iterator[Report]:
             return
 
 
+def until_finished(reports: Iterator[Report], patience: float) -> Iterator[Report]:
+    """Ends with the first whose jobs have all finished, or in which one has failed for good or stays stuck."""
+    stuck_since: dict[object, float] = {}
+    for report in reports:
+        jobs = [each for each in report.judged if each.case.live.workload.pods_end]
+        if not jobs and report.is_complete:
+            raise _nothing_to_finish(report)
+        yield report._replace(judged=jobs)
+        now, stuck = time.monotonic(), [each for each in jobs if each.state == "stuck"]
+        stuck_since = {each.case.key: stuck_since.get(each.case.key, now) for each in stuck}
+        if any(now - stuck_since[each.case.key] >= _time_to_give_up(each, patience) for each in stuck):
+            return
+        outcomes = [each.case.live.outcome for each in jobs]  # Until a job has one, its controller may retry.
+        if all(outcomes) or any(each and not each.is_success for each in outcomes):
+            return
+
+
+def _nothing_to_finish(report: Report) -> Error:
+    if report.judged:
+        title = report.judged[0].case.title
+        return Error(f"{title} never finishes: its pods are restarted when they end", "Leave out --until finished.")
+    return Error(f"there is no job to wait for in {report.query.where}", "Name one, or another namespace with -n.")
+
+
+def _time_to_give_up(judged: Judged, patience: float) -> float:
+    if judged.verdict and judged.verdict.code == "helper-running":  # It may be uploading the results.
+        return patience or inf
+    return _SETTLED["stuck"]
+
+
 def _time_to_settle(judged: Judged) -> float:
     if judged.state == "failing" and judged.case.looks_well and not judged.case.live.outcome:
         return inf  # It runs again, and will either fail anew or be trusted.

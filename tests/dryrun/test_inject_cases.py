@@ -10,7 +10,7 @@ from lwsboot import api
 from lwsboot.inject import outcome
 from lwsboot.manifest import tree
 from tests.dryrun.support import plan, text_of
-from tests.manifests import container, disaggregated, job, jobset, lws, replicated, statefulset, template
+from tests.manifests import container, disaggregated, job, jobset, lws, replicated, service, statefulset, template
 from tests.support import REPOSITORY, lwsboot, refused
 
 DATA = REPOSITORY / "tests/data"
@@ -97,14 +97,16 @@ ELASTIC = container("torchrun", "--nnodes=1:8", "--rdzv-backend=c10d", "x")
     "made", [jobset("a", replicated("w", 1, 2, ELASTIC)), job("a", 2, ELASTIC), statefulset("a", 2, ELASTIC)]
 )
 def test_an_elastic_job_can_grow(made):
-    text = inject(made)
+    text = inject(made, service("a"))
     pods, findings = plan(text.replace(": 2\n", ": 4\n"))
     assert ([pod["rank"] for pod in pods], findings, "LWSBOOT_SIZE" in text) == ([0, 1, 2, 3], [], False)
     assert len({pod["env"]["PET_RDZV_ENDPOINT"] for pod in pods}) == 1
 
 
 def test_an_open_size_needs_a_range_of_nodes():
-    [finding] = plan(inject(job("a", 2, ELASTIC)).replace("--nnodes=1:8", "--module").replace("=c10d", "=static"))[1]
+    [finding] = plan(
+        inject(job("a", 2, ELASTIC), service("a")).replace("--nnodes=1:8", "--module").replace("=c10d", "=static")
+    )[1]
     assert "gives no range of nodes" in finding.message
 
 

@@ -89,7 +89,7 @@ def test_it_then_adds_its_flags():
         ('try() { "$@"; }; try mkdir x; try torchrun x', "other programs too"),
         ("env -i torchrun x", "changes the variables"),
         ("echo $LWSBOOT_RANK; torchrun x", "reads $LWSBOOT_RANK"),
-        ("accelerate launch --machine_rank $NODE_RANK x", "reads $NODE_RANK"),
+        ("accelerate launch $FLAGS --machine_rank $NODE_RANK x", "reads $NODE_RANK"),
         (
             f"if [ {RANK} = 0 ]; then ray start --head; ./x; else ray start --address {LEADER}:6379 --block; fi",
             "ray start",
@@ -135,37 +135,30 @@ def from_config_map(name, key="start.sh"):
     return lws(name, 2, {**pod, "volumes": [{"name": "s", "configMap": {"name": "s"}}]})
 
 
-BY_KEY = [{"name": "S", "valueFrom": {"configMapKeyRef": {"name": "s", "key": "start.sh"}}}]
-
-
-def config_map(**more):
+def config_map():
     data = {"start.sh": f"set -e\ntorchrun {WIRED} x\n", "other.sh": "sleep 1\n"}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "s"}, "data": data, **more}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "s"}, "data": data}
 
 
 def test_a_script_in_a_config_map():
     objects = config_map(), from_config_map("a"), from_config_map("b", "other.sh")
     text, _ = inject(*objects)
-    assert text == text_of(*objects).replace("torchrun", "lwsboot run -- torchrun") == inject(text)[0]
-    assert simplify(*objects) == text.replace(f" {WIRED}", "")
+    original, own, changed, other = yaml.safe_load_all(text)
+    assert (original, other, inject(text)[0]) == (objects[0], objects[2], text)
+    assert own["data"]["start.sh"] == f"set -e\nlwsboot run -- torchrun {WIRED} x\n"
+    assert text_of(changed) == text_of(objects[1]).replace(
+        "configMap:\n            name: s", "configMap:\n            name: a-s-lwsboot"
+    )
+    assert simplify(*objects) == text.replace(f"-- torchrun {WIRED}", "-- torchrun")
 
 
-@pytest.mark.parametrize(
-    ("objects", "reason"),
-    [
-        ([config_map(immutable=True)], "immutable"),
-        ([config_map(), {**from_config_map("b"), "kind": "Other"}], "b/main may run start.sh"),
-        (
-            [config_map(), {**from_config_map("b"), "kind": "Other", "metadata": {"name": "b", "namespace": "n"}}],
-            "b/main",
-        ),
-        ([config_map(), {**lws("b", 2, container("sh", "-c", 'eval "$S"', env=BY_KEY)), "kind": "Other"}], "b/main"),
-    ],
-)
-def test_a_config_map_that_is_not_the_jobs_own_stays(objects, reason):
-    text, reports = inject(*objects, from_config_map("a"))
-    assert text.startswith(text_of(*objects)) and main_of(text)["command"][0] == "lwsboot" and reason in reports
-    assert simplify(*objects, from_config_map("a")) == text
+def test_a_script_that_another_container_of_the_pod_may_run_stays():
+    made = from_config_map("a")
+    (main,) = containers = made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["containers"]
+    containers.append({"name": "other", "image": "other:1", "volumeMounts": main["volumeMounts"]})
+    text, reports = inject(config_map(), made)
+    assert len(list(yaml.safe_load_all(text))) == 2 and main_of(text)["command"][0] == "lwsboot"
+    assert "a/other may run start.sh" in reports and simplify(config_map(), made) == text
 
 
 WAIT = f"until getent hosts {LEADER} >/dev/null 2>&1; do\n  echo waiting\n  sleep 1\ndone\n"
@@ -178,7 +171,7 @@ WAIT = f"until getent hosts {LEADER} >/dev/null 2>&1; do\n  echo waiting\n  slee
         (f'exec torchrun \\\n  --nnodes=2 \\\n  --node_rank "{RANK}" \\\n  --master-port 29500 x', "exec @torchrun x"),
         (f"N=2\nR=$((N - 2 + {RANK}))\ntorchrun --nnodes $N --node-rank $R x", "@torchrun x"),
         (f"R={RANK}\necho $R\ntorchrun --node-rank $R x", f"R={RANK}\necho $R\n@torchrun x"),
-        (f"R={RANK}\npython prepare.py\ntorchrun --node-rank $R x", f"R={RANK}\npython prepare.py\n@torchrun x"),
+        (f"R={RANK}\npython prepare.py\ntorchrun --node-rank $R x", "python prepare.py\n@torchrun x"),
         (f"if true; then\n  R={RANK}\nfi\ntorchrun --node-rank $R x", f"if true; then\n  R={RANK}\nfi\n@torchrun x"),
         (f"{WAIT}torchrun x", "@torchrun x"),
         (f"{WAIT}{'#' * 80}\ntorchrun x", f"{'#' * 80}\n@torchrun x"),
@@ -226,14 +219,14 @@ def test_what_would_mean_something_else_stays(script):
     assert simplify(group(script)) == inject(group(script))[0]
 
 
-def test_variables_go_with_their_flags():
+def test_only_variables_go_that_the_controller_or_lwsboot_sets_anyway():
     index = {"fieldRef": {"fieldPath": "metadata.labels['leaderworkerset.sigs.k8s.io/worker-index']"}}
     env = [{"name": name, "valueFrom": index} for name in ("INDEX", "NODE_RANK", "UNRELATED", "LWS_WORKER_INDEX")]
     env += [{"name": "PET_NNODES", "value": "2"}]
     main = main_of(simplify(lws("a", 2, container("torchrun", "--node-rank", "$(INDEX)", "x", env=copy.deepcopy(env)))))
     assert (main["command"][3:], [each["name"] for each in main["env"]]) == (
         ["torchrun", "x"],
-        ["NODE_RANK", "UNRELATED"],
+        ["INDEX", "NODE_RANK", "UNRELATED"],
     )
 
 

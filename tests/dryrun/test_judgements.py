@@ -397,6 +397,14 @@ JUDGEMENTS = [
         2,
         1,
     ),
+    (
+        "launchers-differ",
+        E,
+        "only joins Ray",
+        lambda options: pair(f"lwsboot run {options} -- vllm serve m -tp 2", "lwsboot run -- ray start"),
+        "",
+        "--framework ray",
+    ),
     ("pods-differ", E, "--rdzv-id a-0-1", lambda name: group(f"{TORCHRUN} --rdzv_id {name} x"), "$HOSTNAME", "job"),
     ("pods-differ", E, "--tp-size 4", lambda n: pair(f"{SGLANG} --tp 2", f"{SGLANG} --tp-size={n}"), 4, 2),
     (

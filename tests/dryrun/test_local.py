@@ -86,7 +86,7 @@ def test_a_manifests_command_is_shown_first_and_never_run_by_plan(tmp_path):
     )
     lwsboot("plan", path, check=True)
     assert not marker.exists()
-    done = lwsboot("local", "-f", path, check=True)
+    done = lwsboot("local", "-f", path, "--yes", check=True)
     assert done.stderr.startswith(f"lwsboot: a-0 will run: sh -c 'touch {marker}")
     assert sorted(done.stdout.splitlines()) == ["a-0   | 127.0.0.1 0 hi", "a-0-1 | 127.0.0.1 1 hi"]
 
@@ -123,9 +123,9 @@ def test_a_manifests_addresses_become_loopback():
         {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         {"name": "PEER", "value": "a-0.a:80"},
     ]
-    done = lwsboot("local", "-f", "-", stdin=text_of(lws("a", 1, container("sh", "-c", "echo $(IP) $PEER", env=env))))
+    done = lwsboot("local", "-yf", "-", stdin=text_of(lws("a", 1, container("sh", "-c", "echo $(IP) $PEER", env=env))))
     assert done.stdout == "a-0 | 127.0.0.1 127.0.0.1:80\n"
-    assert lwsboot("local", "-f", "-", stdin=text_of(lws("a", 1, container("echo", "\0")))).returncode == 2
+    assert lwsboot("local", "-yf", "-", stdin=text_of(lws("a", 1, container("echo", "\0")))).returncode == 2
 
 
 def test_the_working_directory_shadows_nothing(tmp_path):

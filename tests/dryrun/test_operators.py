@@ -130,7 +130,7 @@ def test_inject(controller):
     ]
     wrapped = [not pod["preview"] for pod in pods]
     assert (findings, wrapped) == ([], [True, *[controller != "mpijob"] * 2])
-    assert ("roll_call_port" in pods[0]) == (controller != "mpijob")
+    assert ("roll_call_port" in pods[0]) == (controller not in ("mpijob", "tfjob"))  # A TFJob's may be independent.
     assert inject(text) == text
     assert "LWSBOOT_SIZE" not in text and ("LWSBOOT_TASKS" in text) == (controller == "volcano")
     assert plan(lwsboot("inject", "--simplify", stdin=text, check=True).stdout)[1] == []
@@ -151,10 +151,11 @@ def test_inject_refreshes_the_tasks_in_the_users_order():
 def test_inject_into_two_trainjobs_that_share_a_runtime():
     shared = runtime("r", {"torch": {}}, step("node", container("torchrun", "x.py")))
     text = inject(shared, trainjob("a", "r", {"numNodes": 2}), trainjob("b", "r", {"numNodes": 3, "args": ["--x"]}))
-    made, first, second = yaml.safe_load_all(text)
+    original, made, first, _, second = yaml.safe_load_all(text)
     pod = made["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
     (node,) = pod["containers"]
-    assert (node["command"], "env" in node, len(node["volumeMounts"])) == (["torchrun", "x.py"], False, 2)
+    assert (original, node["command"], len(node["volumeMounts"])) == (shared, ["torchrun", "x.py"], 2)
+    assert [each["spec"]["runtimeRef"]["name"] for each in (first, second)] == ["a-r-lwsboot", "b-r-lwsboot"]
     wrapped = ["/lwsboot/bin/lwsboot", "run", "--", "torchrun", "x.py"]
     assert first["spec"]["trainer"]["command"] == second["spec"]["trainer"]["command"] == wrapped
     assert (len(pod["initContainers"]), plan(text)[1]) == (1, [])
@@ -164,7 +165,7 @@ def test_inject_into_two_trainjobs_that_share_a_runtime():
     ("objects", "reason"),
     [
         ([TORCH, trainjob("j", "r", {"numNodes": 2, "command": ["tune", "run"]})], "only if it stands alone"),
-        ([runtime("r", {"numNodes": 2, "torch": {}}, step("node", TORCHRUN))], "together with a TrainJob"),
+        ([runtime("r", {"numNodes": 2, "torch": {}}, step("node", TORCHRUN))], "in one file with a TrainJob"),
         ([trainjob("j", "r", {"numNodes": 2, "command": ["torchrun"]})], "isn't in these files"),
         ([tfjob("t", {"Worker": 2}, NO_COMMAND)], "ENTRYPOINT"),
         ([volcano_job("v", {"master": 1, "worker": 1}, OVER_SSH, ["mpi"])], "worker would have no lwsboot"),

@@ -240,6 +240,15 @@ def test_an_mpijob_waits_for_a_late_worker_and_runs_at_the_first_try(ns):
     assert all(f"RESULT {rank} allreduce-worker-{rank // 2}" in log for rank in range(4)), log
 
 
+def test_status_names_the_worker_whose_rank_was_killed(ns):
+    rank = "case $(hostname) in m-worker-1) kill -9 $$$$;; esac; sleep 600"
+    launcher = pod_spec(["mpirun", "--allow-run-as-root", "--bind-to", "none", "sh", "-c", rank])
+    job = mpijob("m", 2, launcher, pod_spec(["/usr/sbin/sshd", "-De"]), runPolicy={"backoffLimit": 0})
+    ns.apply(injected(*with_mpi([job])))
+    groups, _ = comes_to(ns, {"m": ("failing", "crash", "m-worker-1")}, "m")
+    assert "exited on signal 9" in groups["m"]["verdict"]["message"]
+
+
 def test_an_mpijob_holds_the_roll_call(ns):
     run = ["lwsboot", "run", "--roll-call=on", "--tasks=launcher=1,worker=2", "--"]
     launcher = pod_spec([*run, "mpirun", "--allow-run-as-root", "--bind-to", "none", "hostname"])
@@ -266,7 +275,11 @@ def test_a_trainjob_all_reduces(ns):
 def test_inject_into_a_trainjob_and_its_runtime(ns):
     spec = pod_spec(None, "stand-in-pytorch:test", "torch", podinfo=False)
     trainer = {"numNodes": 2, "command": ["torchrun", "/workloads/all_reduce.py"]}
-    ns.apply(injected(runtime("r", {"torch": {}}, step("node", spec)), trainjob("j", "r", trainer)))
+    shared = runtime("r", {"torch": {}}, step("node", spec))
+    ns.apply(shared)
+    (before,) = ns.get("trainingruntimes")
+    ns.apply(injected(shared, trainjob("j", "r", trainer)))
+    assert [each["spec"] for each in ns.get("trainingruntimes") if each["metadata"]["name"] == "r"] == [before["spec"]]
     assert "roll call" in ns.wait_for_log("j-node-0-1", "RESULT rank=1 world=2 sum=3", container="node")
     succeeds(ns, "trainjobs")
 

@@ -129,7 +129,14 @@ def test_the_jobs_call_is_completed_beside_a_side_step(ns, line):
 
 @pytest.mark.parametrize("stage", ["as-it-is", "behind-run", "injected"])
 @pytest.mark.parametrize(
-    "name", ["step-after-accelerate", "step-after-torchrun", "step-before-torchrun", "c10d-by-address"]
+    "name",
+    [
+        "step-after-accelerate",
+        "step-after-torchrun",
+        "step-before-torchrun",
+        "c10d-by-address",
+        "worker-waits-for-port",
+    ],
 )
 def test_a_working_job_still_finishes(ns, name, stage):
     made = yaml.safe_load((DATA / f"harm/{name}.yaml").read_text())
@@ -137,6 +144,7 @@ def test_a_working_job_still_finishes(ns, name, stage):
     spec = made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]
     main = spec["containers"][0]
     script = re.sub(r"\b(eval|convert|prepare)\.py", STEP, main["command"][-1]).replace("train.py", SUM)
+    script = script.replace("nc -z $LWS_LEADER_ADDRESS 29500", "(echo -n >/dev/tcp/$LWS_LEADER_ADDRESS/29500)")
     boot = ["lwsboot", "run", "--roll-call=on", "--"] if stage == "behind-run" else []
     main["command"] = [*boot, "bash", "-ec", f"exec 2>&1\n{script}\necho EXIT=0; exec sleep infinity"]
     main |= {"image": "lwsboot-pytorch:test", "imagePullPolicy": "Never"}
@@ -146,7 +154,7 @@ def test_a_working_job_still_finishes(ns, name, stage):
     text = text_of(made)
     if stage == "injected":
         text = lwsboot("inject", "--image", IMAGE, stdin=text, check=True).stdout
-        assert "LWSBOOT_ROLL_CALL" in text
+        assert ("LWSBOOT_ROLL_CALL" in text) == (name not in ("step-before-torchrun", "worker-waits-for-port"))
     logs = logs_of(ns, text)
     assert_one_job(logs, 2)
     assert set(re.findall(r"STEP world=\d+", "".join(logs))) == ({"STEP world=1"} if STEP in script else set())

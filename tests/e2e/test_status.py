@@ -187,7 +187,7 @@ def test_a_pending_pod_group(ns, volcano):
     for each in ns.get("podgroups"):
         patch = json.dumps({"status": {"phase": "Inqueue", "conditions": [refusal]}})
         ns.kubectl("patch", "podgroup", each["metadata"]["name"], "--type=merge", "-p", patch)
-    groups, _ = comes_to(ns, both("stuck", "gang", "0"))
+    groups, _ = comes_to(ns, both("starting", "gang", "0"))  # Volcano says the same of a gang that waits for its turn.
     assert "Inqueue in the queue default; Unschedulable, NotEnoughResources" in groups["boot-0"]["verdict"]["message"]
 
 

@@ -165,12 +165,13 @@ HARM = sorted((DATA / "harm").iterdir())
 
 @pytest.mark.parametrize("path", HARM, ids=lambda path: path.stem)
 def test_a_working_job_has_no_error_in_its_plan_as_it_is_or_behind_run(path):
-    made = yaml.safe_load(path.read_text())
-    assert [each for each in plan(made)[1] if each.severity == "error"] == []
-    for template in made["spec"]["leaderWorkerTemplate"].values():
+    objects = list(yaml.safe_load_all(path.read_text()))
+    assert [each for each in plan(*objects)[1] if each.severity == "error"] == []
+    shape = objects[0]["spec"].get("leaderWorkerTemplate", objects[0]["spec"])
+    for template in shape.values():
         if isinstance(template, dict):
             template["spec"]["containers"][0]["command"][:0] = ["lwsboot", "run", "--"]
-    pods, findings = plan(made)
+    pods, findings = plan(*objects)
     assert len(pods) == 2 and [each for each in findings if each.severity == "error"] == []
     assert not any("PET_NNODES" in pod["env"] for pod in pods)
 

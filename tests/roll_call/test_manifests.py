@@ -143,8 +143,8 @@ PLAIN = container("torchrun", "a.py")
 
 @pytest.mark.parametrize(
     ("made", "count"),
-    [(two_templates(PLAIN, PLAIN), 2), (statefulset("a", 2, PLAIN), 1), (job("a", 2, PLAIN), 1)],
-    ids=["lws", "statefulset", "job"],
+    [(two_templates(PLAIN, PLAIN), 2), (job("a", 2, PLAIN), 1)],
+    ids=["lws", "job"],
 )
 def test_inject_turns_it_on_unless_told_not_to(made, count):
     made = json.loads(json.dumps(made))
@@ -158,7 +158,7 @@ def test_inject_turns_it_on_unless_told_not_to(made, count):
     ("made", "reason"),
     [
         (two_templates(run(""), PLAIN), "which holds none"),
-        (statefulset("a", 2, container("torchrun", "a.py", readinessProbe=PROBE)), "a rolling update would deadlock"),
+        (statefulset("a", 2, container("torchrun", "a.py", readinessProbe=PROBE)), "is restarted alone"),
         (
             lws(
                 "a",

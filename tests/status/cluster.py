@@ -11,10 +11,10 @@ import yaml
 
 from lwsboot.status import document, picture
 from lwsboot.status.cluster import Cluster
-from lwsboot.status.kubeconfig import connect
+from lwsboot.status.connection import connect
 from lwsboot.status.report import look
 from lwsboot.status.survey import Query, read_target
-from tests.manifests import container, statefulset
+from tests.manifests import container, job, statefulset
 from tests.support import lwsboot
 
 NOW = int(time.time()) - 86400  # The server's clock is a day behind.
@@ -51,7 +51,7 @@ class FakeCluster:
     def __init__(self, server, folder):
         self.server, server.reply = server, self._reply
         self.items = {"statefulsets": [], "jobs": [], "pods": [], "events": [], "services": []}
-        self.logs, self.forbidden = {}, set()
+        self.logs, self.forbidden, self.broken = {}, set(), set()
         self.config = {
             "current-context": "test",
             "clusters": [
@@ -77,17 +77,21 @@ class FakeCluster:
         date = {"Date": datetime.fromtimestamp(NOW, timezone.utc).strftime("%a, %d %b %Y %H:%M:%S GMT")}
         if path[-1] in self.forbidden:
             return 403, {"message": "forbidden"}, date
+        if path[-1] in self.broken:
+            return 500, {"message": "out of order"}, date
         if path[-1] == "log":
             lines = self.logs.get((path[-2], "previous") if query.get("previous") else path[-2], [])
-            return 200, "".join(f"{ago(age)} {text}\n" for age, text in lines).encode(), date
+            tail = "".join(f"{ago(age)} {text}\n" for age, text in lines[-int(query["tailLines"]) :]).encode()
+            return 200, tail[: int(query.get("limitBytes", len(tail)))], date
         if path[-2] == "namespaces" and path[-1] != "absent":
             return 200, {"metadata": {"name": path[-1]}}, date
         if path[2] == "batch.volcano.sh":  # Its plural is that of batch/v1.
             path[-1] = f"{path[2]}/{path[-1]}"
         if path[-1] not in self.items:
             return 404, {}, date
+        is_ours = "team" in path or path[-1] == "queues"
         selectors = query.get("labelSelector", ""), query.get("fieldSelector", "")
-        found = [each for each in self.items[path[-1]] if "team" in path and _matches(each, *selectors)]
+        found = [each for each in self.items[path[-1]] if is_ours and _matches(each, *selectors)]
         start = int(query.get("continue", 0))
         end = start + int(query.get("limit", len(found)))
         return 200, {"items": found[start:end], "metadata": {"continue": str(end) if found[end:] else ""}}, date
@@ -100,9 +104,23 @@ class FakeCluster:
 
     def group(self, size, name="t", age=300, **fields):
         """A StatefulSet whose pods have all been ready for a while. Returns the pods, to be changed."""
-        spec = container("serve", **fields)
+        spec = container(*fields.pop("command", ["serve"]), **fields)
         self.add("statefulsets", statefulset(name, size, spec), age)
         return [self._pod(name, f"{name}-{rank}", spec, age) for rank in range(size)]
+
+    def job(self, size, spec=None, age=300):
+        """The same for an Indexed Job."""
+        spec = spec or container("train")
+        self.add("jobs", job("t", size, spec, backoffLimit=6), age)
+        pods = [self._pod("t", f"t-{rank}", spec, age) for rank in range(size)]
+        for rank, pod in enumerate(pods):
+            pod["metadata"] |= {
+                "labels": {"batch.kubernetes.io/job-name": "t", "batch.kubernetes.io/job-completion-index": str(rank)},
+                "annotations": {"batch.kubernetes.io/job-completion-index": str(rank)},
+                "ownerReferences": [{"kind": "Job", "name": "t"}],
+            }
+            pod["spec"] |= {"restartPolicy": "Never", "hostname": f"t-{rank}"}
+        return pods
 
     def _pod(self, owner, name, spec, age):
         conditions = [
@@ -126,7 +144,7 @@ class FakeCluster:
         return self.add("pods", pod, age)
 
     def event(self, item, reason, message, age=5, **more):
-        involved = {"uid": item["metadata"]["uid"], "kind": item.get("kind", "Pod")}
+        involved = {"uid": item["metadata"]["uid"], "name": item["metadata"]["name"], "kind": item.get("kind", "Pod")}
         event = {"involvedObject": involved, "reason": reason, "message": message, "lastTimestamp": ago(age)}
         self.add("events", {"metadata": {"name": "event"}, "type": "Warning", **event, **more})
 

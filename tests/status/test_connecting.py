@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+import shlex
 import subprocess
 import sys
 
@@ -9,7 +11,7 @@ import pytest
 import yaml
 
 from tests.status.cluster import unschedule
-from tests.support import free_port, lwsboot
+from tests.support import REPOSITORY, free_port, lwsboot
 
 
 def assert_refused(done, words):
@@ -28,7 +30,17 @@ def test_without_the_extra():
     code = "import sys; sys.modules['kubernetes'] = None; from lwsboot.__main__ import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "status"], capture_output=True, text=True)
     assert_refused(done, "needs the kubernetes client")
-    assert "pip install 'lwsboot[kubernetes]'" in done.stderr
+    extra = re.search(r"(?m)^kubernetes = (.*)", (REPOSITORY / "pyproject.toml").read_text())[1]
+    assert shlex.split(done.stderr.partition("pip install")[2]) == json.loads(extra)
+
+
+def test_nothing_advises_a_package_name_that_the_project_does_not_own():
+    names = ("lwsboot", "docs", "examples", "integrations", "images")
+    files = [*REPOSITORY.glob("*.*"), *(path for name in names for path in (REPOSITORY / name).rglob("*.*"))]
+    advice = re.compile(rb"(pip|pipx|uv tool|uv) (install|add)( -\S+)* ['\"]?lwsboot\b|uvx lwsboot|\blwsboot\[\w")
+    assert [
+        path for path in files if path.is_file() and path.suffix != ".pyc" and advice.search(path.read_bytes())
+    ] == []
 
 
 def plugin(*command):
@@ -110,7 +122,7 @@ def test_no_key_stays_in_a_file(cluster, tmp_path):
 
 def test_a_token_that_expires_in_between_is_fetched_again(cluster, tmp_path):
     answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t0ken"}}
-    cluster.config["users"][0]["user"] = plugin("sh", "-c", f"echo >> calls; echo '{json.dumps(answer)}'")
+    cluster.config["users"][0]["user"] = plugin("sh", "-c", f"echo >> {tmp_path}/calls; echo '{json.dumps(answer)}'")
     cluster.save()
     reply = cluster.server.reply
     cluster.server.reply = lambda path: (401, {}, {}) if len(cluster.server.requests) == 2 else reply(path)

@@ -22,7 +22,7 @@ def test_a_volcano_job_whose_gang_is_not_let_in(cluster):
     refusal = {"type": "Unschedulable", "status": "True", "reason": "NotEnoughResources", "message": "queue is full"}
     cluster.add("podgroups", {"metadata": {"name": "v-uid-v"}, "status": {"phase": "Pending", "conditions": [refusal]}})
     verdict = cluster.verdict()
-    assert (verdict["state"], verdict["code"], verdict["pod"]) == ("stuck", "gang", "v-w-0")
+    assert (verdict["state"], verdict["code"], verdict["pod"]) == ("starting", "gang", "v-w-0")
     assert "queue is full" in verdict["message"]
 
 

@@ -164,17 +164,6 @@ def test_the_log_of_another_run_is_not_shown(cluster):
     assert cluster.verdict()["lines"] == ["OSError: this one"]
 
 
-@pytest.mark.parametrize(("running_for", "state"), [(100, "failing"), (250, "running")])
-def test_a_crash_is_forgiven_once_the_next_run_has_well_outlived_it(cluster, running_for, state):
-    status = cluster.group(2)[1]["status"]["containerStatuses"][0]
-    status |= {
-        "state": {"running": {"startedAt": ago(running_for)}},
-        "lastState": ended(1, running_for),
-        "restartCount": 1,
-    }
-    assert cluster.verdict()["state"] == state
-
-
 def test_a_kill_by_a_probe(cluster):
     pods = cluster.group(2, livenessProbe={"tcpSocket": {"port": 80}})
     crash(cluster, pods[1], 20, "loading weights", code=137)

@@ -57,15 +57,21 @@ def alone_despite(error: Error, pod: Pod, options: Options, may_be_independent: 
     may_go_on = error.code == "unclear-tasks" or all(controller.may_run_alone for controller in owners)
     if not name or name == "custom" or not may_go_on:
         return None
-    if options.roll_call == "on" or options.min_size:
-        return None
-    try:
-        group = _completed(pod, standalone.derive(pod, options, error))
-    except Error:
+    if not (group := without_peers(error, pod, options)):
         return None
     if may_be_independent and group.unknown_peers:  # Then the other pods need not be its peers.
         return group._replace(unknown_peers=group.unknown_peers._replace(is_certain=False))
     return group
+
+
+def without_peers(error: Error, pod: Pod, options: Options) -> Group | None:
+    """Returns a group of one that remembers `error`. None if an option needs the real group."""
+    if options.roll_call == "on" or options.min_size:
+        return None
+    try:
+        return _completed(pod, standalone.derive(pod, options, error))
+    except Error:
+        return None
 
 
 def _completed(pod: Pod, group: Group) -> Group:

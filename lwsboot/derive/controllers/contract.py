@@ -25,6 +25,7 @@ class Controller(NamedTuple):
     options_from: Callable[[FromApi, Pod, Options], Mapping[str, object]]  # What the owner's spec settles.
     sets_leader_address: bool = False  # Then LWS_LEADER_ADDRESS is its own, and `derive` has checked it.
     may_run_alone: bool = False  # Where `derive` fails, a command that needs nothing of lwsboot still runs.
+    pods_finish: bool = True  # A pod that succeeds is not started again, and loses its DNS name.
     fits: Callable[[Pod, set[str]], bool] = lambda pod, task_names: False  # A pod that only --tasks marks as a job's.
 
     # For the roll call.

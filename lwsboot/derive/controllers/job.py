@@ -5,7 +5,7 @@ from lwsboot.base.parsing import split_ordinal, whole_number
 from lwsboot.derive.controllers import facts, statefulset
 from lwsboot.derive.controllers.contract import Controller, FromApi, PodQuery
 from lwsboot.derive.controllers.statefulset import POD_NAME, numbered
-from lwsboot.model.group import Group, Member
+from lwsboot.model.group import Group, Member, UnseenGroupError
 from lwsboot.model.options import Options
 from lwsboot.model.pod import Fact, Pod
 
@@ -55,7 +55,7 @@ def derive(pod: Pod, options: Options) -> Group:
     name, index = position(pod, options)
     parts = split_ordinal(name.value)
     if pod.labels is None and options.scope != "job" and parts and "-" in parts[0]:
-        raise Error(
+        raise UnseenGroupError(
             f"the Job {name.value} may be one of several in a JobSet, and without its labels this pod can't tell",
             mount_podinfo(options.podinfo) + "\nIf this Job alone is the group, set LWSBOOT_SCOPE to job.",
         )

@@ -177,6 +177,7 @@ CONTROLLER = Controller(
     exports,
     options_from,
     sets_leader_address=True,
+    pods_finish=False,
     revision=lambda pod: pod.label(PREFIX + "template-revision-hash"),
     fewest_pods=fewest_pods,
     find_peer=_find_peer,

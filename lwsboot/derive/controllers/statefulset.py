@@ -124,6 +124,7 @@ CONTROLLER = Controller(
     derive,
     exports,
     options_from,
+    pods_finish=False,
     revision=lambda pod: pod.label("controller-revision-hash"),
     fewest_pods=fewest_pods,
     why_not_created=_why_not_created,

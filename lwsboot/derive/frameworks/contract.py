@@ -45,6 +45,7 @@ class Reach(NamedTuple):
 
     nodes: str = ""  # The node count as it is written, or as a flag such as --standalone implies it.
     has_rank: bool = False
+    is_given_a_rank: bool = False  # By its rendezvous, so it needs none of its own.
     names_a_peer: bool = False  # By an address that isn't loopback, or by a list of hosts.
     may_hide_flags: bool = False  # In a shell's variable, or in a file.
     reads_variables: bool = False  # So lwsboot can complete it inside a script too.

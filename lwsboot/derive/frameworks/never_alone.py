@@ -66,6 +66,8 @@ def _check_needs_no_group(
 def _can_do_without(setup: Setup, name: str, peers: UnknownPeers) -> bool:
     if frameworks.named(name).serves and not peers.is_certain:  # A replica that fits one pod is nothing unusual.
         return True
+    if "ray" in frameworks.named(name).options_after and any(each.framework == "ray" for each in setup.job_calls):
+        return True  # The script's own Ray tells it of its peers.
     calls = [each for each in setup.job_calls if each.framework == name]
     if not calls:
         return wired.is_wired_for(name, setup.users_variables) and not setup.starts_ray

@@ -84,6 +84,7 @@ def _reach(call: Call, env: Mapping[str, str]) -> Reach:
     return Reach(
         nodes=value("--nnodes"),
         has_rank=bool(value("--node-rank")),
+        is_given_a_rank=value("--rdzv-backend") not in ("", "static"),
         names_a_peer=any(not is_loopback(host_in(each)) for each in addresses),
         may_hide_flags=call.in_script and flags.unclear(call.arguments, SYNTAX) is not None,
         reads_variables=True,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from lwsboot.base.parsing import is_service_link
 from lwsboot.derive import frameworks
 from lwsboot.derive.frameworks.setup import Setup
-from lwsboot.model.command import Call
+from lwsboot.model.command import Call, LauncherCall
 
 # With any one of these set, a framework that has no launcher in the command finds its peers.
 _VARIABLES = {
@@ -55,6 +55,22 @@ def is_visibly_wired(setup: Setup, command: Sequence[str]) -> bool:
         return True
     assignments = [f"{name}={value}" for name, value in own.items()]
     return any(_gives_the_rank(setup, words) for words in (assignments, *(call.arguments for call in calls)))
+
+
+def needs_nothing(job_calls: Sequence[LauncherCall], calls: Sequence[Call], env: Mapping[str, str]) -> bool:
+    """Whether the job's call has its size, its rank and its leader, and so runs without lwsboot's help."""
+    if any(name == "ray" for name, _ in job_calls):  # Only a worker names the head, and none needs a size or a rank.
+        starts = [call for name, call in job_calls if name == "ray"]
+        return all(
+            call.in_script and any(word.startswith(("--head", "--address")) for word in call.arguments)
+            for call in starts
+        )
+    for name, call in job_calls:
+        reach = frameworks.named(name).reach(call, {**env, **call.assigned})
+        if not (reach.nodes and reach.names_a_peer and (reach.has_rank or reach.is_given_a_rank)):
+            return False
+    programs = ({**env, **call.assigned} for call in calls if may_be_the_job(call))
+    return bool(job_calls) or any(each.keys() >= {"WORLD_SIZE", "RANK", "MASTER_ADDR"} for each in programs)
 
 
 def may_be_the_job(call: Call) -> bool:

@@ -274,6 +274,7 @@ class _Runner(Machine):
             is_captured=self.is_captured,
             is_piped=self.is_piped,
             in_background=self.in_background,
+            loop=self.loop,
             directory=state.directory,
         )
         self.noted.append(_Noted(call, None if self.is_astray else state.doubts))

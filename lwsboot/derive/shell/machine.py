@@ -46,7 +46,8 @@ class Machine:
         self.is_astray = False  # It may have ended by now, or was misread.
         self.is_captured = self.is_piped = self.in_background = False
         self.problem = ""
-        self._questions = count()
+        self.loop = 0  # The number of the outermost loop that is being followed.
+        self._questions, self._loop_numbers = count(), count(1)
         self._depth = self._steps = self._tests = 0
 
     def command(self, command: syntax.Command, state: State) -> State | None:
@@ -110,9 +111,11 @@ class Machine:
             case syntax.Case():
                 return self._case(statement, state)
             case syntax.For():
-                return self._for(statement, state)
+                with self._in_a_loop():
+                    return self._for(statement, state)
             case syntax.While():
-                return self._while(statement, state)
+                with self._in_a_loop():
+                    return self._while(statement, state)
             case syntax.Pipeline(stages):
                 return self._pipeline(stages, state)
             case syntax.Subshell(body, in_background):
@@ -246,6 +249,13 @@ class Machine:
         return merged([*ends, state])
 
     # Loops.
+
+    @contextmanager
+    def _in_a_loop(self) -> Iterator[None]:
+        outer = self.loop
+        self.loop = outer or next(self._loop_numbers)
+        yield
+        self.loop = outer
 
     def _for(self, statement: syntax.For, state: State) -> State | None:
         items = [each for word in statement.words for each in self.expander(state).fields(word)]

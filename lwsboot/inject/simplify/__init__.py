@@ -7,37 +7,40 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lwsboot.base.errors import Error
 from lwsboot.inject.choosing import Report
+from lwsboot.inject.findings import Key
 from lwsboot.inject.manuscript import Manuscript
-from lwsboot.inject.roll_call import Key
 from lwsboot.inject.simplify import dns_loops, flags, ray_script, templates, variables
 from lwsboot.inject.simplify.survey import Job, survey
 
 Step = Callable[[Manuscript, Job], list[str]]  # It edits the drafts, and says what it has removed.
+Proof = Callable[[Job, Job], bool]  # Whether the first, which is the result of a step, does what the second did.
 
 
-def _steps() -> Iterator[Step]:
-    yield ray_script.remove
-    yield dns_loops.remove
-    yield from flags.steps()
-    yield variables.remove
-    yield templates.merge
+def _steps() -> Iterator[tuple[Step, Proof]]:
+    for step in (ray_script.remove, dns_loops.remove, *flags.steps()):
+        yield step, Job.means_as
+    for step in variables.steps():
+        yield step, lambda after, before: after.means_as(before) and after.keeps_variables_of(before)
+    yield templates.merge, Job.means_as
 
 
 def simplified(text: str, file: str, only: Sequence[str], report: Report) -> str:
     manuscript = Manuscript(text, file)
     jobs = survey(manuscript, only)
     removed: dict[Key, list[str]] = {key: [] for key in jobs}
-    for step in _steps():
+    for step, proof in _steps():
         tried = {key: what for key, job in jobs.items() if (what := step(manuscript, job))}
         while tried:
             result, after = _read_back(manuscript, only)
-            proven = {key: what for key, what in tried.items() if key in after and after[key].means_as(jobs[key])}
+            proven = {key: what for key, what in tried.items() if key in after and proof(after[key], jobs[key])}
             if proven == tried:
                 for key, what in proven.items():
                     removed[key] += what
                     after[key].freed = jobs[key].freed | jobs[key].about_to_free
                 for key in after.keys() - proven.keys():
                     after[key].freed = jobs[key].freed
+                for line in manuscript.copies_in_words:
+                    report(line)
                 manuscript, jobs = result, after
                 break
             manuscript.start_over()

@@ -8,7 +8,7 @@ from lwsboot.derive import frameworks
 from lwsboot.derive.command import flags
 from lwsboot.inject.manuscript import Manuscript
 from lwsboot.inject.simplify import cutting
-from lwsboot.inject.simplify.survey import Job
+from lwsboot.inject.simplify.survey import Job, Run
 
 
 def steps() -> Iterator[Callable[[Manuscript, Job], list[str]]]:
@@ -24,6 +24,8 @@ def _remove(flag: str, keeps_port: bool, manuscript: Manuscript, job: Job) -> li
     """With `keeps_port`, the port in the flag's address becomes lwsboot's --port."""
     cuts, spellings = cutting.Cuts(), []
     for run in job.runs:
+        if _hides_other_launchers(run):
+            return []
         for name, call in run.launchers():
             framework = frameworks.named(name)
             is_supplied = any(each.flag == flag for each in framework.supplied)
@@ -40,3 +42,9 @@ def _remove(flag: str, keeps_port: bool, manuscript: Manuscript, job: Job) -> li
                 cuts.add(run.container, changes)
                 spellings.append(fact.source)
     return list(dict.fromkeys(spellings)) if cuts.apply(manuscript, job) else []
+
+
+def _hides_other_launchers(run: Run) -> bool:
+    """In front of a whole script, variables replace the flags. A launcher in an unread script would get them too."""
+    others = (call for call in run.launch.reading.calls if call.in_script and not frameworks.launchers([call]))
+    return any(call.may_be_a_shell_script and call.program not in (".", "source") for call in others)

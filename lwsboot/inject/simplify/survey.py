@@ -6,7 +6,7 @@ from functools import cached_property
 
 from lwsboot.derive import frameworks
 from lwsboot.derive.command import calls
-from lwsboot.inject import roll_call, written
+from lwsboot.inject import findings, written
 from lwsboot.inject.manuscript import Manuscript
 from lwsboot.inject.simplify import meaning
 from lwsboot.inject.written import Spot
@@ -68,12 +68,25 @@ class Run:
                 moved = {"start": call.start + skipped, "arguments_at": call.arguments_at + skipped}
                 yield name, outer._replace(program=call.program, **moved)  # type: ignore[arg-type]
 
+    @cached_property
+    def variables(self) -> list[dict[str, str]]:
+        """Returns the env of each program that the pod runs and that may read one, but for lwsboot's own variables."""
+        outer = [call for call in self.reading.calls if call is not self.lwsboot and _may_read_variables(call)]
+        inner = [call for call in self.launch.reading.calls if _may_read_variables(call)]
+        every = [{**self.env, **call.assigned} for call in outer]
+        every += [{**self.launch.environment(), **call.assigned} for call in inner]
+        return [{name: value for name, value in env.items() if not name.startswith("LWSBOOT_")} for env in every]
+
     def spot(self, call: Call, word: int) -> Spot | None:
         if call.place:
             return written.spot_of(self.container, self.env, call, word)
         is_the_whole_command = len(call.words) == len(containers.argv(self.container.node))
         text = written.argument(self.container, word) if is_the_whole_command else None
         return Spot(text) if text else None
+
+
+def _may_read_variables(call: Call) -> bool:
+    return call.program not in ("echo", "printf", "set", "cd", "[", "test", "true", ":")
 
 
 @dataclass
@@ -99,8 +112,17 @@ class Job:
         is_as_clear = all(run.lwsboot or not old.lwsboot for run, old in zip(self.runs, before.runs, strict=False))
         return self.meanings == before.meanings and self.faults <= before.faults and is_as_clear
 
+    def keeps_variables_of(self, before: "Job") -> bool:
+        """Whether every program still gets each variable that it got, with the same value."""
+        for run, old in zip(self.runs, before.runs, strict=True):
+            if len(run.variables) != len(old.variables):
+                return False
+            if not all(had.items() <= has.items() for had, has in zip(old.variables, run.variables, strict=True)):
+                return False
+        return True
 
-def survey(manuscript: Manuscript, only: Sequence[str]) -> dict[roll_call.Key, Job]:
+
+def survey(manuscript: Manuscript, only: Sequence[str]) -> dict[findings.Key, Job]:
     """The workloads in which lwsboot runs something."""
     jobs, named = {}, {name.partition("/")[0] for name in only}
     for workload in (each for each in manuscript.workloads if not only or each.source.name in named):
@@ -109,6 +131,6 @@ def survey(manuscript: Manuscript, only: Sequence[str]) -> dict[roll_call.Key, J
         ours = [each for each in pods if each.container.mode == "run"]
         runs = [Run(container, pod, launch) for pod, container, launch in ours if launch]
         if runs and len(runs) == len(ours):
-            key = roll_call.key_of(workload)
-            jobs[key] = Job(workload, runs, set(roll_call.faults([planned]).get(key, ())))
+            key = findings.key_of(workload)
+            jobs[key] = Job(workload, runs, set(findings.faults([planned]).get(key, ())))
     return jobs

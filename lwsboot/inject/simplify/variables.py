@@ -1,91 +1,96 @@
-"""Variables that only the removed flags referred to, and those that the controller or lwsboot sets anyway."""
+"""Variables without which every program still has the same env.
+
+A program may read any variable, though the manifest doesn't show it. So an entry of `env:` goes only if the controller
+or lwsboot gives it the same value, and a script's variable only if it isn't exported.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from lwsboot.derive import frameworks
 from lwsboot.inject.manuscript import Manuscript
 from lwsboot.inject.simplify import cutting
-from lwsboot.inject.simplify.survey import Job, Run
+from lwsboot.inject.simplify.survey import Job
 from lwsboot.inject.written import Text
 from lwsboot.manifest import draft
 from lwsboot.manifest.draft import Change
 from lwsboot.plan.container import Container
 
-# A program may read these by itself, though the manifest doesn't show it.
-_CONVENTIONAL = re.compile(r"MASTER_(ADDR|PORT)|(NODE_|LOCAL_|GROUP_)?RANK|WORLD_SIZE|HOSTNAME|POD_(IP|NAME|NAMESPACE)")
 _RUNS_NOTHING = r"(?:[^`(]|\(\(|\((?:[A-Z_][A-Z0-9_]*|hostname)\))*"
 
 
-def remove(manuscript: Manuscript, job: Job) -> list[str]:
-    cuts, removed = cutting.Cuts(), list[str]()
+def steps() -> Iterator[Callable[[Manuscript, Job], list[str]]]:
+    """One of lwsboot's variables at a time, so that one which must stay doesn't keep the others."""
+    yield _remove_the_controllers
+    supplied = (each.variable for framework in frameworks.every() for each in framework.supplied)
+    for name in dict.fromkeys(filter(None, supplied)):
+        yield partial(_remove_lwsboots, name)
+    yield _remove_the_scripts
+
+
+def _remove_the_controllers(manuscript: Manuscript, job: Job) -> list[str]:
+    removed = []
     for container, runs in job.containers.items():
-        if container.workload.spec_source is not container.workload.source:  # Its env is several objects' work.
-            continue
-        needless = _Needless(container, runs, job.freed)
-        data = manuscript.container(container)
-        if needless.entries:
-            data["env"] = [each for each in draft.items(data, "env") if each.get("name") not in needless.entries]
-            if not data["env"]:
-                del data["env"]
-        cuts.add(container, needless.statements)
-        removed += (f"${name}" for name in needless.names)
-    cuts.apply(manuscript, job)
+        for name in _names_in_env(container):
+            if all(name in run.pod.env_before for run in runs):
+                removed.append(_remove_entry(manuscript, container, name))
     return removed
 
 
-class _Needless:
-    def __init__(self, container: Container, runs: Sequence[Run], freed: set[str]) -> None:
-        self.names: list[str] = []
-        self.entries: set[str] = set()
-        self.statements: list[tuple[Text, Change | None]] = []
-        self._container = container
-        self._values = {each["name"].text(): each["value"].text() for each in container.node["env"]}
-        self._rest = draft.flow(draft.of(container.node)) + "".join(each.text() for each in container.files.values())
-        self._gone = ""
-        used = [framework for run in runs for framework in frameworks.of(run.launch)]
-        supplied = {each.variable for framework in used for each in framework.supplied}
-        for name in (each for each in self._values if all(each in run.pod.env_before for run in runs)):
-            self._remove_entry(name)
-        prefixes = tuple(prefix for framework in used for prefix in framework.variables)
-        waiting = sorted({*freed, *supplied} - {""}) if all(map(_runs_only_launchers, runs)) else []
+def _remove_lwsboots(name: str, manuscript: Manuscript, job: Job) -> list[str]:
+    """A probe or a hook has only the container's own env, so the name must stand nowhere else."""
+    removed = []
+    for container in job.containers:
+        if name in _names_in_env(container) and _count(name, _whole_text(container)) == 1:
+            removed.append(_remove_entry(manuscript, container, name))
+    return removed
+
+
+def _names_in_env(container: Container) -> list[str]:
+    if container.workload.spec_source is not container.workload.source:  # Its env is several objects' work.
+        return []
+    return list(dict.fromkeys(each["name"].text() for each in container.node["env"]))
+
+
+def _remove_entry(manuscript: Manuscript, container: Container, name: str) -> str:
+    data = manuscript.container(container)
+    data["env"] = [each for each in draft.items(data, "env") if each.get("name") != name]
+    if not data["env"]:
+        del data["env"]
+    return f"${name}"
+
+
+def _remove_the_scripts(manuscript: Manuscript, job: Job) -> list[str]:
+    """Removes the assignments that only the removed flags used, and then those that only these used."""
+    cuts, removed = cutting.Cuts(), []
+    for container in job.containers:
+        whole, gone, waiting = _whole_text(container), "", sorted(job.freed)
         while waiting:
             name = waiting.pop()
-            is_read = _CONVENTIONAL.fullmatch(name) or name.startswith((*prefixes, "NCCL_", "LWS"))
-            if not is_read and self._mentions(name) == 1:
-                waiting += re.findall(r"[A-Za-z_]\w*", self._remove(name))
+            if _count(name, whole) - _count(name, gone) == 1 and (found := _assignment(container, name)):
+                text, change, statement = found
+                cuts.add(container, [(text, change)])
+                removed.append(f"${name}")
+                gone += f" {statement} "
+                waiting += re.findall(r"[A-Za-z_]\w*", statement.partition("=")[2])
+    return removed if cuts.apply(manuscript, job) else []
 
-    def _mentions(self, name: str) -> int:
-        pattern = rf"(?:(?<!\w)|(?<=\\[nt])){name}(?!\w)"
-        return len(re.findall(pattern, self._rest)) - len(re.findall(pattern, self._gone))
 
-    def _remove_entry(self, name: str) -> str:
-        self.names.append(name)
-        self.entries.add(name)
-        self._gone += f" {name} {self._values[name]} "
-        return self._values[name]
-
-    def _remove(self, name: str) -> str:
-        """Returns the value, whose own references may now be needless too."""
-        if name in self._values:
-            return self._remove_entry(name)
-        for text in self._scripts():
-            script = text.value(self._container)
-            found = re.search(rf"(?m)(?:^|(?<=;))[ \t]*((?:export[ \t]+)?{name}=({cutting.WORD}))", script)
+def _assignment(container: Container, name: str) -> tuple[Text, Change, str] | None:
+    """Returns where a script of the command sets the variable, the change that removes it, and the statement."""
+    for field in ("command", "args"):
+        for at, script in enumerate(container.node[field].texts()):
+            found = re.search(rf"(?m)(?:^|(?<=;))[ \t]*({name}=({cutting.WORD}))", script)
             is_plain = found and "<<" not in script and re.fullmatch(_RUNS_NOTHING, found[2])
             if found and is_plain and (change := cutting.statement(script, *found.span(1))):
-                self.names.append(name)
-                self.statements.append((text, change))
-                self._gone += f" {found[1]} "
-                return found[2]
-        return ""
-
-    def _scripts(self) -> Iterator[Text]:
-        for field in ("command", "args"):
-            yield from (Text(field, at) for at in range(len(self._container.node[field].texts())))
+                return Text(field, at), change, found[1]
+    return None
 
 
-def _runs_only_launchers(run: Run) -> bool:
-    """Another script or Python program may read any variable."""
-    others = (call for call in run.every_call if call.program != "lwsboot" and not frameworks.launchers([call]))
-    return any(run.launchers()) and not any(call.interpreter or call.may_be_a_shell_script for call in others)
+def _whole_text(container: Container) -> str:
+    return draft.flow(draft.of(container.node)) + "".join(each.text() for each in container.files.values())
+
+
+def _count(name: str, text: str) -> int:
+    return len(re.findall(rf"(?:(?<!\w)|(?<=\\[nt])){name}(?!\w)", text))

@@ -48,6 +48,11 @@ class Template(NamedTuple):
     def completions(self) -> int:
         return 1 if self.batch is None else self.batch["completions"].number(1)
 
+    @property
+    def has_own_restart_policy(self) -> bool:
+        """Whether a main container overrides the pod's restartPolicy."""
+        return any(each["restartPolicy"] for each in self.spec["containers"])
+
 
 class FakePod(NamedTuple):
     name: str
@@ -169,9 +174,14 @@ class Workload:
 
     def restarts_pods_alone(self, template: Template) -> bool:
         """Whether a pod that fails starts again while the others run on."""
-        if template.batch is None:
+        batch = template.batch
+        if batch is None:
             return True
-        return not self.restarts_in_place and template.batch["backoffLimit"].number(6) > 0
+        if self.restarts_in_place:
+            return False
+        retries = batch["backoffLimitPerIndex"] or batch["backoffLimit"]
+        ignores_failures = any(rule["action"].text() == "Ignore" for rule in batch["podFailurePolicy"]["rules"])
+        return retries.number(6) > 0 or ignores_failures or template.has_own_restart_policy
 
     def asks_for_lone_restarts(self, template: Template) -> tuple[Node, str] | None:
         """The field by which the manifest chooses them where it needn't, and the cure."""
@@ -205,8 +215,8 @@ class Workload:
 
     @property
     def new_subdomain(self) -> str:
-        """What `inject` calls a Service that it adds."""
-        return f"{self.name[:57].replace('.', '-')}-peers"
+        """What `inject` calls a Service that it adds. No Service of the user's is likely to have that name."""
+        return f"{self.name[:55].replace('.', '-')}-lwsboot"
 
     def pods_per_subdomain(self) -> int:
         return self.count()

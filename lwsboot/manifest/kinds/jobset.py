@@ -131,6 +131,12 @@ class JobSet(Workload):
     def restarts_in_place(self) -> bool:
         return self.spec["failurePolicy"]["restartStrategy"].text() == "InPlaceRestart"
 
+    def restarts_pods_alone(self, template: Template) -> bool:
+        actions = {rule["action"].text() for rule in self.spec["failurePolicy"]["rules"]}
+        restarts_one_job = bool(actions & {"RestartJob", "RestartJobAndIgnoreMaxRestarts"})
+        has_other_jobs = template.jobs > 1 or len(self.templates()) > 1
+        return (restarts_one_job and has_other_jobs) or super().restarts_pods_alone(template)
+
     def coordinator(self) -> str:
         chosen = self.spec["coordinator"]
         indices = f"{chosen['jobIndex'].number(0)}-{chosen['podIndex'].number(0)}"

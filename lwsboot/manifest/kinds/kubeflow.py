@@ -95,6 +95,10 @@ class WithOwnServices(KubeflowJob):
         """By container."""
         raise NotImplementedError
 
+    def restarts_pods_alone(self, template: Template) -> bool:
+        policy = self.replica_specs[template.title]["restartPolicy"]
+        return policy.text() != "Never" or template.has_own_restart_policy
+
     def port(self, role: str) -> int:
         containers = self.replica_specs[role]["template"]["spec"]["containers"]
         ports = (port for each in containers if each["name"].text() == self.container_name for port in each["ports"])

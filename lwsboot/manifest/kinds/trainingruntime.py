@@ -7,7 +7,7 @@ from lwsboot.manifest.kinds import jobset
 from lwsboot.manifest.kinds.contract import Data, Kind, Sample, Template, Workload
 from lwsboot.manifest.kinds.trainjob import API_VERSION, CLUSTER_RUNTIME, STEP, TrainJob, runtime_of
 from lwsboot.manifest.loading import Object
-from lwsboot.manifest.surroundings import Surroundings
+from lwsboot.manifest.surroundings import COPY_OF, Surroundings
 from lwsboot.manifest.tree import FieldError
 
 _SPEC = fields(
@@ -25,12 +25,14 @@ class UnusedRuntime(TrainJob):
         return f"{self.source.kind} {self.source.name}"
 
     def why_not_wrap(self, template: Template, container: str) -> str:
-        return "a runtime gets lwsboot together with a TrainJob that uses it, in one file"
+        return "other jobs may use a runtime; give it in one file with a TrainJob, which then gets a copy"
 
 
 def _is_used_by(source: Object, runtime: Object, surroundings: Surroundings) -> bool:
     try:
-        return runtime_of(source, surroundings) is runtime
+        used = runtime_of(source, surroundings)
+        original = used.node["metadata"]["annotations"][COPY_OF].text() if used else ""
+        return used is runtime or original == f"{runtime.kind}/{runtime.name}"
     except FieldError:  # It is reported for that TrainJob.
         return False
 

@@ -209,7 +209,7 @@ class TrainJob(JobSet):
 
     def why_not_wrap(self, template: Template, container: str) -> str:
         if not self.overrides(template, container):
-            return "its command is the runtime's, which other jobs may share"
+            return "it is the runtime's own container, and not the trainer's"
         return "Trainer completes the command `tune run` only if it stands alone" if self._is_tune else ""
 
     def refusals(self) -> Iterator[Finding]:

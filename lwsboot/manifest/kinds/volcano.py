@@ -113,6 +113,12 @@ class VolcanoJob(TaskJob):
         ]
         return overlay.replaced(template, "spec.containers", containers) if "ray" in self.plugins else template
 
+    def restarts_pods_alone(self, template: Template) -> bool:
+        policies = (*self.spec["policies"], *self.tasks[template.title]["policies"])
+        if any(each["action"].text() in ("RestartTask", "RestartPod", "RestartPartition") for each in policies):
+            return True
+        return template.spec["restartPolicy"].text() != "Never" or template.has_own_restart_policy
+
     def why_not_wrap(self, template: Template, container: str) -> str:
         return "the ray plugin replaces its command" if self._rays_command(template.title, container) else ""
 

@@ -90,7 +90,7 @@ def calibrate(server: str, present: str, absent: str, patience: float = PATIENCE
     A DNS policy may refuse every name outside the pod's namespace, and so `present`. Then `absent` alone decides.
     """
     fitness = _calibrate_with(server, present, NOERROR, patience)
-    if fitness is Fitness.UNKNOWN and _refuses(server, present, patience):
+    if fitness is not Fitness.FIT and _refuses(server, present, patience):
         fitness = Fitness.FIT
     if fitness is not Fitness.FIT:
         return fitness

@@ -1,0 +1,41 @@
+"""A group whose manifest has an error. Its pods may run, and still never form a job."""
+
+from lwsboot.derive import frameworks
+from lwsboot.lint import container_probes
+from lwsboot.manifest.containers import GATING_PROBES
+from lwsboot.status.case import Case, Verdict
+from lwsboot.status.rows import Row
+
+
+def cannot_work(case: Case) -> Verdict | None:
+    """The lint reads the newest template, so it says nothing about pods of an older one."""
+    wanted = case.live.wanted_revision
+    if _is_shown_to_work(case) or any(wanted and row.revision not in (None, wanted) for row in case.rows):
+        return None
+    linted = case.linted
+    for finding, _ in linted.findings:
+        is_only_later = finding.code in linted.only_in_later_groups and linted.first_host in case.by_host
+        if finding.severity == "error" and not is_only_later:
+            message = f"{case.title} can't work: {finding.message} [{finding.code}]"
+            return Verdict("cant-work", None, message, finding.fix.splitlines()[0], "stuck")
+    return None
+
+
+def _is_shown_to_work(case: Case) -> bool:
+    """Without a probe, a pod is ready also while it waits for a peer that never comes."""
+    return case.looks_well and any(row.stage == "finished" or _passes_a_probe(row) for row in case.rows)
+
+
+def _passes_a_probe(row: Row) -> bool:
+    """Counts only one that needs the workload, and not a rendezvous port, which is open before the peers join."""
+    early_ports = {port for each in frameworks.every() for port in each.early_ports}
+    for container in row.seat.template.spec["containers"] if row.stage == "running" else ():
+        if container["name"].text() not in row.main_containers:
+            continue
+        for probe in filter(None, (container[kind] for kind in GATING_PROBES)):
+            if (
+                not container_probes.always_passes(probe)
+                and container_probes.port_of(probe, container) not in early_ports
+            ):
+                return True
+    return False
