@@ -33,6 +33,8 @@ def outcomes(text: str) -> Iterator[tuple[str, str]]:
     for key in wanted:
         assert done
         call = after[key].lwsboot_call if key in after else None
+        if call and any(launch.roll_call for launch in after[key].launches):
+            yield "of all, with the roll call", ""
         if not call:
             yield "left", " ".join(line for line in done.stderr.splitlines() if "left " in line or "error" in line)
         elif call.in_script:

@@ -97,7 +97,7 @@ ELASTIC = container("torchrun", "--nnodes=1:8", "--rdzv-backend=c10d", "x")
     "made", [jobset("a", replicated("w", 1, 2, ELASTIC)), job("a", 2, ELASTIC), statefulset("a", 2, ELASTIC)]
 )
 def test_an_elastic_job_can_grow(made):
-    text = inject(made, service("a"))
+    text = inject(made) if made["kind"] == "JobSet" else inject(made, service("a"))
     pods, findings = plan(text.replace(": 2\n", ": 4\n"))
     assert ([pod["rank"] for pod in pods], findings, "LWSBOOT_SIZE" in text) == ([0, 1, 2, 3], [], False)
     assert len({pod["env"]["PET_RDZV_ENDPOINT"] for pod in pods}) == 1

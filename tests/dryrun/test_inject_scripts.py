@@ -13,6 +13,7 @@ from tests.manifests import container, job, lws, service, template
 
 RANK, LEADER = "$LWS_WORKER_INDEX", "$LWS_LEADER_ADDRESS"
 WIRED = f"--nnodes 2 --node-rank {RANK} --master-addr {LEADER}"
+TWO_MACHINES = f"--multi_gpu --num_machines 2 --num_processes 2 --main_process_ip {LEADER} --main_process_port 29500"
 SERVING = "bash /vllm-workspace/examples/online_serving/multi-node-serving.sh"
 RAY_LEADER, RAY_WORKER = (
     f"{SERVING} leader --ray_cluster_size=$(LWS_GROUP_SIZE)",
@@ -89,7 +90,7 @@ def test_it_then_adds_its_flags():
         ('try() { "$@"; }; try mkdir x; try torchrun x', "other programs too"),
         ("env -i torchrun x", "changes the variables"),
         ("echo $LWSBOOT_RANK; torchrun x", "reads $LWSBOOT_RANK"),
-        ("accelerate launch $FLAGS --machine_rank $NODE_RANK x", "reads $NODE_RANK"),
+        (f"accelerate launch {TWO_MACHINES} --machine_rank $NODE_RANK x", "reads $NODE_RANK"),
         (
             f"if [ {RANK} = 0 ]; then ray start --head; ./x; else ray start --address {LEADER}:6379 --block; fi",
             "ray start",

@@ -1,4 +1,4 @@
-"""A pod that can't see its group's size runs a command that needs nothing of lwsboot, and refuses any other."""
+"""`run` lets a command that is wired by hand work as it does without lwsboot."""
 
 import pytest
 
@@ -9,6 +9,7 @@ WIRED = "torchrun --nnodes 2 --node-rank 1 --master-addr a-0.a x"
 
 @pytest.fixture
 def env(case_env):
+    """Of a pod that can't see its group's size."""
     return case_env("problem-missing-size")
 
 
@@ -41,3 +42,15 @@ def test_a_command_that_is_wired_by_hand_runs_as_it_is(env, command):
 def test_any_other_start_is_refused(env, command, flags):
     with refused("the group size is unknown"):
         prepare(env, command, **flags)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "PET_NNODES=2 PET_NODE_RANK=$LWS_WORKER_INDEX PET_MASTER_ADDR=$LWS_LEADER_ADDRESS torchrun train.py",
+        "WORLD_SIZE=2 RANK=$LWS_WORKER_INDEX MASTER_ADDR=$LWS_LEADER_ADDRESS python train.py",
+    ],
+)
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_side_step_after_a_call_with_variables_of_its_own(launch, call, rank):
+    assert "PET_NNODES" not in exports(launch(["bash", "-c", f"{call}; torchrun evaluate.py"], rank))

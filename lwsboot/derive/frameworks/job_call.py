@@ -60,15 +60,20 @@ def choose(
     size: int | None = None,
     in_some_pods: Collection[LauncherCall] = (),
     before_wired_program: Collection[LauncherCall] = (),
+    beside_whole_job: Collection[LauncherCall] = (),
 ) -> Calls:
     """If no call would span the group, those that come nearest count as the job's, so that the checks can say why.
 
-    Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher.
+    Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher, and
+    a whole job is such a program with all its variables to itself.
     """
     job, side_steps = [], []
     candidates: list[tuple[Span, LauncherCall]] = []
     for span, launcher in zip(_spans(launchers, env, size), launchers, strict=True):
-        if _is_surely_a_side_step(launcher, span, launcher in in_some_pods, launcher in before_wired_program):
+        is_outranked = span <= Span.OPEN and launcher in beside_whole_job
+        if is_outranked or _is_surely_a_side_step(
+            launcher, span, launcher in in_some_pods, launcher in before_wired_program
+        ):
             side_steps.append(launcher)
         else:
             candidates.append((span, launcher))

@@ -35,6 +35,7 @@ def find(setup: Setup) -> Calls:
         size=None if setup.group.is_alone else setup.group.size,
         in_some_pods=in_some_pods,
         before_wired_program=[each for each in here if wired.precedes_wired_program(setup, each.call)],
+        beside_whole_job=[each for each in here if wired.is_beside_whole_job(reading.calls, each.call)],
     )
     job = [_as_elsewhere(setup, each) if each in borrowed else each for each in chosen.job]
     others_side_steps = [each for each in elsewhere if each in in_some_pods and each not in borrowed]

@@ -18,6 +18,7 @@ _VARIABLES = {
     "ray": "RAY_ADDRESS",
     "mpi": "OMPI_MCA_orte_default_hostfile|PRTE_MCA_prte_default_hostfile|(I_MPI_)?HYDRA_HOST_FILE",
 }
+_OF_PLAIN_TORCH = {"WORLD_SIZE", "RANK", "MASTER_ADDR"}
 _ANY_FRAMEWORKS = "|".join(_VARIABLES.values())
 _OTHER_VARIABLES = r"MASTER_ADDR|RANK|PET_(NODE_RANK|MASTER_ADDR|RDZV_ENDPOINT)|DMLC_NUM_WORKER|PADDLE_NNODES"
 IDENTITY = r"LWS_(LEADER_ADDRESS|WORKER_INDEX)|LWSBOOT_(RANK|LEADER|ROLE|PEERS|HOSTFILE|SUBGROUP_RANK)"
@@ -70,11 +71,20 @@ def needs_nothing(job_calls: Sequence[LauncherCall], calls: Sequence[Call], env:
         if not (reach.nodes and reach.names_a_peer and (reach.has_rank or reach.is_given_a_rank)):
             return False
     programs = ({**env, **call.assigned} for call in calls if may_be_the_job(call))
-    return bool(job_calls) or any(each.keys() >= {"WORLD_SIZE", "RANK", "MASTER_ADDR"} for each in programs)
+    return bool(job_calls) or any(each.keys() >= _OF_PLAIN_TORCH for each in programs)
 
 
 def may_be_the_job(call: Call) -> bool:
     return not re.fullmatch(_HELPERS, call.program) and not call.is_captured
+
+
+def is_beside_whole_job(calls: Sequence[Call], launcher: Call) -> bool:
+    """Whether another program is given its size, its rank and its leader, in variables that the launcher lacks."""
+    for call in calls:
+        own = {name for name, value in call.assigned.items() if value and launcher.assigned.get(name) != value}
+        if may_be_the_job(call) and not frameworks.launchers([call]) and own >= _OF_PLAIN_TORCH:
+            return True
+    return False
 
 
 def precedes_wired_program(setup: Setup, launcher: Call) -> bool:

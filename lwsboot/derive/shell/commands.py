@@ -104,17 +104,20 @@ class _Runner(Machine):
                 state.assign(assignment.name, _assigned(assignment, expander, state))
             state.status = state.status if is_substituted and not command.words else None if is_substituted else 0
             return state
-        before: dict[str, Variable] = {}
+        before: dict[str, Variable | None] = {}  # None for one that the script hasn't touched.
         for assignment in command.assignments:
             value = _assigned(assignment, expander, state)
-            before.setdefault(assignment.name, state.variable(assignment.name))
+            before.setdefault(assignment.name, state.variables.get(assignment.name))
             state.assign(assignment.name, value, exports=True)
         words, offsets = zip(*placed, strict=True)
         is_a_program = words[0] not in self.functions and words[0] not in (".", "source", "eval")
         after = self._simple(words, offsets, state)
         for name, variable in before.items() if after else ():
             assert after
-            after.variables[name] = variable
+            if variable is None:
+                after.variables.pop(name, None)
+            else:
+                after.variables[name] = variable
             if not is_a_program or (words[0] in builtins.BUILTINS and name in words):
                 after.forget(name, "is changed in a way that isn't followed")
         return after
