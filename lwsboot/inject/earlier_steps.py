@@ -29,13 +29,16 @@ _DOWNLOADERS = {
 }
 _NEED_NO_PEER = _LOOK_UPS | _ONLY_PRINT | _OF_THE_SHELL | _LOCAL | _DOWNLOADERS
 # The shell does these itself, so they are among no calls.
-_TESTS_A_PORT_OR_FILE = re.compile(r"/dev/tcp/|\[\[[^]]*-[defrs] ")
+_DIALS_OR_POLLS = re.compile(r"/dev/tcp/|\b(?:until|while)\b[^;\n]{0,200}\[\[")
+_TESTS_A_FILE = re.compile(r"(?:\[|\btest)\s+(?:!\s+)?-[defrs]\s")
 
 
 def before_call(every: Sequence[Call], job_call: Call, group: Group) -> str:
     """Returns the first step of a script that comes before `job_call` and may wait, or an empty text."""
     if job_call.unread:
         return job_call.unread
+    if _script_has(job_call, _DIALS_OR_POLLS):
+        return "a test of a port or a file"
     end = next(at for at, call in enumerate(every) if call.location == job_call.location)
     return _first_that_may_wait(every[:end], group)
 
@@ -63,7 +66,20 @@ def _may_wait(init_container: Container, pod: FakePod, group: Group) -> bool:
         return False
     env = init_container.view(pod).env()
     reading = calls.read(invocation.expanded(node, env), init_container.sight(pod, env))
-    return not reading.calls or bool(reading.problem or _first_that_may_wait(reading.calls, group))
+    if not reading.calls or reading.problem:
+        return True
+    # The kubelet runs it again if it fails, so any test may be a wait.
+    if any(_TESTS_A_FILE.search(word) or _DIALS_OR_POLLS.search(word) for word in _texts_of(reading.calls)):
+        return True
+    return bool(_first_that_may_wait(reading.calls, group))
+
+
+def _texts_of(steps: Sequence[Call]) -> set[str]:
+    return {call.place.script if call.place else " ".join(call.words) for call in steps}
+
+
+def _script_has(call: Call, pattern: re.Pattern[str]) -> bool:
+    return bool(call.place and pattern.search(call.place.script))
 
 
 def _first_that_may_wait(steps: Sequence[Call], group: Group) -> str:
@@ -84,13 +100,15 @@ def _needs_no_peer(call: Call) -> bool:
         return True
     if call.program in _DOWNLOADERS and any(word.startswith("--retry") or word == "wait" for word in call.arguments):
         return False
+    if call.program in ("curl", "wget"):  # Peers speak plain HTTP.
+        return any(word.startswith("https://") for word in call.arguments)
     return call.program in _NEED_NO_PEER
 
 
 def _only_waits_for_a_name(loop: Sequence[Call], group: Group) -> bool:
     """Whether the loop only waits for a peer's DNS name, which a pod in the roll call has too."""
     look_ups = [call for call in loop if call.program in _LOOK_UPS]
-    if not look_ups or any(call.place and _TESTS_A_PORT_OR_FILE.search(call.place.script) for call in loop):
+    if not look_ups or any(_script_has(call, _DIALS_OR_POLLS) for call in loop):
         return False
     hosts = {member.host for member in group.members}
     names_peers = all(any(word.partition(".")[0] in hosts for word in call.arguments) for call in look_ups)

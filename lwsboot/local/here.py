@@ -31,7 +31,7 @@ def with_directory(text: str, directory: str, stand_in: str) -> str:
     """Replaces `directory` wherever a path starts with it. The root directory holds this machine's programs too."""
     if not directory.strip("/"):
         return text
-    return re.sub(rf"(?<![-\w./}})]){re.escape(directory)}(?![-\w.])", lambda match: stand_in, text)
+    return re.sub(rf"(?<![\w./}})]){re.escape(directory)}(?![-\w.])", lambda match: stand_in, text)
 
 
 def file_text(path: str, text: str, offsets: Mapping[str, int]) -> str:

@@ -8,7 +8,7 @@ from lwsboot.manifest.kinds.contract import Data
 from lwsboot.status import logs, removals
 from lwsboot.status.case import Case, Verdict
 from lwsboot.status.failures import Failure, trial_period
-from lwsboot.status.objects import last_seen, seconds, times_seen
+from lwsboot.status.objects import deleted, last_seen, seconds, times_seen
 from lwsboot.status.removals import Removal
 from lwsboot.status.rows import KILLED, Row, containers_of
 from lwsboot.status.timeline import span
@@ -17,6 +17,9 @@ EVICTION_FIX = "see that node, and the pod's requests and priority"
 _NO_DEVICE_MEMORY = re.compile(r"(?i)out of memory|OutOfMemoryError|RESOURCE_EXHAUSTED")
 _ERROR_LENGTH = 200
 _LONGEST_TIMEOUT = 35 * 60  # A collective gives up on a peer after 30 minutes at most, by default.
+_USUAL_TIMEOUT = 6 * 60  # vLLM gives up after 5.
+_TIMEOUT = re.compile(r"(?i)timed out|timeout|deadline")
+_CONTROLLER_SECONDS = 5
 _UNKNOWN_RUN = 300  # Seconds, where the API doesn't show how long a run lasted.
 
 
@@ -60,11 +63,28 @@ def _removal_before(failures: Sequence[Failure], case: Case) -> Removal | None:
         if not others:
             return removal
         first = min(others, key=lambda each: each.began_to_fail)
-        delay = first.began_to_fail - removal.time  # The API's stamp is rounded down to a second.
-        is_in_time = delay >= 1 or (own and removal.time <= first.exit.time)
-        if is_in_time and delay < _LONGEST_TIMEOUT and first.exit.began < removal.time:
+        if _is_caused_by(removal, first):
             return None if first.exit.is_out_of_memory else removal
     return None
+
+
+def _is_caused_by(removal: Removal, failure: Failure) -> bool:
+    """Whatever the wording, if it came soon enough. A later failure must at least look like a timeout."""
+    delay = failure.began_to_fail - removal.time
+    if delay < (0 if removal.eviction else 1) or failure.exit.began >= removal.time:  # The stamps are whole seconds.
+        return False
+    words = failure.words or logs.LastWords()
+    may_be_a_timeout = words.lost_peer or not words.own_error or _TIMEOUT.search(words.own_error)
+    return delay < (_LONGEST_TIMEOUT if may_be_a_timeout else _USUAL_TIMEOUT)
+
+
+def _is_the_controllers_doing(removal: Removal, failure: Failure, case: Case) -> bool:
+    """A rollout, a restart and the end of a job delete pods too, and the failed one with them."""
+    pod, wanted = failure.exit.pod, case.live.wanted_revision
+    if removal.is_by_rollout or deleted(pod) or (wanted and case.live.revision(pod) != wanted):
+        return True
+    restarts = (row for event, row in case.restarts if abs(last_seen(event) - removal.time) < _CONTROLLER_SECONDS)
+    return any(row.name != removal.name for row in restarts)
 
 
 def _removed(removal: Removal, failures: Sequence[Failure], case: Case) -> Verdict | None:
@@ -78,7 +98,7 @@ def _removed(removal: Removal, failures: Sequence[Failure], case: Case) -> Verdi
     if removal.eviction:
         message = f"{removal.name} was stopped on {removal.node} ({removal.eviction}){effect}"
         return Verdict("evicted", removal.name, message, EVICTION_FIX, "failing", lines)
-    if removal.is_by_rollout:
+    if not first or _is_the_controllers_doing(removal, first, case):
         return None
     fix = f"find out who deleted it; see `kubectl get events -n {case.live.workload.namespace}`, or the audit log"
     return Verdict("deleted", removal.name, f"{removal.name} was deleted{effect}", fix, "failing", lines)

@@ -62,13 +62,27 @@ def never_deleted(case: Case) -> Verdict | None:
 def helper_runs_on(case: Case) -> Verdict | None:
     """A pod whose work is done, and which another container keeps from finishing."""
     for row in case.at("unready"):
-        if row.main_containers <= set(row.finished_containers) and (helpers := row.running_containers):
+        is_done = row.main_containers and row.main_containers <= set(row.finished_containers)
+        if is_done and (helpers := row.running_containers):
             message = (
                 f"{row.name} has finished in its container {some_of(sorted(row.main_containers))}, "
                 f"but {some_of(helpers)} runs on, so the pod doesn't complete"
             )
             fix = f"make {helpers[-1]} end too, or make it a sidecar: an init container with `restartPolicy: Always`"
             return Verdict("helper-running", row.name, message, fix, "starting", patience=_KUBELET_SECONDS)
+    return None
+
+
+def helper_may_run_on(case: Case) -> Verdict | None:
+    """The same, where nothing shows which container does the work. So the group counts as running."""
+    for row in case.at("running"):
+        if row.finished_containers and not row.main_containers:
+            running = some_of(row.running_containers)
+            message = (
+                f"{row.name} has finished in its container {some_of(row.finished_containers)}, and {running} runs on"
+            )
+            fix = f"if {running} is only a helper, make it a sidecar, or the pod never completes"
+            return Verdict("helper-running", row.name, message, fix, "running")
     return None
 
 

@@ -6,6 +6,8 @@ from lwsboot.manifest.containers import GATING_PROBES
 from lwsboot.status.case import Case, Verdict
 from lwsboot.status.rows import Row
 
+_LONGEST_RENDEZVOUS = 2 * 3600  # Past lwsboot's own wait, and the 30 minutes after which a launcher gives up.
+
 
 def cannot_work(case: Case) -> Verdict | None:
     """The lint reads the newest template, so it says nothing about pods of an older one."""
@@ -23,14 +25,19 @@ def cannot_work(case: Case) -> Verdict | None:
 
 def _is_shown_to_work(case: Case) -> bool:
     """Without a probe, a pod is ready also while it waits for a peer that never comes."""
-    return case.looks_well and any(row.stage == "finished" or _passes_a_probe(row) for row in case.rows)
+    if not case.looks_well:
+        return False
+    has_run_for = case.now - max(row.times.started for row in case.rows)
+    if case.linted.launchers_give_up and has_run_for > _LONGEST_RENDEZVOUS:
+        return True
+    return any(row.stage == "finished" or _passes_a_probe(row) for row in case.rows)
 
 
 def _passes_a_probe(row: Row) -> bool:
     """Counts only one that needs the workload, and not a rendezvous port, which is open before the peers join."""
     early_ports = {port for each in frameworks.every() for port in each.early_ports}
     for container in row.seat.template.spec["containers"] if row.stage == "running" else ():
-        if container["name"].text() not in row.main_containers:
+        if row.main_containers and container["name"].text() not in row.main_containers:
             continue
         for probe in filter(None, (container[kind] for kind in GATING_PROBES)):
             if (

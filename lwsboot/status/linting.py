@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from lwsboot import lint
+from lwsboot.derive import frameworks
 from lwsboot.lint.deadlocks import need_names
 from lwsboot.manifest.findings import Finding
 from lwsboot.manifest.kinds.contract import Data, FakePod, Workload
@@ -39,6 +40,7 @@ class Linted(NamedTuple):
     needs_names: str = ""  # Whose DNS names: `leader` or `all`.
     ranks: Mapping[str, int] = {}  # By host, where lwsboot counts otherwise than the controller.
     not_checked: Sequence[str] = ()
+    launchers_give_up: bool = False  # They exit if their peers never come, as torchrun does. Ray waits for ever.
     first_host: str = ""  # A pod of the first group.
     only_in_later_groups: Collection[str] = ()  # The codes of errors that the first group doesn't have.
 
@@ -78,8 +80,18 @@ def check(subject: Subject, neighbours: Sequence[Subject], evidence: Evidence) -
         needs_names="all" if needs_all else "leader" if naming else "",
         ranks=_ranks(workload, containers),
         not_checked=[] if is_whole else [f"{title} is large, so the lint didn't compare its pods with each other"],
+        launchers_give_up=_launchers_give_up(containers),
         first_host=pods[0].hostname if pods else "",
         only_in_later_groups=only_later,
+    )
+
+
+def _launchers_give_up(containers: Sequence[PlannedContainer]) -> bool:
+    used = [frameworks.named(name) for each in containers for name in each.launchers]
+    return (
+        bool(used)
+        and all(each.is_launcher for each in used)
+        and not any(each.reading.is_endless for each in containers)
     )
 
 

@@ -9,8 +9,7 @@ from lwsboot.base.masking import secret_values, secrets_in
 from lwsboot.kube import causes
 from lwsboot.kube.causes import Cause, condition
 from lwsboot.manifest.kinds.contract import Data, Hold, Live, Seat
-from lwsboot.manifest.surroundings import Surroundings
-from lwsboot.plan.container import worth_planning
+from lwsboot.status import helpers
 from lwsboot.status.objects import created, deleted, seconds
 
 KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
@@ -150,11 +149,11 @@ class Row:
             return "finished" if self.pod["status"]["phase"] == "Succeeded" else "failed"
         if self.cause:
             return _STAGES[self.cause.code]
-        return "running" if causes.is_ready(self.pod) or self._only_a_helper_has_ended else "unready"
+        return "running" if causes.is_ready(self.pod) or self._may_still_work else "unready"
 
     @property
-    def _only_a_helper_has_ended(self) -> bool:
-        """A pod is never ready again once one of its containers has finished."""
+    def _may_still_work(self) -> bool:
+        """A pod is never ready again once one of its containers has finished, though that may be a helper."""
         ended = self.finished_containers
         if not ended or set(ended) & self.main_containers:
             return False
@@ -171,11 +170,7 @@ class Row:
 
     @cached_property
     def main_containers(self) -> set[str]:
-        """Those that do the job's work, by the pod's template. The others are helpers."""
-        template = self.seat.template
-        found = {each.name for each in worth_planning(self._live.workload, template, Surroundings(()))}
-        names = template.names_of("containers")
-        return found.intersection(names) or set(names[:1])
+        return helpers.main_containers(self.seat.template)
 
     def _stage_without_a_pod(self) -> str:
         if self._live.is_done(self.seat):

@@ -39,6 +39,7 @@ def judge(case: Case, failures: Sequence[Failure], patience: float) -> tuple[Sta
         lateness.helper_runs_on,
         lateness.unready,
         rollouts.old_group,
+        lateness.helper_may_run_on,
     ]
     if outcome:
         checks = [lateness.evicted, culprit, lost_peer, _given_up]

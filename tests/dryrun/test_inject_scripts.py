@@ -148,7 +148,7 @@ def test_a_script_in_a_config_map():
     assert (original, other, inject(text)[0]) == (objects[0], objects[2], text)
     assert own["data"]["start.sh"] == f"set -e\nlwsboot run -- torchrun {WIRED} x\n"
     assert text_of(changed) == text_of(objects[1]).replace(
-        "configMap:\n            name: s", "configMap:\n            name: a-s-lwsboot"
+        "configMap:\n            name: s", f"configMap:\n            name: {own['metadata']['name']}"
     )
     assert simplify(*objects) == text.replace(f"-- torchrun {WIRED}", "-- torchrun")
 

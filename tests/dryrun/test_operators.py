@@ -151,11 +151,13 @@ def test_inject_refreshes_the_tasks_in_the_users_order():
 def test_inject_into_two_trainjobs_that_share_a_runtime():
     shared = runtime("r", {"torch": {}}, step("node", container("torchrun", "x.py")))
     text = inject(shared, trainjob("a", "r", {"numNodes": 2}), trainjob("b", "r", {"numNodes": 3, "args": ["--x"]}))
-    original, made, first, _, second = yaml.safe_load_all(text)
+    original, made, first, other, second = yaml.safe_load_all(text)
     pod = made["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
     (node,) = pod["containers"]
     assert (original, node["command"], len(node["volumeMounts"])) == (shared, ["torchrun", "x.py"], 2)
-    assert [each["spec"]["runtimeRef"]["name"] for each in (first, second)] == ["a-r-lwsboot", "b-r-lwsboot"]
+    assert [each["spec"]["runtimeRef"]["name"] for each in (first, second)] == [
+        each["metadata"]["name"] for each in (made, other)
+    ]
     wrapped = ["/lwsboot/bin/lwsboot", "run", "--", "torchrun", "x.py"]
     assert first["spec"]["trainer"]["command"] == second["spec"]["trainer"]["command"] == wrapped
     assert (len(pod["initContainers"]), plan(text)[1]) == (1, [])

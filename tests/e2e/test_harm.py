@@ -35,13 +35,15 @@ def test_a_pod_that_resumes_after_its_peer_has_finished(ns, stage, uploader):
     spec = made["spec"]["template"]["spec"]
     main = spec["containers"][0]
     script = main["command"][-1].replace("train.py", SUM).replace("= 0 ]", f"= {uploader} ]")
-    script = script.replace("python upload.py", f"python /workloads/upload.py app-{1 - uploader}.app")
+    script = script.replace("python upload.py", "python /workloads/upload.py")
     boot = {"behind-run": ["lwsboot", "run", "--"], "told-its-size": ["lwsboot", "run", "--size=2", "--"]}.get(
         stage, []
     )
     main |= {"command": [*boot, "sh", "-ec", script], "image": TORCH, "imagePullPolicy": "Never"}
     with_venv(spec, "torch")
     ns.apply(injected(headless, made) if stage == "injected" else text_of(headless, made))
+    assert ns.ended(f"app-{1 - uploader}", 170)["exitCode"] == 0
+    ns.execute(f"app-{uploader}", "touch", "/state/peer-has-finished")
     ns.kubectl("wait", "job/app", "--for=condition=Complete", "--timeout=170s")
     assert finishes(ns, "app") == [int(rank == uploader) for rank in range(2)]
 
@@ -121,5 +123,6 @@ def test_applying_the_output_changes_only_the_job_and_lwsboots_own_objects(ns):
     before = versions()
     ns.apply(injected(scripts, statefulset("t", 2, spec, serviceName="mine")))
     after = versions()
-    assert before.items() <= after.items() and after.keys() - before.keys() == {("ConfigMap", "t-s-lwsboot")}
+    ((kind, name),) = after.keys() - before.keys()
+    assert before.items() <= after.items() and kind == "ConfigMap" and name.endswith("-lwsboot")
     assert "rank 1 of 2" in ns.wait_for_log("t-1", "RESULT rank=1 world=2 sum=3")

@@ -86,7 +86,11 @@ def test_the_roll_call_is_on_where_nothing_before_it_needs_a_peer(inject, pod):
         (script(f"if [ {RANK} = 2 ]; then until nc -z {LEADER} 29500; do sleep 1; done; fi; torchrun x"), "nc"),
         (script(f"python wait_for_leader.py; {WIRED}"), "wait_for_leader.py"),
         (script(f"while [ ! -f /shared/go ]; do sleep 1; done; {WIRED}"), "a loop"),
-        (script(f"until getent hosts {LEADER} && echo >/dev/tcp/{LEADER}/1; do :; done; {WIRED}"), "a loop"),
+        (script(f"until getent hosts {LEADER} && echo >/dev/tcp/{LEADER}/1; do :; done; {WIRED}"), "a test of a port"),
+        (script(f"until [[ -e /shared/go ]]; do continue; done; {WIRED}"), "a test of a port or a file"),
+        (first("sh", "-c", f"[ {RANK} = 0 ] || wget http://{LEADER}:8000/health"), "the init container"),
+        (first("bash", "-c", f"[ {RANK} = 0 ] || echo >/dev/tcp/{LEADER}/29500"), "the init container"),
+        (first("sh", "-c", f"[ {RANK} = 0 ] || test -f /shared/go"), "the init container"),
         (script(f"until getent hosts ready-leaders; do sleep 1; done; {WIRED}"), "a loop"),
         (script(f"curl --retry 99 --retry-connrefused {LEADER}:8000; {WIRED}"), "curl"),
         (script(f"source /opt/setup.sh; {WIRED}"), "/opt/setup.sh"),
@@ -277,7 +281,7 @@ def test_each_job_gets_its_own_copy_of_a_config_map(inject, source, simplify):
     text, said = inject(*objects, simplify=simplify)
     original, copy, _, other_copy, _ = objects_in(text)
     call = "torchrun train.py" if simplify else WIRED
-    assert original == SCRIPTS and "gave LeaderWorkerSet a the ConfigMap a-s-lwsboot" in said
+    assert original == SCRIPTS and f"gave LeaderWorkerSet a the ConfigMap {copy['metadata']['name']}" in said
     assert (
         copy["data"]
         == other_copy["data"]
@@ -301,7 +305,7 @@ def test_each_job_gets_its_own_copy_of_a_config_map(inject, source, simplify):
 )
 def test_a_copy_comes_before_its_job_in_every_form(inject, write):
     text, _ = inject(write([SCRIPTS, from_config_map("a")]))
-    assert text.index("a-s-lwsboot") < text.index("leaderWorkerTemplate")
+    assert text.index("copy-of") < text.index("leaderWorkerTemplate")
     assert [pod["preview"] for pod in plan(text)[0]] == [False] * 2
 
 
@@ -362,3 +366,28 @@ def test_a_long_startup_probe_is_no_finding_afterwards(inject):
     made = lws("a", 2, script(WIRED, startupProbe=probe))
     text, _ = inject(made)
     assert "/lwsboot/bin/lwsboot" in text and plan(made)[1] == plan(text)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("first_line", "wait"), [("if [ -f /done ]; then python upload.py; exit; fi", "none"), ("cd /w || exit", "leader")]
+)
+def test_an_early_exit_may_skip_the_launcher_too(inject, first_line, wait):
+    call = "torchrun --nnodes 2 --node-rank $JOB_COMPLETION_INDEX --master-addr a-0.a x"
+    text, _ = inject(service("a"), job("a", 2, script(f"{first_line}; {call}"), backoffLimit=3))
+    assert plan(text)[0][1]["wait"] == wait
+
+
+def test_the_names_of_copies_differ_with_their_jobs_and_originals(inject):
+    def name_of_copy(job_name, original, script_text=WIRED):
+        made = from_config_map(job_name or "a", {"configMap": {"name": original}})
+        if not job_name:
+            made = job("a", 2, made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"])
+            made["metadata"] = {"generateName": "a-"}
+        scripts = {**SCRIPTS, "metadata": {"name": original}, "data": {"start.sh": script_text}}
+        return objects_in(inject(scripts, made)[0])[1]["metadata"]["name"]
+
+    long = "x" * 60
+    pairs = [("a", "b-c"), ("a-b", "c"), ("a", f"{long}-1"), ("a", f"{long}-2")]
+    names = [*(name_of_copy(*pair) for pair in pairs), *(name_of_copy("", "s", f"torchrun {each}") for each in "xy")]
+    assert len(set(names)) == 6 and max(map(len, names)) <= 63
+    assert name_of_copy("a", "s") == name_of_copy("a", "s", f"set -e; {WIRED}")

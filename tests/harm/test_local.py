@@ -46,7 +46,7 @@ def test_at_a_terminal_it_asks(home, answer, code):
 @pytest.mark.parametrize("directory", ["/scratch", "/", "relative", "/../../..", "HOME"])
 def test_a_working_directory_becomes_a_temporary_folder(home, directory):
     directory = directory.replace("HOME", str(home))  # As /scratch exists on many machines.
-    by_name = f"{home}/checkpoints $OUT" if directory == str(home) else ""
+    by_name = f"{home}/checkpoints $OUT ${{UNSET:-{home}/checkpoints}}" if directory == str(home) else ""
     script = f"mkdir checkpoints; rm -r ./checkpoints && rm -rf {by_name}; printenv PWD"
     write(home, script, workingDir=directory, env=[{"name": "OUT", "value": f"{home}/checkpoints"}])
     done = lwsboot("local", "-f", "job.yaml", "--yes", cwd=home, env={"PWD": str(home)}, check=True)

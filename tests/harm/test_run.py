@@ -34,6 +34,9 @@ def test_a_command_that_is_wired_by_hand_runs_as_it_is(env, command):
         ("torchrun --nnodes 2 --master-addr a-0.a x", {}),
         ("torchrun --nnodes 2 --node-rank 1 x", {}),
         ("env RANK=1 python x.py", {}),
+        ("env WORLD_SIZE=1 RANK=0 MASTER_ADDR=localhost python x.py", {}),
+        (["sh", "-c", "export WORLD_SIZE=${WORLD_SIZE:-1} RANK=${RANK:-0} MASTER_ADDR=${M:-localhost}; python x"], {}),
+        (["sh", "-c", "ray start --head; python x.py"], {}),
         ("true", {}),
         (WIRED, {"wait": "all"}),
         (WIRED, {"roll_call": "on"}),
@@ -54,3 +57,8 @@ def test_any_other_start_is_refused(env, command, flags):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_side_step_after_a_call_with_variables_of_its_own(launch, call, rank):
     assert "PET_NNODES" not in exports(launch(["bash", "-c", f"{call}; torchrun evaluate.py"], rank))
+
+
+def test_a_step_for_one_process_does_not_outrank_the_launcher(launch):
+    script = "WORLD_SIZE=1 RANK=0 MASTER_ADDR=localhost python prepare.py; torchrun train.py"
+    assert exports(launch(["bash", "-c", script]))["PET_NNODES"] == "2"

@@ -157,3 +157,35 @@ def test_a_restart_of_all_containers_by_itself(cluster, age, restarts, expected)
         pod["status"]["containerStatuses"][0] |= {"state": state, "lastState": RESTARTED, "restartCount": restarts}
         pod["status"]["conditions"].append(condition("AllContainersRestarting", "False", age))
     assert gist(cluster.verdict()) == expected
+
+
+@pytest.mark.parametrize(("line", "pod"), [(TIMED_OUT, "t-1"), (RESET, "t-1"), ("KeyError: 'label'", "t-0")])
+def test_a_deletion_long_before(cluster, line, pod):
+    leader, worker = cluster.group(2, age=4000)
+    cluster.event(worker, "Killing", "Stopping container main", age=1500)
+    worker["metadata"]["uid"] += "-again"
+    crash(cluster, leader, 10, line, lasted=3000)
+    assert cluster.verdict()["pod"] == pod
+
+
+def test_a_deletion_by_a_rollout_is_nobodys_fault(cluster):
+    leader, worker = cluster.group(2)
+    cluster.items["statefulsets"][0]["status"] = {"updateRevision": "t-new"}
+    for pod, revision in ((leader, "t-old"), (worker, "t-new")):
+        pod["metadata"]["labels"]["controller-revision-hash"] = revision
+    cluster.event(worker, "Killing", "Stopping container main", age=17)
+    worker["metadata"]["uid"] += "-again"
+    crash(cluster, leader, 10, TIMED_OUT)
+    assert gist(cluster.verdict())[:2] == ("starting", "mixed-revisions")
+
+
+def test_a_job_that_is_past_its_deadline(cluster):
+    leader, worker = cluster.job(2)
+    cluster.items["jobs"][0]["status"] = {
+        "conditions": [condition("FailureTarget", "True", 15, reason="DeadlineExceeded")]
+    }
+    cluster.event(worker, "Killing", "Stopping container main", age=15)
+    cluster.items["pods"].remove(worker)
+    delete(leader, 9, grace=0)
+    set_state(leader, ended(1, 10))
+    assert "DeadlineExceeded" in cluster.verdict()["message"]

@@ -34,6 +34,15 @@ def test_an_error_makes_a_group_stuck_unless_its_pods_show_that_it_works(cluster
     assert state == "running" or (verdict["code"], "--nnodes" in verdict["message"]) == ("cant-work", True)
 
 
+@pytest.mark.parametrize(("ending", "state"), [("", "running"), ("; sleep infinity", "stuck")])
+def test_pods_that_have_outlasted_their_launchers_timeout(cluster, ending, state):
+    cluster.add("services", service("t"))
+    pods = cluster.group(2, age=20_000, command=[*THREE_NODES[:2], THREE_NODES[2] + ending])
+    metadata = {"name": "t", "labels": {"service.kubernetes.io/headless": ""}}
+    cluster.add("endpointslices", {"metadata": metadata, "endpoints": [{"targetRef": pods[0]["metadata"]}]})
+    assert gist(cluster.verdict()) == (state, "cant-work" if ending else None, None)
+
+
 def test_an_error_of_later_groups_leaves_the_first_alone(cluster):
     line = "torchrun --nnodes 2 --node-rank $LWS_WORKER_INDEX --master-addr t-0.t x"
     cluster.add("leaderworkersets", lws("t", 2, container("bash", "-c", line), replicas=2), age=5)
@@ -63,14 +72,13 @@ def test_a_group_that_runs_again(cluster, restarts, lasted, running_for, state):
     assert cluster.picture().count("| OSError: disk full") == 1
 
 
-def with_helper(cluster, finished, age):
-    pod = container("train")
-    pod["containers"].append({"name": "shipper", "image": "shipper:1"})
+def with_helper(cluster, finished, age, names=("main", "shipper")):
+    pod = {"containers": [{"name": name, "image": "my-image:1"} for name in names]}
     for each in cluster.job(2, pod):
         main = each["status"]["containerStatuses"][0]
         each["status"]["containerStatuses"] = [
             {**main, "name": name, **({"ready": False, "state": ended(0, age)} if name == finished else {})}
-            for name in ("main", "shipper")
+            for name in names
         ]
         each["status"]["conditions"][2:] = [condition(kind, "False", age) for kind in ("ContainersReady", "Ready")]
 
@@ -81,6 +89,15 @@ def test_a_helper_that_runs_on(cluster, age, state):
     verdict = cluster.verdict()
     assert gist(verdict) == (state, "helper-running", "t-0")
     assert "shipper runs on" in verdict["message"] and "restartPolicy: Always" in verdict["fix"]
+
+
+@pytest.mark.parametrize(
+    ("names", "finished", "state"),
+    [(("proxy", "trainer"), "trainer", "stuck"), (("fetch", "trainer"), "fetch", "running")],
+)
+def test_the_first_container_is_not_taken_for_the_main_one(cluster, names, finished, state):
+    with_helper(cluster, finished, 120, names)
+    assert gist(cluster.verdict()) == (state, "helper-running", "t-0")
 
 
 def test_a_helper_that_has_finished(cluster):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from lwsboot.base.parsing import is_service_link
+from lwsboot.base.parsing import is_service_link, whole_number
 from lwsboot.derive import frameworks
 from lwsboot.derive.frameworks.setup import Setup
 from lwsboot.model.command import Call, LauncherCall
@@ -18,7 +18,6 @@ _VARIABLES = {
     "ray": "RAY_ADDRESS",
     "mpi": "OMPI_MCA_orte_default_hostfile|PRTE_MCA_prte_default_hostfile|(I_MPI_)?HYDRA_HOST_FILE",
 }
-_OF_PLAIN_TORCH = {"WORLD_SIZE", "RANK", "MASTER_ADDR"}
 _ANY_FRAMEWORKS = "|".join(_VARIABLES.values())
 _OTHER_VARIABLES = r"MASTER_ADDR|RANK|PET_(NODE_RANK|MASTER_ADDR|RDZV_ENDPOINT)|DMLC_NUM_WORKER|PADDLE_NNODES"
 IDENTITY = r"LWS_(LEADER_ADDRESS|WORKER_INDEX)|LWSBOOT_(RANK|LEADER|ROLE|PEERS|HOSTFILE|SUBGROUP_RANK)"
@@ -61,17 +60,24 @@ def is_visibly_wired(setup: Setup, command: Sequence[str]) -> bool:
 def needs_nothing(job_calls: Sequence[LauncherCall], calls: Sequence[Call], env: Mapping[str, str]) -> bool:
     """Whether the job's call has its size, its rank and its leader, and so runs without lwsboot's help."""
     if any(name == "ray" for name, _ in job_calls):  # Only a worker names the head, and none needs a size or a rank.
-        starts = [call for name, call in job_calls if name == "ray"]
-        return all(
-            call.in_script and any(word.startswith(("--head", "--address")) for word in call.arguments)
-            for call in starts
-        )
+        return all(_has_both_roles(call) for name, call in job_calls if name == "ray")
     for name, call in job_calls:
         reach = frameworks.named(name).reach(call, {**env, **call.assigned})
         if not (reach.nodes and reach.names_a_peer and (reach.has_rank or reach.is_given_a_rank)):
             return False
     programs = ({**env, **call.assigned} for call in calls if may_be_the_job(call))
-    return bool(job_calls) or any(each.keys() >= _OF_PLAIN_TORCH for each in programs)
+    return bool(job_calls) or any(map(_joins_peers, programs))
+
+
+def _has_both_roles(ray_start: Call) -> bool:
+    """Without a call that joins, every pod would start a head of its own."""
+    has_role = any(word.startswith(("--head", "--address")) for word in ray_start.arguments)
+    return has_role and bool(ray_start.place and "--address" in ray_start.place.script)
+
+
+def _joins_peers(env: Mapping[str, str]) -> bool:
+    """Whether plain torch would, with these variables. A script often gives them defaults for a single process."""
+    return (whole_number(env.get("WORLD_SIZE", "")) or 0) > 1 and bool(env.get("RANK") and env.get("MASTER_ADDR"))
 
 
 def may_be_the_job(call: Call) -> bool:
@@ -81,8 +87,8 @@ def may_be_the_job(call: Call) -> bool:
 def is_beside_whole_job(calls: Sequence[Call], launcher: Call) -> bool:
     """Whether another program is given its size, its rank and its leader, in variables that the launcher lacks."""
     for call in calls:
-        own = {name for name, value in call.assigned.items() if value and launcher.assigned.get(name) != value}
-        if may_be_the_job(call) and not frameworks.launchers([call]) and own >= _OF_PLAIN_TORCH:
+        own = {name: value for name, value in call.assigned.items() if launcher.assigned.get(name) != value}
+        if may_be_the_job(call) and not frameworks.launchers([call]) and _joins_peers(own):
             return True
     return False
 

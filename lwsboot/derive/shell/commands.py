@@ -193,7 +193,9 @@ class _Runner(Machine):
             return (loop.broken if name == "break" else loop.continued).append(state)
         state.status = (number and number % 256) if arguments else state.status
         if name == "exit":
-            self.is_astray |= bool(state.doubts) and state.status == 0 and not self.is_captured
+            passes_on_success = state.status is None and not arguments and not self.follows_failure
+            may_succeed = state.status == 0 or passes_on_success
+            self.is_astray |= bool(state.doubts) and may_succeed and not self.is_captured
             return self.exit(state)
         if self.scope.returned is None:
             raise HaltError("uses `return` outside a function")

@@ -46,6 +46,7 @@ class Machine:
         self.is_astray = False  # It may have ended by now, or was misread.
         self.is_captured = self.is_piped = self.in_background = False
         self.problem = ""
+        self.follows_failure = False  # After `||`.
         self.loop = 0  # The number of the outermost loop that is being followed.
         self._questions, self._loop_numbers = count(), count(1)
         self._depth = self._steps = self._tests = 0
@@ -219,10 +220,12 @@ class Machine:
         passed, failed = self.ways(chain.first, state, is_a_question)
         for at, (operator, link) in enumerate(chain.rest, 1):
             start = passed if operator == "&&" else failed
+            before, self.follows_failure = self.follows_failure, operator == "||"
             if at == len(chain.rest) and not self._tests:
                 more_passed, more_failed = self._by_status(self.run(link, start), is_a_question=False)
             else:
                 more_passed, more_failed = self.ways(link, start, is_a_question)
+            self.follows_failure = before
             passed = more_passed if operator == "&&" else merged([passed, more_passed])
             failed = merged([failed, more_failed]) if operator == "&&" else more_failed
         return passed, failed

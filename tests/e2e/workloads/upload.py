@@ -1,15 +1,12 @@
-"""Fails at its first try, once the peer that it is given has finished and lost its DNS name."""
+"""Fails at its first try, once the test has seen its peer finish."""
 
-import socket
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 tried = Path("/state/tried")
 if not tried.exists():
     tried.touch()
-    with suppress(socket.gaierror):
-        while socket.getaddrinfo(sys.argv[1], None):
-            time.sleep(0.5)
+    while not Path("/state/peer-has-finished").exists():
+        time.sleep(0.2)
     sys.exit("the upload failed")
