@@ -89,7 +89,7 @@ def test_a_helper_that_keeps_a_job_from_completing(ns):
     )
     ns.apply(job("t", 2, spec))
     groups, _ = comes_to(ns, {"t": ("stuck", "helper-running", "t-0")}, "--patience=1s")
-    assert "make shipper end too" in groups["t"]["verdict"]["fix"]
+    assert "Make shipper end too" in groups["t"]["verdict"]["fix"]
 
 
 def test_a_finalizer_that_blocks_a_jobsets_restart(ns):
