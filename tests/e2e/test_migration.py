@@ -65,7 +65,8 @@ def test_a_long_script_with_arithmetic(ns, stage):
         field = {"fieldPath": f"metadata.annotations['jobset.sigs.k8s.io/{key}']"}
         spec["containers"][0]["env"].append({"name": name, "valueFrom": {"fieldRef": field}})
     text = at_stage(stage, jobset("t", replicated("w", 2, 2, spec)))
-    assert all((word in text) != (stage == "simplified") for word in ("getent", "--node-rank", "JOB_INDEX"))
+    assert all((word in text) != (stage == "simplified") for word in ("getent", "--node-rank", "NODE="))
+    assert "name: JOB_INDEX" in text  # The program may read it.
     ns.apply(text)
     assert_forms(ns, ["t-w-0-0", "t-w-0-1", "t-w-1-0", "t-w-1-1"])
     log = ns.log("t-w-1-1")

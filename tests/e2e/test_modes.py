@@ -45,7 +45,7 @@ def test_the_bundle_runs_in_a_foreign_image(ns, image):
     injected = lwsboot(
         "inject", "--only", "b", "--image", IMAGE, stdin=json.dumps(statefulset("b", 2, spec)), check=True
     )
-    ns.apply(injected.stdout)
+    ns.apply(service("b"), injected.stdout)
     for host in ("b-1", "b-0"):
         ns.release(host)
         ns.wait_for_log("b-1", "waiting for b-0")

@@ -9,7 +9,7 @@ import pytest
 from lwsboot.base.parsing import is_ip
 from tests.e2e import quick_restarts
 from tests.e2e.kube import IMAGE, pod_spec
-from tests.manifests import jobset, lws, replicated, statefulset
+from tests.manifests import jobset, lws, replicated, service, statefulset
 from tests.support import eventually, lwsboot
 
 # A worker prints the address that torchrun would dial.
@@ -67,7 +67,7 @@ def test_a_statefulset_that_is_scaled_and_injected_again(ns):
         return lwsboot("inject", "-", "--only", "s", "--image", IMAGE, stdin=plain, check=True).stdout
 
     ns.grant_reads()
-    ns.apply(injected(2))
+    ns.apply(service("s"), injected(2))
     ns.wait_for_log("s-1", "OF 2")
     ns.apply(injected(3))
     logs = [ns.wait_for_log(f"s-{rank}", "OF 3", 180) for rank in (2, 1, 0)]
