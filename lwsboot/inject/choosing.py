@@ -31,6 +31,12 @@ class Chosen(NamedTuple):
     earlier_container: str  # An init container or a hook that may wait for a peer.
 
     @property
+    def needs_lwsboot(self) -> bool:
+        """Whether its pods form no job without it."""
+        lacks_a_flag = any(wiring.lacks for launch in self.container.launches for wiring in launch.wiring)
+        return lacks_a_flag or names_a_framework(self.container)
+
+    @property
     def scope(self) -> str:
         """The preview doesn't see the set's annotations, which `inject` hands down."""
         options, on_the_set = self.container.options, on_set(self.container.workload).get(ANNOTATION_PREFIX + "scope")

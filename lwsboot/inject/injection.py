@@ -45,7 +45,7 @@ class Injection:
         try:
             chosen, reasons = self._choose(), self.reports
             text = self._edit_with_safe_roll_calls(chosen, reasons)
-            if added := self._added_findings(text):
+            if added := self._added_findings(text, chosen):
                 chosen = [each for each in chosen if key_of(each[0].container.workload) not in added]
                 for (_, title), finding in added.items():
                     what = f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}"
@@ -64,11 +64,16 @@ class Injection:
         self._obstacles |= roll_calls.obstacles(with_it, without)
         return self._edit(chosen, reasons, with_roll_call=True)
 
-    def _added_findings(self, text: str) -> dict[Key, Finding]:
-        """Returns one for each workload that lwsboot would make worse. `--only` overrules that."""
-        if self._only or not self.wrapped:
+    def _added_findings(self, text: str, chosen: Sequence[Sequence[Chosen]]) -> dict[Key, Finding]:
+        """Returns one for each workload that lwsboot would make worse. `--only` overrules that.
+
+        A job that needs lwsboot is never among them, since its pods would then run alone.
+        """
+        needy = {key_of(each.container.workload) for listed in chosen for each in listed if each.needs_lwsboot}
+        optional = self.wrapped - needy
+        if self._only or not optional:
             return {}
-        after = {key: found for key, found in findings.reported(*self.plan_of(text), self.wrapped).items() if found}
+        after = {key: found for key, found in findings.reported(*self.plan_of(text), optional).items() if found}
         admitted = self._manuscript.admitted
         originals = (each for each in admitted.workloads if key_of(each) in after)
         planned = [plan_workload(each, admitted.surroundings, lambda pod: None) for each in originals]

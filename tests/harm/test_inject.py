@@ -391,3 +391,8 @@ def test_the_names_of_copies_differ_with_their_jobs_and_originals(inject):
     names = [*(name_of_copy(*pair) for pair in pairs), *(name_of_copy("", "s", f"torchrun {each}") for each in "xy")]
     assert len(set(names)) == 6 and max(map(len, names)) <= 63
     assert name_of_copy("a", "s") == name_of_copy("a", "s", f"set -e; {WIRED}")
+
+
+def test_a_job_that_needs_lwsboot_gets_it_despite_a_warning(inject):
+    text, said = inject(statefulset("a", 2, script("torchrun x; sleep infinity"), serviceName=None))
+    assert "lwsboot run -- torchrun" in text and "the script runs on for ever" in said
