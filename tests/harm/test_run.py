@@ -62,3 +62,9 @@ def test_a_side_step_after_a_call_with_variables_of_its_own(launch, call, rank):
 def test_a_step_for_one_process_does_not_outrank_the_launcher(launch):
     script = "WORLD_SIZE=1 RANK=0 MASTER_ADDR=localhost python prepare.py; torchrun train.py"
     assert exports(launch(["bash", "-c", script]))["PET_NNODES"] == "2"
+
+
+def test_an_unread_script_after_a_call_that_may_be_skipped(launch):
+    call = "PET_NNODES=2 PET_NODE_RANK=$LWS_WORKER_INDEX PET_MASTER_ADDR=$LWS_LEADER_ADDRESS torchrun train.py"
+    script = f"if [ ! -f /done ]; then {call}; fi; ./evaluate.sh"
+    assert "PET_NNODES" not in exports(launch(["bash", "-c", script], rank=0))

@@ -58,10 +58,18 @@ def _must_spare_side_steps(setup: Setup) -> bool:
     if any(_reads_the_variables(each, is_static) for each in setup.side_steps):
         return True
     # A script that can't be read may hold such a call, and a call that is wired by hand needs no variable.
-    has_address = setup.given.keys() & {"--master-addr", "--rdzv-endpoint"}
-    has_rank = "--node-rank" in setup.given or not is_static or setup.group.rank == 0
-    is_wired = "--nnodes" in setup.given and has_address and has_rank and not _is_tune(setup)
+    own = {*setup.given, *_flags_in_own_variables(setup)}
+    has_address = own & {"--master-addr", "--rdzv-endpoint"}
+    has_rank = "--node-rank" in own or not is_static or setup.group.rank == 0
+    is_wired = "--nnodes" in own and has_address and has_rank and not _is_tune(setup)
     return bool(is_wired and setup.unread_scripts and "torchrun" not in setup.options.framework)
+
+
+def _flags_in_own_variables(setup: Setup) -> list[str]:
+    """Returns those whose variables the script sets for the call, unless it makes them from lwsboot's."""
+    assigned = setup.call.assigned if setup.call else {}
+    values = {flag: assigned.get(_variable(flag), "") for flag in SYNTAX.valued}
+    return [flag for flag, value in values.items() if value and "PET_" not in value]
 
 
 def _reads_the_variables(side_step: LauncherCall, is_static: bool) -> bool:
