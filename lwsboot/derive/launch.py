@@ -141,10 +141,12 @@ def _may_outlast_its_peers(setup: Setup) -> bool:
     Finished pods have no DNS names, so a wait would never end. A call that is wired by hand does without one.
     """
     controller = CONTROLLERS.get(setup.group.controller)
-    if not controller or not controller.pods_finish or not setup.job_calls:
+    if not controller or not controller.pods_finish:
         return False
-    may_be_skipped = all(call.repeated and not call.is_elsewhere for _, call in setup.job_calls)
-    return may_be_skipped and wired.needs_nothing(setup.job_calls, setup.reading.calls, setup.variables)
+    if not all(call.repeated and not call.is_elsewhere for _, call in setup.job_calls):
+        return False
+    may_be_skipped = [call for call in setup.reading.calls if call.repeated]  # For a program without a launcher.
+    return wired.needs_nothing(setup.job_calls, may_be_skipped, setup.variables)
 
 
 def _check_nameless(setup: Setup, names: Sequence[str], awaited: Sequence[Member]) -> None:

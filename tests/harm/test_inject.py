@@ -396,3 +396,11 @@ def test_the_names_of_copies_differ_with_their_jobs_and_originals(inject):
 def test_a_job_that_needs_lwsboot_gets_it_despite_a_warning(inject):
     text, said = inject(statefulset("a", 2, script("torchrun x; sleep infinity"), serviceName=None))
     assert "lwsboot run -- torchrun" in text and "the script runs on for ever" in said
+
+
+@pytest.mark.parametrize(
+    ("line", "wait"), [("[ -f /done ] || python train.py; python upload.py", "none"), ("python train.py", "leader")]
+)
+def test_a_program_that_an_operator_has_wired_may_be_skipped_too(inject, line, wait):
+    text, _ = inject(with_policy(pytorchjob("a", BOTH, script(line)), "OnFailure"))
+    assert plan(text)[0][1]["wait"] == wait
