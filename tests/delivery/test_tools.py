@@ -16,7 +16,7 @@ from tests.manifests import container, job, lws
 from tests.support import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/delivery.md").read_text()
-PLAIN = text_of(job("train", 2, container("torchrun", "train.py")))
+PLAIN = text_of(job("train", 2, {**container("torchrun", "train.py"), "subdomain": None}))
 BROKEN = text_of(lws("train", 2, container("torchrun", "--nnodes=3", "train.py")))
 
 
