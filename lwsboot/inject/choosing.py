@@ -203,7 +203,7 @@ def _why_launchers_may_not_meet(job: Sequence[Chosen]) -> str:
 
 
 def _own_frameworks(launch: Launch) -> set[str]:
-    names = {name for name, call in launch.job_calls if not call.is_elsewhere}
+    names = {each.framework for each in launch.own_job_calls}
     if launch.needs_ray or launch.options.ray == "running":
         names.add("ray")
     return names

@@ -36,7 +36,7 @@ def reported(admitted: Admitted, planned: Iterable[PlannedWorkload], keys: Colle
 
 
 def first_added(before: Iterable[Finding], after: Iterable[Finding]) -> Finding | None:
-    """Returns a finding that only the edit has caused. A job that had an error is judged by its errors alone."""
+    """Returns a finding that only the edit has caused. For a job that had an error, it returns None."""
     known = {(each.code, each.severity) for each in before}
     if any(severity == "error" for _, severity in known):
         return None

@@ -69,8 +69,8 @@ class Injection:
 
         A job that needs lwsboot is never among them, since its pods would then run alone.
         """
-        needy = {key_of(each.container.workload) for listed in chosen for each in listed if each.needs_lwsboot}
-        optional = self.wrapped - needy
+        need_lwsboot = {key_of(each.container.workload) for listed in chosen for each in listed if each.needs_lwsboot}
+        optional = self.wrapped - need_lwsboot
         if self._only or not optional:
             return {}
         after = {key: found for key, found in findings.reported(*self.plan_of(text), optional).items() if found}

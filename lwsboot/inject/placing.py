@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from lwsboot.derive import frameworks
 from lwsboot.derive.command import programs
+from lwsboot.derive.frameworks.added_flags import MENTIONS_RAY
 from lwsboot.inject import earlier_steps, written
 from lwsboot.inject.config_maps import ConfigMaps
 from lwsboot.inject.written import Spot
@@ -18,7 +19,6 @@ _ALONE = "it has launchers for ranks that a group of one lacks"
 _VARIABLE = re.compile(r"\$[{(]*([A-Z][A-Z0-9_]*)")
 _IDENTITY = re.compile(r"LWS_(LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)|JOB_COMPLETION_INDEX")
 _NEW_PATH = re.compile(r"(?<!\w)PATH=(?![^\s;]*\$\{?PATH)")
-_RAY = re.compile(r"(?<![a-z])ray(?![a-z])")
 _OF_THE_GROUP = ("node count", "rank", "data-parallel rank")
 
 
@@ -50,7 +50,7 @@ class Placement:
         if name := _needs_from_lwsboot(launch):
             return f"it reads ${name}, which lwsboot sets"
         self.replaces_path |= any(_NEW_PATH.search(script) for script in _scripts(launch))
-        found = [each for each in launch.job_calls if not each.call.is_elsewhere]
+        found = launch.own_job_calls
         if not found:
             return f"{launch.group.me.host} calls no launcher that lwsboot knows"
         *earlier, (name, call) = found
@@ -82,7 +82,7 @@ def may_start_ray(launch: Launch) -> str:
 
     lwsboot would give that server flags for several nodes, or a Ray of its own. Both are wrong if Ray runs already.
     """
-    own = [each for each in launch.job_calls if not each.call.is_elsewhere]
+    own = launch.own_job_calls
     if launch.group.size == 1 or len(own) != 1 or launch.options.ray == "running":
         return ""
     name, server = own[0]
@@ -92,7 +92,7 @@ def may_start_ray(launch: Launch) -> str:
         return ""
     for call in takewhile(lambda each: each.location != server.location, launch.reading.calls):
         is_a_script = call.may_be_a_shell_script and call.program not in (".", "source")
-        if is_a_script or any(_RAY.search(word) for word in call.words if call.interpreter):
+        if is_a_script or any(MENTIONS_RAY.search(word) for word in call.words if call.interpreter):
             return call.program
     return server.unread
 

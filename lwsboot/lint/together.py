@@ -81,7 +81,7 @@ def launchers_differ(workload: Workload, containers: Containers) -> Iterator[Pro
 
 
 def _only_joins_ray(launch: Launch) -> bool:
-    return {name for name, call in launch.job_calls if not call.is_elsewhere} == {"ray"}
+    return {each.framework for each in launch.own_job_calls} == {"ray"}
 
 
 @rule(

@@ -61,6 +61,11 @@ class Launch(NamedTuple):
         return self.env["LWSBOOT_POD_IP"].value
 
     @property
+    def own_job_calls(self) -> list[LauncherCall]:
+        """Returns the job's calls without those that the script makes only in other pods."""
+        return [each for each in self.job_calls if not each.call.is_elsewhere]
+
+    @property
     def helpers(self) -> dict[str, tuple[str, ...]]:
         """The other commands that lwsboot runs before the exec, by title."""
         return {"ray head": self.ray_head.start} if self.ray_head else {}

@@ -69,7 +69,7 @@ def _removal_before(failures: Sequence[Failure], case: Case) -> Removal | None:
 
 
 def _is_caused_by(removal: Removal, failure: Failure) -> bool:
-    """Whatever the wording, if it came soon enough. A later failure must at least look like a timeout."""
+    """Any failure soon after a removal is put down to it. A later one is only if it may be a timeout."""
     delay = failure.began_to_fail - removal.time
     if delay < (0 if removal.eviction else 1) or failure.exit.began >= removal.time:  # The stamps are whole seconds.
         return False
@@ -187,7 +187,7 @@ def restart_loop(case: Case) -> Verdict | None:
         f"the group was restarted {counted(count, 'time')}, lately because {blamed} failed or was deleted; "
         "that may be only the first victim, and the logs went with the pods"
     )
-    fix = f"{'go on watching' if case.is_watched else 'run `lwsboot status --watch`'}, to get the next failure's log"
+    fix = _advice_to_watch(case)
     return Verdict("restart-loop", row.name if blamed == row.seat.host else None, message, fix, "failing")
 
 
@@ -201,8 +201,14 @@ def restarted_in_place(case: Case) -> Verdict | None:
         return None
     names = some_of([row.name for row in rows], limit=3)
     message = f"a restart rule has restarted all containers of {names}, and the API no longer shows which one failed"
-    fix = f"{'go on watching' if case.is_watched else 'run `lwsboot status --watch`'}, to get the next failure's log"
+    fix = _advice_to_watch(case)
     return Verdict("restart-loop", None if rows[1:] else rows[0].name, message, fix, "failing")
+
+
+def _advice_to_watch(case: Case) -> str:
+    if case.is_watched:
+        return "go on watching, to get the next failure's log"
+    return "run `lwsboot status --watch`, to get the next failure's log"
 
 
 def _first_and_last(event: Data) -> tuple[float, float]:

@@ -49,7 +49,7 @@ class Evidence:
         return self._lists[key]
 
     def vital_items(self, resource: Resource, labels: str) -> list[Data] | None:
-        """For those without which there is no verdict. None if they are forbidden, and any other failure is raised."""
+        """Lists objects that every verdict needs. It returns None if they are forbidden, and raises on other errors."""
         found = self.items(resource, labels)
         if found is None and (error := self.failed.get(resource.plural)):
             raise error
@@ -81,10 +81,10 @@ class Evidence:
         if status == 403:
             self.was_forbidden(resource.plural)
         elif status != 404:
-            self.has_failed(resource.plural, error)
+            self.note_failure(resource.plural, error)
         return status == 404
 
-    def has_failed(self, plural: str, error: Error) -> None:
+    def note_failure(self, plural: str, error: Error) -> None:
         self.failed[plural] = error
         self.miss(f"{plural} can't be read: {error.cause}")
 

@@ -74,7 +74,7 @@ def helper_runs_on(case: Case) -> Verdict | None:
 
 
 def helper_may_run_on(case: Case) -> Verdict | None:
-    """The same, where nothing shows which container does the work. So the group counts as running."""
+    """Reports a pod with a finished container, where nothing shows which one does the work. It counts as running."""
     for row in case.at("running"):
         if row.finished_containers and not row.main_containers:
             running = some_of(row.running_containers)

@@ -3,6 +3,7 @@
 from lwsboot.derive import frameworks
 from lwsboot.lint import container_probes
 from lwsboot.manifest.containers import GATING_PROBES
+from lwsboot.status import rollouts
 from lwsboot.status.case import Case, Verdict
 from lwsboot.status.rows import Row
 
@@ -11,8 +12,7 @@ _LONGEST_RENDEZVOUS = 2 * 3600  # Past lwsboot's own wait, and the 30 minutes af
 
 def cannot_work(case: Case) -> Verdict | None:
     """The lint reads the newest template, so it says nothing about pods of an older one."""
-    wanted = case.live.wanted_revision
-    if _is_shown_to_work(case) or any(wanted and row.revision not in (None, wanted) for row in case.rows):
+    if _is_shown_to_work(case) or rollouts.outdated_rows(case):
         return None
     linted = case.linted
     for finding, _ in linted.findings:

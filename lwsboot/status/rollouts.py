@@ -5,13 +5,14 @@ from lwsboot.status.case import Case, Verdict
 from lwsboot.status.rows import Row
 
 
-def _stale(case: Case) -> list[Row]:
+def outdated_rows(case: Case) -> list[Row]:
+    """Returns the rows whose pods are not on the revision that their object wants."""
     wanted = case.live.wanted_revision
     return [row for row in case.rows if wanted and row.revision not in (None, wanted)]
 
 
 def mixed_revisions(case: Case) -> Verdict | None:
-    stale, wanted = _stale(case), case.live.wanted_revision
+    stale, wanted = outdated_rows(case), case.live.wanted_revision
     updated = [row.name for row in case.rows if row.revision == wanted]
     if not stale or not updated:
         return None
@@ -31,7 +32,7 @@ def mixed_revisions(case: Case) -> Verdict | None:
 
 def old_group(case: Case) -> Verdict | None:
     """The whole group works, on an old revision."""
-    if not (stale := _stale(case)):
+    if not (stale := outdated_rows(case)):
         return None
     message = f"{stale[0].name} and its group still run revision {stale[0].revision}, not {case.live.wanted_revision}"
     if setting := case.live.keeps_old(stale[-1].seat):
@@ -51,4 +52,4 @@ def remark_on(verdict: Verdict, case: Case) -> str:
 
 
 def will_be_replaced(verdict: Verdict, case: Case) -> bool:
-    return any(row.name == verdict.pod and not case.live.keeps_old(row.seat) for row in _stale(case))
+    return any(row.name == verdict.pod and not case.live.keeps_old(row.seat) for row in outdated_rows(case))

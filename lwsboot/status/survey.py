@@ -150,7 +150,7 @@ def _objects(evidence: Evidence, query: Query, kind: Kind, name: str) -> list[Da
         if error.status != 404 and kind is query.kind:
             raise
         if error.status != 404:  # Such as a CRD whose conversion webhook is down. The other kinds can still be read.
-            evidence.has_failed(_plural(kind), error)
+            evidence.note_failure(_plural(kind), error)
             evidence.lacks_vital |= not name
     if kind is query.kind:
         cause = f"this cluster has no {kind.label}: the CRD of {kind.api_version} isn't installed"

@@ -12,6 +12,8 @@ from lwsboot.model.command import Call
 from lwsboot.model.pod import Fact
 from lwsboot.model.roll_call import Lack
 
+MENTIONS_RAY = re.compile(r"(?<![a-z])ray(?![a-z])")
+
 
 def deliver(setup: Setup, framework: Framework) -> None:
     """A command gets the flags inserted. A script finds them in LWSBOOT_ARGS, since lwsboot never edits one."""
@@ -59,9 +61,7 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
 def may_have_started_ray(setup: Setup) -> bool:
     """Whether the script runs another that lwsboot can't read, or mentions Ray."""
     others = (call for call in setup.reading.calls if not frameworks.launchers([call]))
-    return bool(setup.unread_scripts) or any(
-        re.search(r"(?<![a-z])ray(?![a-z])", word) for call in others for word in call.words
-    )
+    return bool(setup.unread_scripts) or any(MENTIONS_RAY.search(word) for call in others for word in call.words)
 
 
 def _is_still_missing(setup: Setup, lack: Lack) -> bool:

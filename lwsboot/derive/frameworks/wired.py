@@ -76,7 +76,7 @@ def _has_both_roles(ray_start: Call) -> bool:
 
 
 def _joins_peers(env: Mapping[str, str]) -> bool:
-    """Whether plain torch would, with these variables. A script often gives them defaults for a single process."""
+    """Whether plain torch joins other processes with these variables. Scripts often default them to one process."""
     return (whole_number(env.get("WORLD_SIZE", "")) or 0) > 1 and bool(env.get("RANK") and env.get("MASTER_ADDR"))
 
 
