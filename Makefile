@@ -45,7 +45,7 @@ harm: $(VENV)/.dev
 	JOBS=500 $(BIN)/pytest -q -n auto tests/harm $(ARGS)
 
 clients: $(VENV)/.dev
-	tests/status/clients.sh $(BIN)/python
+	tests/tools/status/clients.sh $(BIN)/python
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet atheris

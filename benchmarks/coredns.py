@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lwsboot.runtime.dns import existence
+from lwsboot.agent.dns import existence
 from tests.support import eventually
 
 ZONE = "default.svc.cluster.local"

@@ -10,8 +10,8 @@ from statistics import median
 import yaml
 
 from benchmarks.measure import LWSBOOT, Result, lws_env, peak_mib, usage
-from tests.manifests import container, jobset, lws, replicated, service, statefulset
 from tests.support import REPOSITORY, lws_case, write_pod
+from tests.support.manifests import container, jobset, lws, replicated, service, statefulset
 
 TORCHRUN = container("lwsboot", "run", "--", "torchrun", "x")
 

@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 
 from lwsboot import cli
-from lwsboot.runtime import process
+from lwsboot.agent import process
 from tests.support import lws_case, write_pod
 
-LOADED_ONCE = ("lwsboot.cli.run", "lwsboot.runtime.roll_call.attendance", "psutil")
+LOADED_ONCE = ("lwsboot.cli.run", "lwsboot.agent.roll_call.session", "psutil")
 
 
 def address_of(rank: int) -> str:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.measure import LWSBOOT
 from lwsboot import api
-from lwsboot.inject.injection import Injection
-from lwsboot.plan.container import PlannedContainer
+from lwsboot.tools.inject.injection import Injection
+from lwsboot.tools.plan.container import PlannedContainer
 
 
 def containers(text: str) -> dict[tuple[str, str, str], PlannedContainer]:
@@ -39,7 +39,7 @@ def outcomes(text: str) -> Iterator[tuple[str, str]]:
             yield "left", " ".join(line for line in done.stderr.splitlines() if "left " in line or "error" in line)
         elif call.in_script:
             yield "inside its script", ""
-        elif any(each.in_script for launch in after[key].launches for each in launch.reading.calls):
+        elif any(each.in_script for launch in after[key].launches for each in launch.parsed_command.calls):
             yield "around its script", " ".join(line for line in done.stderr.splitlines() if "whole script" in line)
         else:
             yield "in its command", ""

@@ -14,8 +14,8 @@ from benchmarks.measure import Result
 from tests.e2e import incidents, quick_restarts
 from tests.e2e.groups import assert_forms, uids
 from tests.e2e.kube import Namespace, new_namespace, pod_spec
-from tests.manifests import lws
 from tests.support import eventually
+from tests.support.manifests import lws
 
 SIZE = 16
 BEGINS = {"lwsboot": f"of {SIZE}", "bare": "BEGINS", "c10d": "BEGINS"}

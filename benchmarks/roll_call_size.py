@@ -14,9 +14,9 @@ from benchmarks import simulated_pods as simulation
 from benchmarks.coredns import coredns
 from benchmarks.forked_pods import address_of
 from benchmarks.measure import LWSBOOT, Result, lws_env, peak_mib, usage
-from lwsboot.model.roll_call import DEFAULT_PORT
-from lwsboot.runtime import binding
-from lwsboot.runtime.roll_call import card
+from lwsboot.agent import late_values
+from lwsboot.agent.roll_call import check_in
+from lwsboot.core.model.roll_call import DEFAULT_PORT
 from tests.e2e.kube import WORKLOADS
 from tests.support import eventually, lws_case, name_of, prepare, write_pod
 
@@ -61,8 +61,8 @@ def _trial(size: int, soft_limit: int, folder: Path) -> Callable[[], tuple[float
         | {"PATH": f"{folder}:/usr/bin"}
         for rank in (0, 1)
     )
-    launch = binding.bind(prepare(workers_env, command, roll_call="on"), {name_of(0): address_of(0)})
-    greetings = simulation.check_ins(card.fill_in(launch, "", DEFAULT_PORT + 1, True), size)
+    launch = late_values.bind(prepare(workers_env, command, roll_call="on"), {name_of(0): address_of(0)})
+    greetings = simulation.check_ins(check_in.fill_in(launch, "", DEFAULT_PORT + 1, True), size)
     as_pod = f'mount --bind {folder}/0/etc/hosts /etc/hosts; ulimit -Sn {soft_limit}; exec "$@"'
     ours = ["unshare", "--mount", "sh", "-ec", as_pod, "sh"]
     ours += [LWSBOOT, "run", "--roll-call=on", "--timeout=60", "--", *command]

@@ -5,9 +5,9 @@ import socket
 import time
 
 from benchmarks.forked_pods import address_of
-from lwsboot.model.roll_call import DEFAULT_PORT
-from lwsboot.runtime.roll_call import messages
-from lwsboot.runtime.roll_call.messages import Answer, Checked, CheckIn, Knock, Ping
+from lwsboot.agent.roll_call import messages
+from lwsboot.agent.roll_call.messages import Answer, Checked, CheckIn, Knock, Ping
+from lwsboot.core.model.roll_call import DEFAULT_PORT
 from tests.support import name_of
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.measure import LWSBOOT, Result, peak_mib, usage
-from lwsboot.status.cluster import Cluster
-from lwsboot.status.connection import connect
-from lwsboot.status.report import look
-from lwsboot.status.survey import Query
+from lwsboot.tools.status.api_client import ApiClient
+from lwsboot.tools.status.connection import connect
+from lwsboot.tools.status.discovery import Query
+from lwsboot.tools.status.report import look
 from tests.e2e.kube import GATED, Namespace, new_namespace, pod_spec
-from tests.manifests import job, lws, service
 from tests.support import eventually
+from tests.support.manifests import job, lws, service
 
 PODS, GROUP = 2000, 20
 STARTING = 3  # The exit code.
@@ -35,7 +35,7 @@ def _requests(ns: Namespace) -> int:
     """Without those for a further page."""
     connection = connect(None, None)
     with mock.patch.object(connection.pool, "request", wraps=connection.pool.request) as request:
-        look(Cluster(lambda: connection), Query(None, "", ns.name), patience=0)
+        look(ApiClient(lambda: connection), Query(None, "", ns.name), patience=0)
     return sum("continue=" not in call.args[1] for call in request.call_args_list)
 
 

@@ -1,6 +1,6 @@
 """The `lwsboot` command, and the names under which other tools call it."""
 
-from lwsboot.runtime import signals
+from lwsboot.core.system import signals
 
 
 def main(name: str = "lwsboot", *first: str) -> None:

@@ -15,16 +15,16 @@ from datetime import timedelta
 from math import inf
 from typing import Literal
 
-from lwsboot.base.errors import Error, WaitTimeoutError
-from lwsboot.base.parsing import host_port
-from lwsboot.base.wording import did_you_mean, quoted
-from lwsboot.derive.options import SPECS
-from lwsboot.model import state
-from lwsboot.model.group import Group
-from lwsboot.model.launch import Launch
-from lwsboot.render import shown
-from lwsboot.runtime import announcing, boot, gates, main_process
-from lwsboot.runtime.gates.passage import Passage
+from lwsboot.agent import boot, gates, main_process, startup_log
+from lwsboot.agent.gates.context import WaitContext
+from lwsboot.core.base.errors import Error, WaitTimeoutError
+from lwsboot.core.base.parsing import host_port
+from lwsboot.core.base.wording import did_you_mean, quoted
+from lwsboot.core.model import saved_state
+from lwsboot.core.model.group import Group
+from lwsboot.core.model.launch import Launch
+from lwsboot.core.options import SPECS
+from lwsboot.core.render import masked
 
 __all__ = [
     "Check",
@@ -128,7 +128,7 @@ def wait(until: Literal["all", "leader"] = "all", **options: object) -> Identity
     if until not in ("all", "leader"):
         raise Error(f"can't wait for {quoted(str(until))}", 'Give "all" or "leader".')
     launch = _prepare({"roll-call": "off", **_flags(options), "wait": until})  # Each of a pod's processes may call it.
-    gates.pass_all(Passage(launch))
+    gates.pass_all(WaitContext(launch))
     return _identity(launch.group)
 
 
@@ -136,42 +136,42 @@ def plan(
     *paths: str | os.PathLike[str], text: str | None = None, namespace: str = "default", ignore: Iterable[str] = ()
 ) -> Plan:
     """What `lwsboot plan` gives for files and directories, or for the YAML in `text`. It runs nothing."""
-    from lwsboot import lint
-    from lwsboot.lint import coverage
-    from lwsboot.manifest import kinds, loading, skipping, tree
-    from lwsboot.plan import admitting, planner, planning
+    from lwsboot.tools import lint
+    from lwsboot.tools.lint import coverage
+    from lwsboot.tools.manifest import kinds, loading, skipped_objects, tree
+    from lwsboot.tools.plan import admission, container_planner, workload_plan
 
     if not paths and text is None:
         raise Error("there is nothing to plan", "Give paths, or the manifest as text=.")
     ignored = [code.strip() for code in (ignore.split(",") if isinstance(ignore, str) else ignore)]
     lint.check_codes(ignored)
-    objects, skipped, _ = skipping.load([os.fspath(path) for path in paths], namespace)
+    objects, skipped, _ = skipped_objects.load([os.fspath(path) for path in paths], namespace)
     if text is not None:
         objects += loading.objects(
             tree.parse(loading.decode(text.encode(errors="replace"), "<text>"), "<text>"), namespace
         )
     pods = []
 
-    def keep(each: planner.PlannedPod) -> None:
+    def keep(each: container_planner.PodPlan) -> None:
         if launch := each.launch:
-            command, container = shown.shown_command(launch), each.container
+            command, container = masked.shown_command(launch), each.container
             pod = PlannedPod(
                 name=each.pod.name,
                 namespace=container.workload.namespace,
                 container=container.name,
                 preview=not container.mode,
                 identity=_identity(launch.group),
-                env=shown.shown_env(launch),
+                env=masked.shown_env(launch),
                 command=None if command is None else tuple(command),
             )
             pods.append(pod)
 
-    admitted = admitting.admit(objects, skipped)
+    admitted = admission.admit(objects, skipped)
     if not admitted.files_with_workloads:  # An empty plan would pass for a good one.
         raise Error(
             f"there is no workload to plan: no {kinds.in_words()}", "Check the paths, or render the chart first."
         )
-    planned = planning.plan_all(admitted, keep)
+    planned = workload_plan.plan_all(admitted, keep)
     checks = [Check(*each) for each in coverage.checks(admitted, planned)]
     return Plan(
         pods=tuple(pods),
@@ -204,8 +204,8 @@ def _prepare(flags: Mapping[str, str]) -> Launch:
     # A framework's variables are no business of this call, and its launcher may have changed them by now.
     launch = boot.prepare({**main.flags, **flags, "framework": "none"}, None, main.env, specs={})
     launch.group.check_is_known()
-    if state.VARIABLE not in main.env:  # Else the lwsboot that started this program has said it.
-        announcing.tell(launch)
+    if saved_state.VARIABLE not in main.env:  # Else the lwsboot that started this program has said it.
+        startup_log.tell(launch)
     return launch
 
 
@@ -215,7 +215,7 @@ def _identity(group: Group) -> Identity:
         rank=group.rank,
         size=group.size,
         leader=group.leader.address,
-        peers=group.roster.each_address if group.roster.is_named else (),
+        peers=group.member_list.each_address if group.member_list.is_named else (),
         subgroup=subgroup,
         controller=group.controller,
         scope=group.scope,

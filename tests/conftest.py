@@ -8,11 +8,11 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from lwsboot.base import log
-from lwsboot.runtime import boot, signals
-from tests.servers import Api, Dns, network
-from tests.status.cluster import FakeCluster
+from lwsboot.agent import boot
+from lwsboot.core.system import log, signals
 from tests.support import CASES, PATH, REPOSITORY, lws_case, name_of, prepare, running, write_pod
+from tests.support.servers import Api, Dns, network
+from tests.tools.status.cluster import FakeCluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -84,7 +84,7 @@ class Site:
         """By default through unhurried.py, with `settings` in place of its own."""
         program = program or (
             sys.executable,
-            REPOSITORY / "tests/unhurried.py",
+            REPOSITORY / "tests/support/unhurried.py",
             self._skipped,
             json.dumps(settings or {}),
         )

@@ -49,7 +49,7 @@ for module in pkgutil.walk_packages(lwsboot.__path__, "lwsboot."):
     if module.name != "lwsboot.bundle.build":
         importlib.import_module(module.name)
 assert dns.message.from_wire(dns.message.make_query("a", 65280).to_wire())
-assert lwsboot.derive.frameworks.recognise(["sh", "-c", "torchrun x"])
+assert lwsboot.core.frameworks.recognise(["sh", "-c", "torchrun x"])
 assert all(path.startswith(sys.argv[1]) for path in sys.path), sys.path
 """
 

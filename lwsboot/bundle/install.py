@@ -4,8 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from lwsboot.base.errors import Error
-from lwsboot.runtime import files
+from lwsboot.agent import output_files
+from lwsboot.core.base.errors import Error
 
 IN_IMAGE = Path("/opt/lwsboot")
 
@@ -15,7 +15,7 @@ def copy_to(directory: str) -> None:
     if target.resolve().is_relative_to(source.resolve()):
         raise Error(f"{directory} is the bundle's own directory", "Name a volume that the main container mounts too.")
     os.umask(0o022)
-    with files.writing_to(directory):
+    with output_files.writing_to(directory):
         (target / "bin").mkdir(parents=True, exist_ok=True)
         if os.statvfs(target).f_flag & getattr(os, "ST_NOEXEC", 0):
             raise Error(f"{directory} is mounted noexec, so nothing in it could run", "Use a plain emptyDir volume.")
@@ -27,7 +27,7 @@ def copy_to(directory: str) -> None:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.unlink(missing_ok=True)
                 shutil.copy(path, copy)
-        files.replace_file(str(target / "bin"), "lwsboot", (source / "bin/lwsboot").read_bytes(), mode=0o755)
+        output_files.replace_file(str(target / "bin"), "lwsboot", (source / "bin/lwsboot").read_bytes(), mode=0o755)
 
 
 def _find_bundle() -> Path:

@@ -8,10 +8,10 @@ from importlib import import_module
 import click
 
 from lwsboot import __version__
-from lwsboot.base import descriptors, encoding, log
-from lwsboot.base.errors import Error
-from lwsboot.base.wording import did_you_mean
-from lwsboot.runtime import signals
+from lwsboot.core.base import encoding
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import did_you_mean
+from lwsboot.core.system import descriptors, log, signals
 
 COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status")
 

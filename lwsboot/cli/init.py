@@ -1,6 +1,6 @@
-from lwsboot.base import log
-from lwsboot.runtime import arguments, boot, process
-from lwsboot.runtime.start import Start
+from lwsboot.agent import boot, process
+from lwsboot.agent.start import Startup
+from lwsboot.core.system import arguments, log
 
 
 @arguments.start_command("init")
@@ -13,5 +13,5 @@ def command(workload: tuple[str, ...], **parameters: object) -> None:
     """
     flags, env = arguments.flags_from(parameters), process.original_env()
     launch = boot.prepare(flags, workload or None, env, is_beside_workload=True).check_mode("init")
-    Start(launch).run()
+    Startup(launch).run()
     log.info("written", f"wrote env.sh, group.json and hostfile to {launch.options.out}")

@@ -4,10 +4,10 @@ import re
 import click
 
 from lwsboot.cli import stdout
-from lwsboot.derive import pipeline
-from lwsboot.inject import outcome
-from lwsboot.inject.additions import DEFAULT_IMAGE
-from lwsboot.manifest import loading
+from lwsboot.core import pipeline
+from lwsboot.tools.inject import steps
+from lwsboot.tools.inject.additions import DEFAULT_IMAGE
+from lwsboot.tools.manifest import loading
 
 
 @click.command("inject")
@@ -49,7 +49,7 @@ def command(
     """
     has_roll_call = pipeline.resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
     before, name = loading.read(path), loading.display_name(path)
-    after = outcome.inject(before, name, outcome.Choices(image, only, has_roll_call, in_image, simplify))
+    after = steps.inject(before, name, steps.InjectOptions(image, only, has_roll_call, in_image, simplify))
     stdout.write_output(_patch(before, after, name) if diff else after)
 
 

@@ -1,7 +1,7 @@
 import click
 
-from lwsboot.base import log
 from lwsboot.bundle import install
+from lwsboot.core.system import log
 
 
 @click.command("install")

@@ -2,18 +2,18 @@
 
 import click
 
-from lwsboot import lint
-from lwsboot.base import log
-from lwsboot.base.errors import Error
-from lwsboot.base.wording import did_you_mean, quoted
 from lwsboot.cli.stdout import write_output
-from lwsboot.inject import outcome
-from lwsboot.inject.manuscript import Manuscript
-from lwsboot.manifest import draft, loading, tree
-from lwsboot.manifest.findings import Finding
-from lwsboot.manifest.kinds.contract import Data
-from lwsboot.manifest.tree import FieldError, Node
-from lwsboot.plan.planning import plan_all
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import did_you_mean, quoted
+from lwsboot.core.system import log
+from lwsboot.tools import lint
+from lwsboot.tools.inject import steps
+from lwsboot.tools.inject.manifest_editor import ManifestEditor
+from lwsboot.tools.manifest import editable, loading, tree
+from lwsboot.tools.manifest.findings import Finding
+from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.tree import FieldError, Node
+from lwsboot.tools.plan.workload_plan import plan_all
 
 _FIELDS = {"Inject": ("image", "inImage", "only", "rollCall", "simplify"), "Plan": ("ignore", "strict")}
 _FILE = "<stdin>"
@@ -43,36 +43,36 @@ def _check_fields(config: Node) -> None:
 
 
 def _inject(text: str, spec: Node) -> None:
-    choices = outcome.Choices(
+    choices = steps.InjectOptions(
         image=spec["image"].text() or None,
         only=spec["only"].texts(),
         roll_call=spec["rollCall"].is_true(True),
         in_image=spec["inImage"].is_true(),
         simplify=spec["simplify"].is_true(),
     )
-    write_output(outcome.inject(text, _FILE, choices))
+    write_output(steps.inject(text, _FILE, choices))
 
 
 def _plan(text: str, spec: Node) -> None:
     """Kustomize shows stderr, and other runners read `results`."""
     ignored, is_strict = spec["ignore"].texts(), spec["strict"].is_true()
     lint.check_codes(ignored)
-    manuscript = Manuscript(text, _FILE)
-    findings = lint.findings(manuscript.admitted, plan_all(manuscript.admitted), ignored)
-    results = [_result(each, manuscript) for each in findings]
+    editor = ManifestEditor(text, _FILE)
+    findings = lint.findings(editor.admitted, plan_all(editor.admitted), ignored)
+    results = [_result(each, editor) for each in findings]
     for result in results:
         reference = result["resourceRef"]
         log.warning("finding", f"{reference['kind']} {reference['name']}: {result['severity']}: {result['message']}")
     if results:
-        draft.sequence(manuscript.first_document, "results").extend(results)
-    write_output(manuscript.result())
+        editable.sequence(editor.first_document, "results").extend(results)
+    write_output(editor.result())
     if any(is_strict or each.severity == "error" for each in findings):
         raise SystemExit(1)
 
 
-def _result(finding: Finding, manuscript: Manuscript) -> Data:
+def _result(finding: Finding, editor: ManifestEditor) -> Data:
     """Its line is one of the stream, which the user never sees."""
-    first, *others = manuscript.objects
+    first, *others = editor.objects
     source = next((each for each in reversed(others) if each.node.line <= finding.line), first)
     return {
         "message": f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}",

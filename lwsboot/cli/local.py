@@ -7,17 +7,18 @@ from typing import Any
 
 import click
 
-from lwsboot.base import limits, log
-from lwsboot.base.errors import Error
-from lwsboot.derive import pipeline
-from lwsboot.local import rehearsal
-from lwsboot.local.rehearsal import LocalPod
-from lwsboot.local.supervisor import Supervisor
-from lwsboot.manifest import loading
-from lwsboot.manifest.tree import FieldError
-from lwsboot.plan.admitting import admit
-from lwsboot.render import shown
-from lwsboot.runtime import arguments, process
+from lwsboot.agent import process
+from lwsboot.core import pipeline
+from lwsboot.core.base import limits
+from lwsboot.core.base.errors import Error
+from lwsboot.core.render import masked
+from lwsboot.core.system import arguments, log
+from lwsboot.tools.local import local_pods
+from lwsboot.tools.local.local_pods import LocalPod
+from lwsboot.tools.local.supervisor import Supervisor
+from lwsboot.tools.manifest import loading
+from lwsboot.tools.manifest.tree import FieldError
+from lwsboot.tools.plan.admission import admit
 
 
 @click.command("local", context_settings=arguments.TAKES_A_COMMAND)
@@ -35,8 +36,8 @@ from lwsboot.runtime import arguments, process
 )
 @click.option(
     "--controller",
-    type=click.Choice(rehearsal.CONTROLLERS, case_sensitive=False),
-    help=f"With --size. [default: {rehearsal.CONTROLLERS[0]}]",
+    type=click.Choice(local_pods.CONTROLLERS, case_sensitive=False),
+    help=f"With --size. [default: {local_pods.CONTROLLERS[0]}]",
 )
 @click.option("--subgroup-size", type=click.IntRange(1), metavar="K", help="With --size.")
 @arguments.pod_options("podinfo", "subdomain", "first-ordinal", "jobs", "pod-ip", "api", "dns-probe")
@@ -65,8 +66,8 @@ def command(
     elif given.size and not path:
         if given.size > limits.LOCAL_PROCESSES:
             raise Error(f"`local` runs at most {limits.LOCAL_PROCESSES} pods, not {given.size}", "Rehearse with fewer.")
-        objects = rehearsal.synthesise(
-            controller or rehearsal.CONTROLLERS[0], given.size, subgroup_size, given.subgroup_policy or None
+        objects = local_pods.synthesise(
+            controller or local_pods.CONTROLLERS[0], given.size, subgroup_size, given.subgroup_policy or None
         )
         del flags["size"]  # It counts the whole group here, whatever the scope.
     else:
@@ -77,8 +78,8 @@ def command(
     admitted = admit(objects)
     with tempfile.TemporaryDirectory(prefix="lwsboot-") as root:
         try:
-            chosen, env = rehearsal.choose(admitted, only), process.original_env()
-            pods = rehearsal.prepare(admitted.surroundings, chosen, flags, workload, env, Path(root))
+            chosen, env = local_pods.choose(admitted, only), process.original_env()
+            pods = local_pods.prepare(admitted.related, chosen, flags, workload, env, Path(root))
         except FieldError as error:
             raise error.with_place() from None
         for pod in pods if path else ():
@@ -92,8 +93,8 @@ def command(
 
 
 def _announce(pod: LocalPod) -> None:
-    words = shown.masked(pod.launch, pod.launch.command or (), keep_code=True)
-    message = f"{pod.name} will run: {shown.join_command(words)}"
+    words = masked.masked(pod.launch, pod.launch.command or (), keep_code=True)
+    message = f"{pod.name} will run: {masked.join_command(words)}"
     if pod.from_manifest:
         message += f" (with {', '.join(pod.from_manifest)} from the manifest)"
     if pod.directory:

@@ -5,21 +5,21 @@ from shutil import get_terminal_size
 
 import click
 
-from lwsboot import lint
-from lwsboot.base import log
-from lwsboot.base.errors import Error
-from lwsboot.base.wording import quoted, some_of
 from lwsboot.cli.stdout import write_output, write_styled
-from lwsboot.lint import coverage
-from lwsboot.lint.coverage import Check
-from lwsboot.manifest import kinds, loading, skipping
-from lwsboot.manifest.findings import Finding
-from lwsboot.plan import overview
-from lwsboot.plan.admitting import Admitted, admit
-from lwsboot.plan.planner import PlannedPod
-from lwsboot.plan.planning import PlannedWorkload, plan_all, plan_workload
-from lwsboot.reporting import explanation, github, sarif, text
-from lwsboot.reporting.excerpts import Excerpts
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import quoted, some_of
+from lwsboot.core.system import log
+from lwsboot.tools import lint
+from lwsboot.tools.lint import coverage
+from lwsboot.tools.lint.coverage import CoverageCheck
+from lwsboot.tools.manifest import kinds, loading, skipped_objects
+from lwsboot.tools.manifest.findings import Finding
+from lwsboot.tools.plan import overview
+from lwsboot.tools.plan.admission import AdmissionResult, admit
+from lwsboot.tools.plan.container_planner import PodPlan
+from lwsboot.tools.plan.workload_plan import PlannedWorkload, plan_all, plan_workload
+from lwsboot.tools.reporting import explanation, github, sarif, text
+from lwsboot.tools.reporting.excerpts import Excerpts
 
 
 def _explain(context: click.Context, _: click.Parameter, code: str | None) -> None:
@@ -71,7 +71,7 @@ def command(
     """
     ignored = [code.strip() for codes in ignore for code in codes.split(",")]
     lint.check_codes(ignored)
-    loaded = skipping.load(paths, namespace)
+    loaded = skipped_objects.load(paths, namespace)
     admitted = admit(loaded.objects, loaded.skipped)
     files = admitted.files_with_workloads
     for name in map(loading.display_name, paths):
@@ -91,12 +91,12 @@ def command(
         raise SystemExit(1)
 
 
-def _find(admitted: Admitted, name: str) -> tuple[list[PlannedWorkload], list[PlannedPod]]:
+def _find(admitted: AdmissionResult, name: str) -> tuple[list[PlannedWorkload], list[PodPlan]]:
     """The whole plan, and the containers of one pod."""
     chosen = []
     names: dict[str, None] = {}
 
-    def look_at(each: PlannedPod) -> None:
+    def look_at(each: PodPlan) -> None:
         names[each.pod.name] = None
         if each.pod.name == name:
             chosen.append(each)
@@ -107,26 +107,26 @@ def _find(admitted: Admitted, name: str) -> tuple[list[PlannedWorkload], list[Pl
     return planned, chosen
 
 
-def _plan_quietly(admitted: Admitted, pod: str | None) -> list[PlannedWorkload]:
+def _plan_quietly(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
     return _find(admitted, pod)[0] if pod else plan_all(admitted)
 
 
-def _write_picture(admitted: Admitted, pod: str | None) -> list[PlannedWorkload]:
+def _write_picture(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
     planned, chosen = _find(admitted, pod) if pod else ([], [])
     for each in chosen:
         write_output(overview.pod_text(each) + "\n")
     for workload in () if pod else admitted.workloads:
         summary = overview.Overview(workload, get_terminal_size((overview.WIDTH, 0)).columns)
-        planned.append(plan_workload(workload, admitted.surroundings, summary.add))
+        planned.append(plan_workload(workload, admitted.related, summary.add))
         write_output(summary.text() + "\n")
     return planned
 
 
-def _write_json_pods(admitted: Admitted, pod: str | None) -> list[PlannedWorkload]:
+def _write_json_pods(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
     """Pod by pod, since a large plan wouldn't fit in memory."""
     separators = chain(["\n"], repeat(",\n"))
 
-    def write_pod(each: PlannedPod) -> None:
+    def write_pod(each: PodPlan) -> None:
         if each.launch:
             write_output(next(separators) + overview.pod_json(each, in_full=bool(pod)))
 
@@ -137,7 +137,7 @@ def _write_json_pods(admitted: Admitted, pod: str | None) -> list[PlannedWorkloa
     return planned if pod else plan_all(admitted, write_pod)
 
 
-def _write_json_rest(admitted: Admitted, findings: Sequence[Finding], checks: Sequence[Check]) -> None:
+def _write_json_rest(admitted: AdmissionResult, findings: Sequence[Finding], checks: Sequence[CoverageCheck]) -> None:
     gangs = [
         {"namespace": workload.namespace, **group._asdict()}
         for workload in admitted.workloads

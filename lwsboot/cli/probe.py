@@ -2,10 +2,10 @@ import re
 
 import click
 
-from lwsboot.base import log
-from lwsboot.base.errors import Error
-from lwsboot.model import state
-from lwsboot.runtime import arguments, boot, health, main_process
+from lwsboot.agent import boot, health, main_process
+from lwsboot.core.base.errors import Error
+from lwsboot.core.model import saved_state
+from lwsboot.core.system import arguments, log
 
 
 @click.command("probe")
@@ -36,7 +36,7 @@ def command(kind: str, serve_port: int | None, path: str | None, **parameters: o
         problem = "lwsboot is still waiting for peers" if kind == "ready" else None
     else:
         # The state holds what the annotations said at the start. A later edit must not fail a healthy pod.
-        frozen = {"annotations": "off"} if state.VARIABLE in main.env else {}
+        frozen = {"annotations": "off"} if saved_state.VARIABLE in main.env else {}
         launch = boot.prepare({**arguments.flags_from(parameters), **frozen}, None, main.env)
         port = serve_port or launch.serve_port
         if path and not port and launch.group.rank == 0:

@@ -1,6 +1,7 @@
-from lwsboot.base.errors import Error
-from lwsboot.derive.command.calls import defers_to_inner
-from lwsboot.runtime import arguments, boot, process
+from lwsboot.agent import boot, process
+from lwsboot.core.base.errors import Error
+from lwsboot.core.command.calls import defers_to_inner
+from lwsboot.core.system import arguments
 
 
 @arguments.start_command("run")

@@ -2,15 +2,17 @@ import json
 
 import click
 
+from lwsboot.agent import boot, late_values, main_process, startup_log
 from lwsboot.cli import stdout
-from lwsboot.render import document, shell, table
-from lwsboot.runtime import announcing, arguments, binding, boot, gates, main_process
+from lwsboot.core import gates
+from lwsboot.core.render import env_file, json_output, table
+from lwsboot.core.system import arguments
 
 _FORMATS = {
     "table": lambda launch: table.as_table(launch, gates.describe(launch)),
-    "json": lambda launch: json.dumps(document.as_json(launch), indent=2) + "\n",
-    "sh": shell.as_shell,
-    "dotenv": shell.as_dotenv,
+    "json": lambda launch: json.dumps(json_output.as_json(launch), indent=2) + "\n",
+    "sh": env_file.as_shell,
+    "dotenv": env_file.as_dotenv,
 }
 
 
@@ -29,7 +31,7 @@ def command(output: str, workload: tuple[str, ...], **parameters: object) -> Non
     """
     main = main_process.main_inputs()
     launch = boot.prepare({**main.flags, **arguments.flags_from(parameters)}, workload or main.command, main.env)
-    announcing.tell(launch)
+    startup_log.tell(launch)
     if output in ("sh", "dotenv"):  # These are for use, where a placeholder is no good.
-        launch = binding.bind(launch, {})
+        launch = late_values.bind(launch, {})
     stdout.write_output(_FORMATS[output](launch))

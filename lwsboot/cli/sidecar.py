@@ -1,6 +1,6 @@
-from lwsboot.base import log
-from lwsboot.runtime import arguments, boot, endpoints, process, signals
-from lwsboot.runtime.sidecar import Sidecar
+from lwsboot.agent import boot, endpoints, process
+from lwsboot.agent.sidecar import Sidecar
+from lwsboot.core.system import arguments, log, signals
 
 
 @arguments.start_command("sidecar")

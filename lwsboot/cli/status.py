@@ -6,16 +6,17 @@ from shutil import get_terminal_size
 
 import click
 
-from lwsboot.base.errors import Error
-from lwsboot.base.parsing import is_dns_label
-from lwsboot.base.wording import quoted
 from lwsboot.cli.stdout import is_a_terminal, write_output, write_styled
-from lwsboot.derive.options import duration
-from lwsboot.status import changes, document, picture, watching
-from lwsboot.status.cluster import Cluster
-from lwsboot.status.connection import connect
-from lwsboot.status.report import Report, look
-from lwsboot.status.survey import Query, read_target
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.parsing import is_dns_label
+from lwsboot.core.base.wording import quoted
+from lwsboot.core.options import duration
+from lwsboot.tools.status import changes, json_output, text_output
+from lwsboot.tools.status import watch as watching
+from lwsboot.tools.status.api_client import ApiClient
+from lwsboot.tools.status.connection import connect
+from lwsboot.tools.status.discovery import Query, read_target
+from lwsboot.tools.status.report import Report, look
 
 _CLEAR = "\x1b[H\x1b[2J"
 _WIDEST = 120
@@ -77,7 +78,7 @@ def command(
         seconds = duration(patience)
     except ValueError as error:
         raise Error(f"--patience is {quoted(patience)}", f"Give {error}.") from None
-    cluster = Cluster(partial(connect, kubeconfig, context))
+    cluster = ApiClient(partial(connect, kubeconfig, context))
     query = Query(kind, name, None if all_namespaces else namespace or cluster.namespace)
     if watch or wait or until:
         reports = watching.reports(cluster, query, seconds)
@@ -89,9 +90,9 @@ def command(
     else:
         report = look(cluster, query, seconds)
     if not watch and output == "json":
-        write_output(json.dumps(document.of(report), indent=1) + "\n")
+        write_output(json.dumps(json_output.of(report), indent=1) + "\n")
     elif not watch:
-        write_styled(picture.of(report, _width()))
+        write_styled(text_output.of(report, _width()))
     raise SystemExit(report.exit_code)
 
 
@@ -102,12 +103,12 @@ def _width() -> int:
 def _shown(reports: Iterator[Report], output: str) -> Iterator[Report]:
     before = None
     for report in reports:
-        news = changes.between(before, report, _width()) if before else picture.of(report, _width())
+        news = changes.between(before, report, _width()) if before else text_output.of(report, _width())
         if output == "json":
-            write_output(json.dumps(document.of(report)) + "\n" if news or not before else "")
+            write_output(json.dumps(json_output.of(report)) + "\n" if news or not before else "")
         elif is_a_terminal():
             write_output(_CLEAR)
-            write_styled(picture.of(report, _width()))
+            write_styled(text_output.of(report, _width()))
         else:
             write_styled(news)
         before = report

@@ -6,8 +6,9 @@ import sys
 
 import click
 
-from lwsboot.base import descriptors, encoding
-from lwsboot.base.errors import Error
+from lwsboot.core.base import encoding
+from lwsboot.core.base.errors import Error
+from lwsboot.core.system import descriptors
 
 
 def write_output(text: str) -> None:

@@ -4,7 +4,7 @@ import json
 import random
 import re
 
-from tests.manifests import job, jobset, lws, replicated, service, statefulset, template
+from tests.support.manifests import job, jobset, lws, replicated, service, statefulset, template
 
 
 class Raw(str):

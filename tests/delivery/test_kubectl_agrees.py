@@ -8,8 +8,8 @@ from collections import defaultdict
 
 import pytest
 
-from lwsboot.inject import outcome
-from lwsboot.manifest import splice
+from lwsboot.tools.inject import steps
+from lwsboot.tools.manifest import text_edits
 from tests.delivery.spellings import Generator
 from tests.support import REPOSITORY
 
@@ -75,16 +75,16 @@ def by_seed(objects):
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_generated_manifests(tmp_path, monkeypatch, first):
-    monkeypatch.setattr(splice._Blunt, "change", lambda *_: pytest.fail("the file was laid out anew"))
-    seeds, choices = range(first, first + BATCH), outcome.Choices("my-lwsboot:1")
+    monkeypatch.setattr(text_edits._Blunt, "change", lambda *_: pytest.fail("the file was laid out anew"))
+    seeds, choices = range(first, first + BATCH), steps.InjectOptions("my-lwsboot:1")
     for folder in ("before", "after"):
         (tmp_path / folder).mkdir()
     for seed in seeds:
         text, name = Generator(seed).text(), f"{seed}.yaml"
         (tmp_path / "before" / name).write_bytes(text.encode())
-        injected = outcome.inject(text, name, choices)
+        injected = steps.inject(text, name, choices)
         (tmp_path / "after" / name).write_bytes(injected.encode())
-        assert outcome.inject(injected, name, choices) == injected, seed
+        assert steps.inject(injected, name, choices) == injected, seed
     before, after = (by_seed(read_by_kubectl(tmp_path / folder)) for folder in ("before", "after"))
     assert len(before) == len(after) == BATCH
     for name in before:
@@ -94,5 +94,5 @@ def test_generated_manifests(tmp_path, monkeypatch, first):
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.name)
 def test_known_cases(tmp_path, path):
     injected = tmp_path / path.name
-    injected.write_text(outcome.inject(path.read_text(), path.name, outcome.Choices("my-lwsboot:1")))
+    injected.write_text(steps.inject(path.read_text(), path.name, steps.InjectOptions("my-lwsboot:1")))
     check(list(read_by_kubectl(path)), list(read_by_kubectl(injected)))

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from lwsboot import api
-from tests.dryrun.support import text_of
-from tests.manifests import container, job, lws
 from tests.support import REPOSITORY
+from tests.support.manifests import container, job, lws
+from tests.tools.support import text_of
 
 PAGE = (REPOSITORY / "docs/delivery.md").read_text()
 PLAIN = text_of(job("train", 2, {**container("torchrun", "train.py"), "subdomain": None}))

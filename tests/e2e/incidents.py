@@ -8,11 +8,11 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from lwsboot.status.objects import seconds
+from lwsboot.tools.status.objects import seconds
 from tests.e2e.groups import assert_forms, crash, uids
 from tests.e2e.kube import GATED, IMAGE, mount, pod_spec
-from tests.manifests import jobset, lws, replicated, service, statefulset, template
 from tests.support import eventually
+from tests.support.manifests import jobset, lws, replicated, service, statefulset, template
 
 SCRIPT = "/workloads/then_stay.py"
 READY = {"exec": {"command": ["lwsboot", "probe", "ready"]}, "periodSeconds": 2, "timeoutSeconds": 30}

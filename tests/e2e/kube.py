@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.manifests import lws, template
 from tests.support import eventually
+from tests.support.manifests import lws, template
 
 IMAGE = "lwsboot:0.2.0"
 VENVS = Path(os.environ.get("E2E_VENVS", "/tmp/lwsboot-venvs"))

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import yaml
 
-from lwsboot.manifest import containers, tree
-from lwsboot.manifest.kinds.contract import REVISION, UID
-from tests.dryrun.support import planned_pods
+from lwsboot.tools.manifest import containers, tree
+from lwsboot.tools.manifest.kinds.contract import REVISION, UID
 from tests.e2e.examples import pod_specs
 from tests.e2e.kube import IMAGE, mount
 from tests.support import LWS, eventually, lwsboot
+from tests.tools.support import planned_pods
 
 SHOW_INSTEAD = Path(__file__).parent / "stand-ins/show-instead"
 OF_THE_RUNTIME = re.compile(r"PATH|LANG|HOME|HOSTNAME|KUBERNETES_.*")

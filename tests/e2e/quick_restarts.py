@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tests.e2e.incidents import logged_at
 from tests.e2e.kube import pod_spec
-from tests.manifests import jobset, lws, replicated
 from tests.support import eventually
+from tests.support.manifests import jobset, lws, replicated
 
 # torchrun is given the leader's name or an address in its place. SGLang's flags take an address where there is one.
 # The look-up stands for the framework's own, which keeps the answer in the cache.

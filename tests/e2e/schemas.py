@@ -3,7 +3,7 @@
 import json
 import re
 
-from lwsboot.manifest.admission.schema import Fields, ListOf, MapOf
+from lwsboot.tools.manifest.admission.schema import Fields, ListOf, MapOf
 from tests.e2e.kube import Namespace
 
 AFTER_LWS_0_10 = {"groupIdentity", "scheduling", "maxGroupRestarts", "restartBackoff"}

@@ -1,8 +1,8 @@
 """Workloads of every kind in random shapes. Each container calls lwsboot, with options that suit it."""
 
 from tests.e2e.kube import pod_spec
-from tests.manifests import disaggregated, job, jobset, lws, replicated, service, statefulset, template
 from tests.support import LWS
+from tests.support.manifests import disaggregated, job, jobset, lws, replicated, service, statefulset, template
 
 FIELDS = ("metadata.name", "metadata.namespace", "metadata.labels['app']", "spec.serviceAccountName", "status.podIP")
 COMMANDS = (

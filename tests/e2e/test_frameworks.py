@@ -5,12 +5,12 @@ import sysconfig
 
 import pytest
 
-from lwsboot.runtime.binding import bind
+from lwsboot.agent.late_values import bind
 from tests.e2e.examples import example, on_cpus
 from tests.e2e.hosts import rehearse, run_on_two_hosts
 from tests.e2e.kube import THEN_STAY, VENVS, WORKLOADS, lasting_lws, pod, pod_spec
-from tests.manifests import job, service, statefulset
 from tests.support import REPOSITORY, eventually, lws_case, prepare, write_pod
+from tests.support.manifests import job, service, statefulset
 
 IMAGE = "lwsboot-pytorch:test"
 heavy = pytest.mark.heavy

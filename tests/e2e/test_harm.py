@@ -5,12 +5,12 @@ import json
 import pytest
 import yaml
 
-from tests.dryrun.support import text_of
 from tests.e2e.kube import IMAGE, pod, pod_spec, with_venv
 from tests.e2e.marks import core
 from tests.e2e.status import status
-from tests.manifests import job, service, statefulset
 from tests.support import DATA, eventually, lwsboot
+from tests.support.manifests import job, service, statefulset
+from tests.tools.support import text_of
 
 SUM = "/workloads/all_reduce.py"
 TORCH = "lwsboot-pytorch:test"

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from tests.agent.test_interfaces import GLOO, NCCL, warnings, with_two_interfaces
 from tests.e2e.hosts import run_on_two_hosts
 from tests.e2e.kube import VENVS
-from tests.test_interfaces import GLOO, NCCL, warnings, with_two_interfaces
 
 PYTHON = VENVS / "torch/bin/python"
 NCCL_LIBRARY = "torch/lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2"

@@ -5,16 +5,16 @@ import subprocess
 
 import pytest
 
-from lwsboot.manifest.kinds import KINDS
-from tests.dryrun import operators
-from tests.dryrun.support import plan, text_of
+from lwsboot.tools.manifest.kinds import KINDS
 from tests.e2e.examples import example, on_cpus, pod_specs
 from tests.e2e.kube import GATED, IMAGE, pod_spec
 from tests.e2e.likeness import assert_plan_equals_pods
 from tests.e2e.schemas import differences_of
 from tests.e2e.status import account, comes_to, report, status
-from tests.manifests import mpijob, pytorchjob, runtime, step, tfjob, trainjob
 from tests.support import eventually, lwsboot
+from tests.support.manifests import mpijob, pytorchjob, runtime, step, tfjob, trainjob
+from tests.tools import operator_manifests
+from tests.tools.support import plan, text_of
 
 pytestmark = pytest.mark.kubeflow
 
@@ -85,7 +85,9 @@ SHAPES = {
     ],
     "train, patched": [
         runtime("r", {"torch": {}}, step("node", WITH_HELPER)),
-        trainjob("j", "r", {"numNodes": 2, "numProcPerNode": 3}, runtimePatches=[operators.patch("node", PATCH)]),
+        trainjob(
+            "j", "r", {"numNodes": 2, "numProcPerNode": 3}, runtimePatches=[operator_manifests.patch("node", PATCH)]
+        ),
     ],
 }
 
@@ -107,9 +109,9 @@ def test_the_table_of_fields(kind):
     assert found == (took_auto_before if kind.name == "TrainJob" else [])
 
 
-@pytest.mark.parametrize("name", operators.REFUSED)
+@pytest.mark.parametrize("name", operator_manifests.REFUSED)
 def test_what_plan_refuses_the_cluster_does(ns, name):
-    *first, job = operators.REFUSED[name][1]
+    *first, job = operator_manifests.REFUSED[name][1]
     assert [each for each in plan(*first, job)[1] if each.severity == "error"]
     if first:
         ns.apply(*first)

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from lwsboot import api
-from tests.dryrun.support import text_of
 from tests.e2e.kube import IMAGE, THEN_STAY, VENVS, lasting_lws, mount, pod_spec, with_venv
 from tests.e2e.matrix import FORMS, LEADER, RANK, ROWS, SUM, WIRINGS, Start
 from tests.support import DATA, eventually, lwsboot
+from tests.tools.support import text_of
 
 pytestmark = pytest.mark.heavy
 HOSTS = ("m-0", "m-0-1")

@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
-from tests.dryrun.support import text_of
 from tests.e2e.groups import assert_forms
 from tests.e2e.kube import IMAGE, VENVS, pod_spec, with_venv
-from tests.manifests import jobset, lws, replicated, template
 from tests.support import REPOSITORY, lwsboot
+from tests.support.manifests import jobset, lws, replicated, template
+from tests.tools.support import text_of
 
 heavy = pytest.mark.heavy
 ALL_REDUCE = {"WORKLOAD": "all_reduce.py"}

@@ -8,8 +8,8 @@ import pytest
 
 from tests.e2e.kube import GATED, IMAGE, pod, pod_spec
 from tests.e2e.marks import core
-from tests.manifests import service, statefulset
 from tests.support import eventually, lwsboot
+from tests.support.manifests import service, statefulset
 
 RESTRICTED = {
     "runAsNonRoot": True,

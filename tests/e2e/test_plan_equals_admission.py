@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import pytest
 
-from lwsboot.lint.refusals import REFUSALS
-from lwsboot.manifest.kinds import KINDS
-from tests.dryrun.refusals import CASES, changed
-from tests.dryrun.support import admitted, inject, plan, text_of
-from tests.dryrun.test_lint import RULES
+from lwsboot.tools.lint.admission import REFUSALS
+from lwsboot.tools.manifest.kinds import KINDS
 from tests.e2e.examples import EXAMPLES, pod_specs
 from tests.e2e.kube import GATED, Namespace
 from tests.e2e.marks import core
 from tests.e2e.schemas import AFTER_LWS_0_10, differences_of
 from tests.support import DATA, eventually
+from tests.tools.lint.test_codes import RULES
+from tests.tools.manifest.refused_manifests import CASES, changed
+from tests.tools.support import admitted, inject, plan, text_of
 
 IN_TURN = re.compile(r"LeaderReady|exclusive-topology|dependsOn|InOrder")
 REFUSAL = re.compile(r"is invalid|denied the request|is too long")

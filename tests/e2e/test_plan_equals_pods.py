@@ -12,8 +12,8 @@ from tests.e2e.kube import Namespace, pod_spec
 from tests.e2e.likeness import assert_plan_equals_pods, assert_same_metadata, masked, planned_views, real_pods
 from tests.e2e.marks import with_core
 from tests.e2e.shapes import GENERATORS
-from tests.manifests import jobset, replicated
 from tests.support import eventually, lwsboot
+from tests.support.manifests import jobset, replicated
 
 SEED = os.environ.get("SHAPES_SEED", "0")
 

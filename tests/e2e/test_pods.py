@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from tests.e2e.kube import GATED, lasting_lws, pod, pod_spec
-from tests.manifests import job, jobset, lws, replicated, service, statefulset, template
 from tests.support import eventually, lwsboot
+from tests.support.manifests import job, jobset, lws, replicated, service, statefulset, template
 
 STAY = ["sleep", "infinity"]
 

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from lwsboot.base.parsing import is_ip
+from lwsboot.core.base.parsing import is_ip
 from tests.e2e import quick_restarts
 from tests.e2e.kube import IMAGE, pod_spec
-from tests.manifests import jobset, lws, replicated, service, statefulset
 from tests.support import eventually, lwsboot
+from tests.support.manifests import jobset, lws, replicated, service, statefulset
 
 # A worker prints the address that torchrun would dial.
 DIALS = "[ $LWSBOOT_RANK = 0 ] || echo DIALS $(getent ahosts $PET_MASTER_ADDR | head -n 1); exec sleep infinity"

@@ -8,8 +8,8 @@ from tests.e2e import incidents
 from tests.e2e.groups import assert_forms, uids
 from tests.e2e.kube import pod_spec
 from tests.e2e.marks import core
-from tests.manifests import service, statefulset
 from tests.support import eventually
+from tests.support.manifests import service, statefulset
 
 
 def assert_holds(ns, *hosts):

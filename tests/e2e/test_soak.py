@@ -13,8 +13,8 @@ import pytest
 
 from tests.e2e.incidents import logged_at
 from tests.e2e.kube import GATED, pod_spec
-from tests.manifests import job, jobset, lws, replicated, service, statefulset
 from tests.support import eventually
+from tests.support.manifests import job, jobset, lws, replicated, service, statefulset
 
 STARTS = int(os.environ.get("SOAK_STARTS", "100"))
 SEED = int(os.environ.get("SOAK_SEED", random.randrange(10**6)))

@@ -16,9 +16,9 @@ from tests.e2e import incidents
 from tests.e2e.kube import GATED, IMAGE, REPOSITORY, mount, pod, pod_spec
 from tests.e2e.marks import core, with_core
 from tests.e2e.status import account, comes_to, gist, kubeconfig_with, report, status
-from tests.manifests import disaggregated, job, jobset, lws, replicated, service, statefulset, template
-from tests.servers import in_background
 from tests.support import LWSBOOT, eventually, running
+from tests.support.manifests import disaggregated, job, jobset, lws, replicated, service, statefulset, template
+from tests.support.servers import in_background
 
 BOOT = ["lwsboot", "run", "--roll-call=on", "--framework=none", "--"]
 SLEEP = ["sleep", "infinity"]

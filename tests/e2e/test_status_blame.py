@@ -6,8 +6,8 @@ import subprocess
 from tests.e2e.kube import IMAGE, pod_spec
 from tests.e2e.marks import core
 from tests.e2e.status import account, comes_to, kubeconfig_with, report, status
-from tests.manifests import job, jobset, replicated, service, statefulset
 from tests.support import eventually
+from tests.support.manifests import job, jobset, replicated, service, statefulset
 
 RUNS = ("running", None, None)
 TIMED_OUT = "TimeoutError: RPC call to execute_model timed out."

@@ -7,8 +7,8 @@ import pytest
 from tests.e2e.hosts import rehearse
 from tests.e2e.kube import GATED, IMAGE, THEN_STAY, WORKLOADS, pod_spec
 from tests.e2e.marks import with_core
-from tests.manifests import job, jobset, lws, replicated, service, statefulset
 from tests.support import lwsboot
+from tests.support.manifests import job, jobset, lws, replicated, service, statefulset
 
 TORCHRUN = ["torchrun", "/workloads/all_reduce.py"]
 

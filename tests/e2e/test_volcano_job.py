@@ -11,8 +11,8 @@ from tests.e2e.kube import GATED, THEN_STAY, pod, pod_spec
 from tests.e2e.likeness import assert_plan_equals_pods
 from tests.e2e.marks import core, with_core
 from tests.e2e.status import comes_to
-from tests.manifests import service, volcano_job
 from tests.support import lwsboot
+from tests.support.manifests import service, volcano_job
 
 RUN = ["lwsboot", "run", "--"]
 SHAPES = {

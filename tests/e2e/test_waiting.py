@@ -8,8 +8,8 @@ import yaml
 
 from tests.e2e.kube import GATED, lasting_lws, pod_spec
 from tests.e2e.marks import core, with_core
-from tests.manifests import job, jobset, lws, replicated, service, statefulset
 from tests.support import eventually, lwsboot
+from tests.support.manifests import job, jobset, lws, replicated, service, statefulset
 
 STARTED = ["sh", "-c", "echo STARTED $LWSBOOT_RANK/$LWSBOOT_NUM_PODS; touch /tmp/up; sleep infinity; exit"]
 READY_ONCE_STARTED = {"readinessProbe": {"exec": {"command": ["test", "-f", "/tmp/up"]}, "periodSeconds": 1}}

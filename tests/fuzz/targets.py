@@ -7,37 +7,36 @@ from contextlib import redirect_stderr, suppress
 
 import click
 
-from lwsboot import lint
-from lwsboot.base import limits
-from lwsboot.base.background import Deadline
-from lwsboot.base.encoding import decode, encode
-from lwsboot.base.errors import Error
-from lwsboot.base.parsing import is_dns_label
-from lwsboot.derive import frameworks, options, pipeline, terms
-from lwsboot.derive.command.calls import read
-from lwsboot.derive.command.sight import Sight
-from lwsboot.inject.injection import Injection
-from lwsboot.inject.simplify import simplified
-from lwsboot.lint import coverage
-from lwsboot.manifest import loading, tree
-from lwsboot.model.pod import Pod
-from lwsboot.model.roll_call import DEFAULT_PORT, Terms, Verdict
-from lwsboot.plan import overview
-from lwsboot.plan.admitting import admit
-from lwsboot.plan.planning import plan_workload
-from lwsboot.render import document, shell, table
-from lwsboot.reporting import github
-from lwsboot.reporting.excerpts import Excerpts
-from lwsboot.reporting.text import report
-from lwsboot.runtime import gates
-from lwsboot.runtime.pod import downward
-from lwsboot.runtime.pod.etc import parse_hosts, parse_resolv_conf
-from lwsboot.runtime.roll_call import messages, verdicts
-from lwsboot.runtime.roll_call.door import Line
-from lwsboot.runtime.roll_call.seats import Seat, Seats
-from lwsboot.runtime.roll_call.telling import Teller
-from tests.shell.scripts import ENV as SCRIPT_ENV
-from tests.shell.scripts import Writer
+from lwsboot.agent.pod.etc_files import parse_hosts, parse_resolv_conf
+from lwsboot.agent.roll_call import messages, verdicts
+from lwsboot.agent.roll_call.progress import ProgressLog
+from lwsboot.agent.roll_call.registry import Registration, Registry
+from lwsboot.agent.roll_call.server import Connection
+from lwsboot.core import downward, frameworks, gates, options, pipeline
+from lwsboot.core.base import limits
+from lwsboot.core.base.encoding import decode, encode
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.parsing import is_dns_label
+from lwsboot.core.command.calls import read
+from lwsboot.core.command.script_context import ScriptContext
+from lwsboot.core.model.pod import Pod
+from lwsboot.core.model.roll_call import DEFAULT_PORT, Fingerprint, RollCallVerdict
+from lwsboot.core.render import env_file, json_output, table
+from lwsboot.core.roll_call import fingerprint
+from lwsboot.core.system.background import Deadline
+from lwsboot.tools import lint
+from lwsboot.tools.inject.injection import Injection
+from lwsboot.tools.inject.simplify import simplified
+from lwsboot.tools.lint import coverage
+from lwsboot.tools.manifest import loading, tree
+from lwsboot.tools.plan import overview
+from lwsboot.tools.plan.admission import admit
+from lwsboot.tools.plan.workload_plan import plan_workload
+from lwsboot.tools.reporting import github
+from lwsboot.tools.reporting.excerpts import Excerpts
+from lwsboot.tools.reporting.text import report
+from tests.core.shell.scripts import ENV as SCRIPT_ENV
+from tests.core.shell.scripts import Writer
 from tests.support import CASES, DATA, REPOSITORY, lws_case
 
 WORKER = lws_case(1, 2)
@@ -58,9 +57,15 @@ def derive(flags=None, command=None, **changes):
     with suppress(Error):
         launch = pipeline.derive(pod_of(WORKER)._replace(**changes), flags or {}, command, no_api)
         assert all(is_dns_label(label) for peer in launch.group.members[:3] for label in peer.name.split("."))
-        encode(json.dumps(document.as_json(launch)))
-        assert len(json.dumps(terms.of(launch))) < limits.ROLL_CALL_MESSAGE_BYTES - 4096  # The rest of a check-in.
-        for text in (table.as_table(launch, gates.describe(launch)), shell.as_shell(launch), shell.as_dotenv(launch)):
+        encode(json.dumps(json_output.as_json(launch)))
+        assert (
+            len(json.dumps(fingerprint.of(launch))) < limits.ROLL_CALL_MESSAGE_BYTES - 4096
+        )  # The rest of a check-in.
+        for text in (
+            table.as_table(launch, gates.describe(launch)),
+            env_file.as_shell(launch),
+            env_file.as_dotenv(launch),
+        ):
             assert text.replace("\n", "").isprintable()
 
 
@@ -101,8 +106,10 @@ def scripts(data):
     """The shell's reader raises nothing at all. The script is a file too, so that it can source itself."""
     text = decode(data).replace("\0", "")
     for absence in ("sure", "likely", "unknown"):
-        sight = Sight(SCRIPT_ENV, lambda name, absence=absence: absence, {"/work/s.sh": text}.get, "/work", "llm-0")
-        for call in read(["bash", "-c", text, "sh", "one"], sight).calls:
+        script_context = ScriptContext(
+            SCRIPT_ENV, lambda name, absence=absence: absence, {"/work/s.sh": text}.get, "/work", "llm-0"
+        )
+        for call in read(["bash", "-c", text, "sh", "one"], script_context).calls:
             assert not any("\0" in word for word in (*call.words, *call.assigned.values()))
             assert not call.place or len(call.place.offsets) == len(call.words)
 
@@ -116,7 +123,7 @@ def manifests(data):
         planned, shown = [], []
         for workload in admitted.workloads:
             summary = overview.Overview(workload)
-            planned.append(plan_workload(workload, admitted.surroundings, summary.add))
+            planned.append(plan_workload(workload, admitted.related, summary.add))
             shown.append(summary.text())
         findings, checks = lint.findings(admitted, planned), coverage.checks(admitted, planned)
         shown.append(click.unstyle(report(findings, checks, Excerpts({"f": text}, objects), verbose=True)))
@@ -129,7 +136,7 @@ def manifests(data):
 
 def roll_call(data):
     """As the leader hears it, and as a worker does."""
-    seats, teller, said = Seats(THREE, DEFAULT_PORT), Teller(Deadline(0)), io.StringIO()
+    seats, teller, said = Registry(THREE, DEFAULT_PORT), ProgressLog(Deadline(0)), io.StringIO()
     with suppress(messages.JunkError), redirect_stderr(said):
         for message in messages.Inbox().add(data):
             assert messages.decode(messages.encode(message).rstrip()) == message
@@ -142,7 +149,7 @@ def roll_call(data):
                 if objection := seats.objection_to(message):
                     assert objection.isprintable()
                 else:
-                    seats.add(Seat(Line(None, "10.0.0.9"), message, 0, message.clock))
+                    seats.add(Registration(Connection(None, "10.0.0.9"), message, 0, message.clock))
     assert all(line.startswith("lwsboot: ") and line.isprintable() for line in said.getvalue().split("\n")[:-1])
     for ruling in verdicts.on_check_ins(seats):
         assert ruling.own.message.isprintable() and ruling.sent.message.isprintable()
@@ -150,12 +157,12 @@ def roll_call(data):
 
 def _conversations():
     def check_in(rank, size="3", **settings):
-        own = Terms({"size": size}, {"MTU": "1500"}, "vllm", "vllm", settings)
+        own = Fingerprint({"size": size}, {"MTU": "1500"}, "vllm", "vllm", settings)
         routes = [messages.Route(f"10.0.0.{rank}", "", "hold"), messages.Route("", "GLOO_SOCKET_IFNAME x", "warn")]
         host = f"llm-0-{rank}"
         return messages.CheckIn(host + size, host, rank, THREE.leader.name, 9903, routes, ["::1"], [1], False, 9, own)
 
-    verdict = Verdict("differs", True, ["llm-0-1"], "llm-0-1 has size 2", "Replace it.")
+    verdict = RollCallVerdict("differs", True, ["llm-0-1"], "llm-0-1 has size 2", "Replace it.")
     for conversation in (
         (check_in(0), check_in(1, seed="1"), check_in(2, seed=None)),
         (check_in(0), check_in(1), check_in(1, "2"), check_in(3, "4")),

@@ -3,8 +3,8 @@
 import copy
 import random
 
-from tests import manifests
-from tests.dryrun.support import text_of
+from tests.support import manifests
+from tests.tools.support import text_of
 
 # For each controller: its pods' hostnames, the rank and the leader in a script, and how it may restart.
 CONTROLLERS = {
@@ -27,7 +27,7 @@ class Job:
         self.size = pick([2, 2, 3])
         self.restarts = pick(restarts.split())
         self.launcher = pick(["torchrun", "torchrun", *PORTS])
-        self.wiring = pick(["literal", "env", "script", "launcher's variables"])
+        self.rank_source = pick(["literal", "env", "script", "launcher's variables"])
         self.side_step = pick(["none", "none", "before", "standalone before", "after", "after in all", "hidden"])
         self.wait = pick(["none", "none", "none", "name", "port", "program", "file"])
         self.waits_in = pick(["script", "init container"])
@@ -50,8 +50,8 @@ class Job:
 
     def _call(self):
         rank, leader, port = self._rank, self._leader, PORTS[self.launcher]
-        size = {"env": "$NNODES", "script": "$N"}.get(self.wiring, self.size)
-        if self.launcher == "torchrun" and self.wiring == "launcher's variables":
+        size = {"env": "$NNODES", "script": "$N"}.get(self.rank_source, self.size)
+        if self.launcher == "torchrun" and self.rank_source == "launcher's variables":
             return f"PET_NNODES={size} PET_NODE_RANK={rank} PET_MASTER_ADDR={leader} torchrun train.py"
         torchrun = f"torchrun --nnodes {size} --node-rank {rank} --master-addr {leader} --master-port {port} train.py"
         vllm = f"vllm serve m --tensor-parallel-size {self.size}"
@@ -95,7 +95,7 @@ class Job:
         if self.fault == "upload" and self.restarts == "pod":
             training = ["if [ ! -f /mnt/done ]; then", *training, "touch /mnt/done", "fi"]
         lines = [
-            f"N={self.size}" if self.wiring == "script" else "",
+            f"N={self.size}" if self.rank_source == "script" else "",
             "python download.py" if self.fault == "download" else "",
             before.get(self.side_step, ""),
             *training,
@@ -111,7 +111,7 @@ class Job:
 
     def _pod(self, prefix):
         env = [{"name": "FAULT", "value": f"{self.host(self.faulty_rank)} {self.fault}"}]
-        if self.wiring == "env":
+        if self.rank_source == "env":
             env.append({"name": "NNODES", "value": str(self.size)})
         command = ["bash", "/mnt/scripts/start.sh"] if self.form == "config map" else ["bash", "-c", self._script()]
         pod = manifests.container(*prefix, *command, env=env)

@@ -11,12 +11,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from lwsboot.manifest import mounts
-from lwsboot.plan import invocation, kubelet
-from tests.dryrun.support import admitted
+from lwsboot.tools.manifest import mounts
+from lwsboot.tools.plan import invocation, kubelet
 from tests.harm.jobs import IN_IMAGE
-from tests.servers import Dns, network
 from tests.support import PATH, write_pod
+from tests.support.servers import Dns, network
+from tests.tools.support import admitted
 
 NAMESPACE, PATIENCE = "ml", float(os.environ.get("PATIENCE", "120"))  # The patience only ends a hang.
 RESOLV_CONF = f"search {NAMESPACE}.svc.cluster.local svc.cluster.local cluster.local\nnameserver 127.0.0.1\n"
@@ -35,7 +35,7 @@ class Pod:
         (self._main,) = pod.template.spec["containers"]
         self._waiting, self.is_done = [], False
         files = {f"mnt/image/{name}": f"#!/bin/sh\n{text}\n" for name, text in IN_IMAGE.items()}
-        for path, text in mounts.config_files(pod.template.spec, self._main, node.surroundings, NAMESPACE).items():
+        for path, text in mounts.config_files(pod.template.spec, self._main, node.related, NAMESPACE).items():
             files[path.replace("/mnt/scripts", "kubernetes.io~configmap")] = text.text()
         view = self._view(self._main)
         case = {
@@ -57,7 +57,7 @@ class Pod:
             (self._root / "mnt/image" / name).chmod(0o755)
 
     def _view(self, container):
-        return kubelet.View(self._pod, NAMESPACE, container, self._node.surroundings)
+        return kubelet.ContainerView(self._pod, NAMESPACE, container, self._node.related)
 
     def start(self, is_new=True):
         """A container that restarts in its pod doesn't run the init containers again."""
@@ -100,8 +100,8 @@ class Pod:
 
 
 class Node:
-    def __init__(self, root, net, surroundings):
-        self.root, self.net, self.surroundings, self.dns = root, net, surroundings, Dns(net)
+    def __init__(self, root, net, related):
+        self.root, self.net, self.related, self.dns = root, net, related, Dns(net)
         self.dns.caches_denials = False
         with net.socket(socket.SOCK_DGRAM) as handle:  # SIOCSIFADDR. On loopback, all of its /24 become local.
             address = struct.pack("16sHH4s16x", b"lo:1", socket.AF_INET, 0, socket.inet_aton("198.51.100.254"))
@@ -122,7 +122,7 @@ def run(job, text, root):
     manifest = admitted(text, NAMESPACE)
     (workload,) = manifest.workloads
     with network(root) as net:
-        node = Node(root, net, manifest.surroundings)
+        node = Node(root, net, manifest.related)
         pods = [Pod(node, pod, f"198.51.100.{number}") for number, pod in enumerate(workload.pods(), 1)]
         try:
             problem = _supervise(job, node, pods, workload.pods_end)

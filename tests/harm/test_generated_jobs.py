@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from lwsboot.inject import outcome
-from tests.dryrun.support import plan
+from lwsboot.tools.inject import steps
 from tests.harm import node
 from tests.harm.jobs import Job
+from tests.tools.support import plan
 
 JOBS = int(os.environ.get("JOBS", "24"))
 
@@ -26,7 +26,7 @@ def test_a_working_job_still_works(seed, tmp_path, capfd, record_property):
 
     assert node.run(job, job.text(behind_run=True), tmp_path / "behind-run") == expected
 
-    injected = outcome.inject(original, "job.yaml", outcome.Choices(in_image=True))
+    injected = steps.inject(original, "job.yaml", steps.InjectOptions(in_image=True))
     said = capfd.readouterr().err
     if injected == original:
         assert " as it is: " in said
@@ -38,7 +38,7 @@ def test_a_working_job_still_works(seed, tmp_path, capfd, record_property):
     assert has_roll_call != ("left the roll call off" in said)
     record_property("outcome", "wrapped, with the roll call" if has_roll_call else "wrapped, without the roll call")
 
-    simplified = outcome.inject(original, "job.yaml", outcome.Choices(in_image=True, simplify=True))
+    simplified = steps.inject(original, "job.yaml", steps.InjectOptions(in_image=True, simplify=True))
     if simplified != injected:
         assert node.run(job, simplified, tmp_path / "simplified") == expected
         record_property("outcome", "changed by --simplify")

@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from lwsboot.inject import outcome
-from tests.dryrun.support import plan, text_of
-from tests.manifests import (
+from lwsboot.tools.inject import steps
+from tests.support import DATA
+from tests.support.manifests import (
     container,
     job,
     jobset,
@@ -22,7 +22,7 @@ from tests.manifests import (
     trainjob,
     volcano_job,
 )
-from tests.support import DATA
+from tests.tools.support import plan, text_of
 
 RANK, LEADER = "$LWS_WORKER_INDEX", "$LWS_LEADER_ADDRESS"
 WIRED = f"torchrun --nnodes 2 --node-rank {RANK} --master-addr {LEADER} train.py"
@@ -34,10 +34,10 @@ def inject(capfd):
     """Returns the output, and what was said about it. A second run changes nothing."""
 
     def run(*objects, **choices):
-        chosen = outcome.Choices("my-lwsboot:1", **choices)
-        text = outcome.inject(text_of(*objects), "f.yaml", chosen)
+        chosen = steps.InjectOptions("my-lwsboot:1", **choices)
+        text = steps.inject(text_of(*objects), "f.yaml", chosen)
         said = capfd.readouterr().err
-        assert outcome.inject(text, "f.yaml", chosen) == text
+        assert steps.inject(text, "f.yaml", chosen) == text
         capfd.readouterr()
         return text, said
 

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.dryrun.support import text_of
-from tests.manifests import container, lws
 from tests.support import LWSBOOT, PATH, lwsboot
+from tests.support.manifests import container, lws
+from tests.tools.support import text_of
 
 pytestmark = pytest.mark.xdist_group("local")
 

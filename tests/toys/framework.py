@@ -1,7 +1,7 @@
 """`chirp`, a program that wants its rank in a flag and its leader in a variable."""
 
-from lwsboot.derive.frameworks.contract import Framework
-from lwsboot.derive.frameworks.setup import ALONE, Setup
+from lwsboot.core.frameworks.contract import Framework, Ports
+from lwsboot.core.frameworks.setup import ALONE, Setup
 
 _PORT = 7100
 
@@ -13,4 +13,4 @@ def configure(setup: Setup) -> None:
     setup.add("--voice", setup.group.rank)
 
 
-FRAMEWORK = Framework(configure, ports=(_PORT,))
+FRAMEWORK = Framework(configure, ports=Ports(fixed=(_PORT,)))

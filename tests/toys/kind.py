@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from lwsboot.manifest.admission.fields import COUNT, TEMPLATE
-from lwsboot.manifest.admission.schema import fields
-from lwsboot.manifest.kinds.contract import FakePod, Kind, Template, Workload
+from lwsboot.tools.manifest.admission.fields import COUNT, TEMPLATE
+from lwsboot.tools.manifest.admission.schema import fields
+from lwsboot.tools.manifest.kinds.contract import FakePod, Kind, Template, Workload
 
 
 class Flock(Workload):

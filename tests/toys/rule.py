@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from lwsboot.manifest.kinds.flock import Flock
+from lwsboot.tools.manifest.kinds.flock import Flock
 
-from lwsboot.lint.contract import Containers, Problem, rule
-from lwsboot.lint.examples import Example
+from lwsboot.tools.lint.contract import Containers, Problem, rule
+from lwsboot.tools.lint.examples import Example
 
 
 @rule("odd-flock", "error", Flock, "One bird has no mate", "An even number", Example("Flock", "spec.birds", 3, 2))

@@ -1,0 +1,69 @@
+"""Reads the spec of the object that made the pod, for what the pod can't see."""
+
+import random
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import tenacity
+
+from lwsboot.agent import kube
+from lwsboot.agent.kube import client
+from lwsboot.core import controllers
+from lwsboot.core.base.errors import Error
+from lwsboot.core.model.group import Owner
+from lwsboot.core.model.pod import Pod
+from lwsboot.core.system import log
+from lwsboot.core.system.background import BackgroundCall
+
+_ATTEMPTS = 5
+_PATIENCE = 30.0
+_REQUESTS_PER_SECOND = 500
+_LONGEST_SPREAD = 20.0
+
+
+def read_spec(pod: Pod, owner: Owner) -> Mapping[str, Any]:
+    if not kube.has_credentials(pod):
+        raise Error("the pod has no service account token to ask the API with")
+    time.sleep(random.uniform(0, spread(pod)))
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_passing),
+        wait=_pause,
+        stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_after_delay(_PATIENCE / 3),
+        before_sleep=lambda attempt: log.warning("api-retry", f"{_error_of(attempt).cause}; trying again"),
+        reraise=True,
+    )
+    try:
+        # In a thread, since a reply that trickles in would outlast any socket timeout.
+        document = BackgroundCall(lambda: retrying(client.light_client(pod), owner.path)).result(_PATIENCE)
+    except client.ApiError as error:
+        if error.status != 403:
+            raise
+        role = client.role_for(pod, owner.namespace, owner.api_version.partition("/")[0], owner.resource, owner.name)
+        raise Error(
+            f"the API forbids (403) reading {owner.resource}/{owner.name}", f"Or allow the read:\n{role}"
+        ) from None
+    if not document or not isinstance(document.get("spec"), dict):
+        raise Error(f"the API gave no spec for {owner.path} within {_PATIENCE:g}s")
+    return dict(document["spec"])
+
+
+def spread(pod: Pod) -> float:
+    """Seconds over which to spread the read. The size is unknown, but a high index proves a large group."""
+    controller = controllers.recognise(pod)
+    pods = controllers.CONTROLLERS[controller].fewest_pods(pod) if controller else 1
+    return min(2 * pods / _REQUESTS_PER_SECOND, _LONGEST_SPREAD)
+
+
+def _is_passing(error: BaseException) -> bool:
+    return isinstance(error, client.ApiError) and (error.status in (0, 429) or error.status >= 500)
+
+
+def _error_of(attempt: tenacity.RetryCallState) -> client.ApiError:
+    error = attempt.outcome and attempt.outcome.exception()
+    assert isinstance(error, client.ApiError)
+    return error
+
+
+def _pause(attempt: tenacity.RetryCallState) -> float:
+    return _error_of(attempt).retry_after + random.uniform(0.5, 1) * 0.25 * 2.0 ** (attempt.attempt_number - 1)

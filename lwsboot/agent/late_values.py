@@ -1,0 +1,61 @@
+"""Fills in what is known only after the wait: addresses, and the interface."""
+
+from collections.abc import Mapping
+from importlib import import_module
+
+from lwsboot.core.base.parsing import is_ip
+from lwsboot.core.model import placeholders
+from lwsboot.core.model.launch import Launch
+
+Addresses = Mapping[str, str]  # By each pod's full name.
+
+
+def get_ready(launch: Launch) -> None:
+    """Before a wait, loads what `bind` may need. After it, that would be most of a release's work."""
+    if placeholders.is_open(launch.pod_ip) or launch.pod.multihomed:
+        import_module("lwsboot.agent.pod.network")
+        import_module("psutil")
+
+
+def needs_leaders_address(launch: Launch, in_dns: str) -> bool:
+    """Whether a worker's framework can't do with the name. ZeroMQ enables IPv6 only for a literal address."""
+    return ":" in in_dns and any(map(placeholders.holds_leader_ip, _texts(launch)))
+
+
+def keep_leaders_name(launch: Launch, addresses: Addresses) -> Launch:
+    """Gives a worker the leader's name where it would get an address that only DNS has given.
+
+    A name leads to the right pod once the cache has expired. A replaced leader's address never does.
+    """
+    name = launch.group.leader.address
+    is_fixed = is_ip(name) or any(name in names for _, names in launch.pod.hosts.entries)
+    if launch.group.rank == 0 or is_fixed or needs_leaders_address(launch, addresses.get(launch.group.leader.name, "")):
+        return launch
+    return launch.filled({placeholders.LEADER_IP: name, placeholders.LEADER_IP_BEFORE_PORT: name})
+
+
+def _texts(launch: Launch) -> list[str]:
+    return [*(fact.value for fact in launch.env.values()), *(launch.command or ())]
+
+
+def bind(launch: Launch, addresses: Addresses) -> Launch:
+    """Fills each placeholder that can be filled, given the addresses that the wait found."""
+    group = launch.group
+    texts = _texts(launch)
+    if not any(map(placeholders.is_open, texts)):
+        return launch
+    from lwsboot.agent.pod import network
+
+    pod_ip, leader_ip = launch.pod_ip, addresses.get(group.leader.name)
+    if placeholders.is_open(pod_ip):
+        recorded = addresses.get(group.me.name)
+        pod_ip = recorded if recorded and network.interface_of(recorded) else network.own_address(launch.pod, leader_ip)
+    values = {placeholders.POD_IP: pod_ip}
+    if group.rank == 0 and not leader_ip:  # Where its name leads, since that is what the workers dial.
+        leader_ip = entry[0] if (entry := launch.pod.own_entry()) else pod_ip
+    if leader_ip:
+        values[placeholders.LEADER_IP] = leader_ip
+        values[placeholders.LEADER_IP_BEFORE_PORT] = f"[{leader_ip}]" if ":" in leader_ip else leader_ip
+    if placeholders.POD_INTERFACE in texts:
+        values[placeholders.POD_INTERFACE] = network.interface_of(pod_ip) or ""
+    return launch.filled(values)

@@ -1,0 +1,90 @@
+"""Writes env.sh, group.json and the hostfiles, each whole or not at all, and readable by any user."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from lwsboot.core.base.encoding import encode
+from lwsboot.core.base.errors import Error
+from lwsboot.core.frameworks import hostfiles
+from lwsboot.core.model.launch import Launch
+from lwsboot.core.render import env_file, json_output
+
+
+@contextmanager
+def writing_to(directory: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(
+            f"can't write to {directory}: {error.strerror}",
+            "Mount a volume with room there, and name it with --out where that applies:\n"
+            f"  volumeMounts: [{{name: lwsboot, mountPath: {directory}}}]\n  volumes: "
+            "[{name: lwsboot, emptyDir: {}}]",
+        ) from None
+
+
+def make_directory(directory: str) -> None:
+    mask = os.umask(0o022)
+    try:
+        os.makedirs(directory, exist_ok=True)
+    finally:
+        os.umask(mask)
+
+
+class OutputDirectory:
+    """A directory for the files. It is tried at once, so that a bad one fails before the wait."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.directory = launch.options.out or hostfiles.DEFAULT_OUT
+        self._written: dict[str, str] = {}
+        with writing_to(self.directory):
+            make_directory(self.directory)
+            replace_file(self.directory, "trial", b"\n", keep=False)
+
+    def write(self, launch: Launch, addresses: Mapping[str, str]) -> bool:
+        """Returns whether anything changed."""
+        texts = {
+            **hostfiles.hostfiles(launch.group, launch.slots or launch.options.slots or 1),
+            "group.json": json.dumps(
+                {**json_output.as_stored(launch), "addresses": dict(sorted(addresses.items()))}, indent=1
+            )
+            + "\n",
+            "env.sh": env_file.as_shell(launch),  # Last, so that whoever sees it sees the others too.
+        }
+        changed = {name: text for name, text in texts.items() if self._written.get(name) != text}
+        with writing_to(self.directory):
+            for name, text in changed.items():
+                replace_file(self.directory, name, encode(text))
+                self._written[name] = text
+        return bool(changed)
+
+
+def replace_file(directory: str, name: str, data: bytes, mode: int = 0o644, keep: bool = True) -> None:
+    folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    staged = f".{name}.{os.getpid()}"
+    try:
+        with suppress(FileNotFoundError):
+            os.unlink(staged, dir_fd=folder)
+        try:
+            _stage_unseen(folder, staged, data, mode)
+        except (OSError, AttributeError):  # No O_TMPFILE on this file system, or no /proc.
+            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder), "wb") as file:
+                os.fchmod(file.fileno(), mode)
+                file.write(data)
+        if keep:
+            os.replace(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with suppress(OSError):
+            os.unlink(staged, dir_fd=folder)
+        os.close(folder)
+
+
+def _stage_unseen(folder: int, name: str, data: bytes, mode: int) -> None:
+    """The file gets a name only once it is whole, so not even SIGKILL leaves half of one."""
+    with open(os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder), "wb") as file:
+        os.fchmod(file.fileno(), mode)
+        file.write(data)
+        file.flush()
+        os.link(f"/proc/self/fd/{file.fileno()}", name, dst_dir_fd=folder, follow_symlinks=True)

@@ -1,0 +1,1 @@
+"""What the roll call compares among the pods. `plan` makes the same comparison on a manifest."""

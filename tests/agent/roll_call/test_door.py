@@ -1,0 +1,49 @@
+import select
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from lwsboot.agent.roll_call.messages import Ping, encode
+from lwsboot.agent.roll_call.server import Server
+
+
+class Listening:
+    """A keeper for a given number of turns."""
+
+    def __init__(self, listener, turns):
+        self.listener, self.turns, self.heard, self.lost = listener, turns, set(), set()
+
+    def hear(self, line, _message):
+        self.heard.add(line)
+
+    def lose(self, line):
+        self.lost.add(line)
+
+    def carry_on(self):
+        self.has_queue = bool(select.select([self.listener], [], [], 0)[0])
+        self.turns -= 1
+        return self.turns >= 0
+
+
+def serve_a_rush(room, turns):
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1000))
+        own_end, _ = map(stack.enter_context, socket.socketpair())
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(listener.getsockname())).sendall(encode(Ping()))
+        keeper = Listening(listener, turns)
+        Server(listener, own_end, "leader", room).serve(keeper)
+    return keeper
+
+
+def test_a_rush_is_taken_out_of_the_kernels_queue_before_it_is_read():
+    keeper = serve_a_rush(room=1000, turns=2)
+    assert (keeper.has_queue, len(keeper.heard)) == (False, 64)
+
+
+@pytest.mark.parametrize("room", [140, 260])
+def test_a_rush_pushes_nobody_out_unheard(room):
+    keeper = serve_a_rush(room, turns=6)
+    assert len(keeper.heard) == 300
+    assert len(keeper.lost) == 300 - (room - 1)
