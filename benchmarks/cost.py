@@ -4,34 +4,66 @@ import compileall
 import sys
 import tempfile
 from collections.abc import Iterator
+from importlib.util import find_spec
+from math import inf
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import yaml
 
 from benchmarks.measure import LWSBOOT, Result, lws_env, peak_mib, usage
-from tests.support import REPOSITORY, lws_case, write_pod
+from tests.support import REPOSITORY, loaded_modules, lws_case, name_of, write_pod
 from tests.support.manifests import container, jobset, lws, replicated, service, statefulset
 
 TORCHRUN = container("lwsboot", "run", "--", "torchrun", "x")
 
 
+class Start(NamedTuple):
+    """A command in a pod of two, with its targets. A start without a target is measured for the manual."""
+
+    title: str
+    line: str
+    rank: int
+    framework: str = "none"
+    most_cpu: float = inf
+    most_lines: float = inf
+
+
+STARTS = (
+    Start("", "run --wait none -- true", 1, most_cpu=5, most_lines=5000),
+    Start(" with no framework named", "run --wait none -- true", 1, "auto", most_cpu=5, most_lines=5000),
+    Start(" for torchrun", "run --wait none -- true", 1, "torchrun"),
+    Start(" in the leader", "probe ready", 0, most_cpu=4),
+    Start(" in a worker", "probe ready", 1),
+)
+
+
 def start_up() -> Iterator[Result]:
     compileall.compile_dir(REPOSITORY / "lwsboot", quiet=1)
     bare = [sys.executable, "-c", "pass"]
-    with tempfile.TemporaryDirectory() as root:
-        for line, rank in (("run --wait none -- true", 1), ("probe ready", 0)):
-            env, ours = lws_env(rank, 2) | write_pod(Path(root), lws_case(rank, 2)), [LWSBOOT, *line.split()]
+    for start in STARTS:
+        with tempfile.TemporaryDirectory() as root:
+            case = lws_case(start.rank, 2)
+            case["etc_hosts"] += f"192.0.2.11\t{name_of(0)}\n" * start.rank  # So a worker's probe needs no DNS server.
+            env = lws_env(start.rank, 2) | write_pod(Path(root), case) | {"LWSBOOT_FRAMEWORK": start.framework}
+            ours = [LWSBOOT, *start.line.split()]
             runs = [(usage(ours, env).cpu, usage(bare, env).cpu) for _ in range(41)]
             cpu, base = (median(column) for column in zip(*runs, strict=True))
             mib = peak_mib(ours, env)
-            yield Result(
-                f"`{line}`, CPU",
-                f"{cpu * 1000:.0f} ms, {mib:.0f} MiB",
-                f"`python -c pass`: {base * 1000:.0f} ms",
-                f"{cpu / base:.1f}x the CPU",
-                cpu / base <= 8 and mib <= 24,
-            )
+            lines = _lines_loaded(env, start.line)
+        yield Result(
+            f"`{start.line}`{start.title}",
+            f"{cpu * 1000:.0f} ms, {mib:.0f} MiB, {lines} lines",
+            f"`python -c pass`: {base * 1000:.0f} ms",
+            f"{cpu / base:.1f}x the CPU",
+            cpu / base <= start.most_cpu and lines <= start.most_lines and mib <= 24,
+        )
+
+
+def _lines_loaded(env: dict[str, str], line: str) -> int:
+    names = [name for name in loaded_modules(env, *line.split()) if name.startswith("lwsboot")]
+    return sum(len(Path(find_spec(name).origin).read_text().splitlines()) for name in {*names, "lwsboot.__main__"})
 
 
 def _tenfold(

@@ -4,6 +4,7 @@ from lwsboot.core.system import signals
 
 
 def main(name: str = "lwsboot", *first: str) -> None:
+    """Runs the command line. `name` is the program as its help shows it, and `first` goes before the arguments."""
     # PID 1 loses any signal that has no handler, so this comes before the slow imports.
     signals.exit_on_signals()
 
@@ -13,11 +14,12 @@ def main(name: str = "lwsboot", *first: str) -> None:
 
 
 def for_kubectl() -> None:
+    """Runs as the kubectl plugin `kubectl lwsboot`."""
     main("kubectl lwsboot")
 
 
 def for_kustomize() -> None:
-    """Before 5.7, it can't give a function arguments."""
+    """Runs `lwsboot krm`. Before 5.7, Kustomize can't give a function arguments."""
     main("lwsboot", "krm")
 
 

@@ -23,7 +23,7 @@ from lwsboot.core.base.wording import did_you_mean, quoted
 from lwsboot.core.model import saved_state
 from lwsboot.core.model.group import Group
 from lwsboot.core.model.launch import Launch
-from lwsboot.core.options import SPECS
+from lwsboot.core.option_table import SPECS
 from lwsboot.core.render import masked
 
 __all__ = [
@@ -205,7 +205,7 @@ def _prepare(flags: Mapping[str, str]) -> Launch:
     launch = boot.prepare({**main.flags, **flags, "framework": "none"}, None, main.env, specs={})
     launch.group.check_is_known()
     if saved_state.VARIABLE not in main.env:  # Else the lwsboot that started this program has said it.
-        startup_log.tell(launch)
+        startup_log.log_notes(launch.notes)
     return launch
 
 

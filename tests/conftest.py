@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from lwsboot.agent import boot
+from lwsboot.agent.pod import read
 from lwsboot.core.system import log, signals
 from tests.support import CASES, PATH, REPOSITORY, lws_case, name_of, prepare, running, write_pod
 from tests.support.servers import Api, Dns, network
@@ -36,7 +36,7 @@ def _fresh_process():
     yield
     log.use_format("text")
     log._secrets.clear()
-    boot._specs.clear()
+    read.OWNER_SPECS.clear()
 
 
 @pytest.fixture

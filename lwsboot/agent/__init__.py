@@ -1,1 +1,1 @@
-"""What happens in a real pod. boot.py has the steps in order."""
+"""What runs in a pod. Start reading at `boot.py`, which has the steps in order."""

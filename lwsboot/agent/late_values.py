@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib import import_module
 
-from lwsboot.core.base.parsing import is_ip
+from lwsboot.core.base.parsing import in_brackets_if_ipv6, is_ip
 from lwsboot.core.model import placeholders
 from lwsboot.core.model.launch import Launch
 
@@ -11,14 +11,14 @@ Addresses = Mapping[str, str]  # By each pod's full name.
 
 
 def get_ready(launch: Launch) -> None:
-    """Before a wait, loads what `bind` may need. After it, that would be most of a release's work."""
+    """Loads what `bind` may need, before a wait. After it, those imports would delay the workload."""
     if placeholders.is_open(launch.pod_ip) or launch.pod.multihomed:
         import_module("lwsboot.agent.pod.network")
         import_module("psutil")
 
 
 def needs_leaders_address(launch: Launch, in_dns: str) -> bool:
-    """Whether a worker's framework can't do with the name. ZeroMQ enables IPv6 only for a literal address."""
+    """Returns whether a worker's framework can't do with the name. ZeroMQ enables IPv6 only for a literal address."""
     return ":" in in_dns and any(map(placeholders.holds_leader_ip, _texts(launch)))
 
 
@@ -46,16 +46,19 @@ def bind(launch: Launch, addresses: Addresses) -> Launch:
         return launch
     from lwsboot.agent.pod import network
 
-    pod_ip, leader_ip = launch.pod_ip, addresses.get(group.leader.name)
+    leader_ip = addresses.get(group.leader.name)
+    pod_ip = launch.pod_ip
     if placeholders.is_open(pod_ip):
-        recorded = addresses.get(group.me.name)
-        pod_ip = recorded if recorded and network.interface_of(recorded) else network.own_address(launch.pod, leader_ip)
+        pod_ip = addresses.get(group.me.name, "")
+        if not pod_ip or not network.interface_of(pod_ip):
+            pod_ip = network.own_address(launch.pod, leader_ip)
+    if group.rank == 0 and not leader_ip:  # The workers connect to wherever the leader's name leads.
+        hosts_entry = launch.pod.own_entry()
+        leader_ip = hosts_entry[0] if hosts_entry else pod_ip
     values = {placeholders.POD_IP: pod_ip}
-    if group.rank == 0 and not leader_ip:  # Where its name leads, since that is what the workers dial.
-        leader_ip = entry[0] if (entry := launch.pod.own_entry()) else pod_ip
     if leader_ip:
         values[placeholders.LEADER_IP] = leader_ip
-        values[placeholders.LEADER_IP_BEFORE_PORT] = f"[{leader_ip}]" if ":" in leader_ip else leader_ip
+        values[placeholders.LEADER_IP_BEFORE_PORT] = in_brackets_if_ipv6(leader_ip)
     if placeholders.POD_INTERFACE in texts:
         values[placeholders.POD_INTERFACE] = network.interface_of(pod_ip) or ""
     return launch.filled(values)

@@ -1,4 +1,4 @@
-"""The steps that `run`, `init` and `sidecar` share: announce, wait, bind, write."""
+"""The steps that `run`, `init` and `sidecar` share: log the start, wait at the gates, and write the files."""
 
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Startup:
+    """The start of one pod, from its first log line until its files are written."""
+
     def __init__(self, launch: Launch, execs: bool = False) -> None:
         """With `execs`, this process becomes the workload. Otherwise that is in another container."""
         self._execs = execs
@@ -23,6 +25,7 @@ class Startup:
         self.context = WaitContext(launch, may_readdress=execs)
 
     def run(self) -> Launch:
+        """Waits for the peers, and returns the Launch with its placeholders filled."""
         launch = self.context.launch
         startup_log.announce(launch)
         knew_its_address = not placeholders.is_open(launch.pod_ip)

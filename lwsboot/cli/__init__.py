@@ -1,74 +1,58 @@
-"""The command line. Each command is a module with a `command`, imported only when it is called."""
+"""The command line. `commands.py` lists the commands, and each has a module here."""
 
 import os
 import signal
 import sys
-from importlib import import_module
+from collections.abc import Sequence
 
-import click
-
-from lwsboot import __version__
 from lwsboot.core.base import encoding
 from lwsboot.core.base.errors import Error
-from lwsboot.core.base.wording import did_you_mean
+from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.system import descriptors, log, signals
 
-COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status")
+
+def main(program: str = "lwsboot", *first_arguments: str) -> None:
+    """Runs the command in sys.argv, and exits. An Error becomes a message and an exit code."""
+    signals.before_exit(_report_signal)
+    arguments = [*first_arguments, *(encoding.decode(os.fsencode(word)) for word in sys.argv[1:])]
+    try:
+        if arguments[:1] == ["run"]:
+            _run_without_click(arguments[1:])
+        if arguments[:1] == ["probe"]:
+            _probe_without_click(arguments[1:])
+        from lwsboot.cli import commands
+
+        sys.exit(commands.dispatch(arguments, program))
+    except Error as error:
+        log.failure(error)
+        sys.exit(error.exit_code)
 
 
-class LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+def _run_without_click(arguments: Sequence[str]) -> None:
+    """This returns only if the command line needs click."""
+    from lwsboot.agent import boot, plain_arguments
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"{__name__}.{cmd_name}").command
-            return command
-        if not ctx.resilient_parsing:
-            ctx.fail(f"no such command: {cmd_name}{did_you_mean(cmd_name, COMMANDS)}")
-        return None
+    if plain := plain_arguments.split(arguments):
+        boot.run(*plain)
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__, prog_name="lwsboot", message="%(prog)s %(version)s")
-def lwsboot() -> None:
-    """One entrypoint for every pod of a multi-host job: it works out rank, size and leader, sets what the framework
-    reads, waits for the peers, and execs the workload.
+def _probe_without_click(arguments: Sequence[str]) -> None:
+    """This returns only if the command line needs click."""
+    from lwsboot.agent import plain_arguments, probe
 
-    \b
-    In a pod:
-      lwsboot run -- vllm serve my-model -tp 8 -pp '$(LWSBOOT_NUM_PODS)'
-      lwsboot run --size 4 -- torchrun --nproc-per-node 8 train.py
-      lwsboot show
-
-    \b
-    On a laptop:
-      lwsboot plan manifest.yaml
-      lwsboot local --size 3 -- torchrun train.py
-      lwsboot inject manifest.yaml --image my-lwsboot:1 | kubectl apply -f -
-      lwsboot status my-job --watch
-    """
+    plain = plain_arguments.split(arguments[1:], ("serve-port", "path"))
+    if not arguments or arguments[0] not in probe.KINDS or not plain or plain[1]:
+        return
+    flags = plain[0]
+    port = whole_number(flags.get("serve-port", ""))
+    if flags.pop("serve-port", "") and not (port and port <= 65535):
+        return
+    path = flags.pop("path", None)
+    probe.run(arguments[0], port, path, flags)
+    sys.exit(0)
 
 
 def _report_signal(number: int) -> int:
     if descriptors.has_room(2):
         log.info("signal", f"stopped by {signal.Signals(number).name}", signal=number)
     return 128 + number
-
-
-def main(name: str = "lwsboot", *first: str) -> None:
-    signals.before_exit(_report_signal)
-    arguments = [*first, *(encoding.decode(os.fsencode(word)) for word in sys.argv[1:])]
-    try:
-        code = lwsboot.main(arguments or ["--help"], name, standalone_mode=False)
-        sys.exit(code if arguments else 2)
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else name
-        _fail(Error(error.format_message(), f"See `{command} --help`."))
-    except Error as error:
-        _fail(error)
-
-
-def _fail(error: Error) -> None:
-    log.failure(error)
-    sys.exit(error.exit_code)

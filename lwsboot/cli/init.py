@@ -1,4 +1,7 @@
-from lwsboot.agent import boot, process
+"""The command `init`."""
+
+from lwsboot.agent import boot
+from lwsboot.agent.process_env import original_env
 from lwsboot.agent.start import Startup
 from lwsboot.core.system import arguments, log
 
@@ -11,7 +14,8 @@ def command(workload: tuple[str, ...], **parameters: object) -> None:
       lwsboot init --out /lwsboot --framework tensorflow
       lwsboot init --out /lwsboot -- vllm serve my-model -tp 16
     """
-    flags, env = arguments.flags_from(parameters), process.original_env()
+    flags = arguments.flags_from(parameters)
+    env = original_env()
     launch = boot.prepare(flags, workload or None, env, is_beside_workload=True).check_mode("init")
     Startup(launch).run()
     log.info("written", f"wrote env.sh, group.json and hostfile to {launch.options.out}")

@@ -1,3 +1,5 @@
+"""The command `install`."""
+
 import click
 
 from lwsboot.bundle import install

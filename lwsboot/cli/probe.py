@@ -1,15 +1,13 @@
-import re
+"""The command `probe`."""
 
 import click
 
-from lwsboot.agent import boot, health, main_process
-from lwsboot.core.base.errors import Error
-from lwsboot.core.model import saved_state
-from lwsboot.core.system import arguments, log
+from lwsboot.agent import probe
+from lwsboot.core.system import arguments
 
 
 @click.command("probe")
-@click.argument("kind", type=click.Choice(["ready", "live"], case_sensitive=False))
+@click.argument("kind", type=click.Choice(probe.KINDS, case_sensitive=False))
 @click.option(
     "--serve-port",
     type=click.IntRange(1, 65535),
@@ -27,21 +25,4 @@ def command(kind: str, serve_port: int | None, path: str | None, **parameters: o
     \b
       lwsboot probe ready --serve-port 8000 --path /health
     """
-    if path is not None and not re.fullmatch(r"/[!-~]*", path):
-        raise Error("--path must start with / and hold no spaces", "For example: --path /health")
-    if kind == "live" and not (serve_port or path):
-        return
-    main = main_process.main_inputs()
-    if main.waiting:
-        problem = "lwsboot is still waiting for peers" if kind == "ready" else None
-    else:
-        # The state holds what the annotations said at the start. A later edit must not fail a healthy pod.
-        frozen = {"annotations": "off"} if saved_state.VARIABLE in main.env else {}
-        launch = boot.prepare({**arguments.flags_from(parameters), **frozen}, None, main.env)
-        port = serve_port or launch.serve_port
-        if path and not port and launch.group.rank == 0:
-            raise Error("--path needs a port, and the workload's is unknown", "Add --serve-port N.")
-        problem = None if kind == "live" and launch.group.rank else health.why_not_ready(launch, port, path)
-    if problem:
-        log.info("probe", f"not {kind}: {problem}")
-        raise SystemExit(1)
+    probe.run(kind, serve_port, path, arguments.flags_from(parameters))

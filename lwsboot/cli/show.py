@@ -1,3 +1,5 @@
+"""The command `show`."""
+
 import json
 
 import click
@@ -31,7 +33,7 @@ def command(output: str, workload: tuple[str, ...], **parameters: object) -> Non
     """
     main = main_process.main_inputs()
     launch = boot.prepare({**main.flags, **arguments.flags_from(parameters)}, workload or main.command, main.env)
-    startup_log.tell(launch)
+    startup_log.log_notes(launch.notes)
     if output in ("sh", "dotenv"):  # These are for use, where a placeholder is no good.
         launch = late_values.bind(launch, {})
     stdout.write_output(_FORMATS[output](launch))

@@ -1,4 +1,7 @@
-from lwsboot.agent import boot, endpoints, process
+"""The command `sidecar`."""
+
+from lwsboot.agent import boot, endpoints
+from lwsboot.agent.process_env import original_env
 from lwsboot.agent.sidecar import Sidecar
 from lwsboot.core.system import arguments, log, signals
 
@@ -10,7 +13,8 @@ def command(health_port: int, workload: tuple[str, ...], **parameters: object) -
     \b
       lwsboot sidecar --out /lwsboot --wait all
     """
-    flags, env = arguments.flags_from(parameters), process.original_env()
+    flags = arguments.flags_from(parameters)
+    env = original_env()
     sidecar = Sidecar(lambda: boot.prepare(flags, workload or None, env, is_beside_workload=True).check_mode("sidecar"))
 
     def stop(number: int) -> int:

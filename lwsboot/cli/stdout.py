@@ -12,6 +12,7 @@ from lwsboot.core.system import descriptors
 
 
 def write_output(text: str) -> None:
+    """Writes the text. Raises Error if stdout is closed or full, and exits quietly if its reader has gone."""
     try:
         descriptors.write_all(sys.stdout.fileno(), encoding.encode(text))
     except io.UnsupportedOperation:  # A program that calls the command has put a buffer in its place.
@@ -24,8 +25,13 @@ def write_output(text: str) -> None:
 
 
 def is_a_terminal() -> bool:
+    """Returns whether stdout is a terminal that understands escape codes."""
     return bool(sys.stdout and sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 
 
 def write_styled(styled: str) -> None:
-    write_output(styled if is_a_terminal() and not os.environ.get("NO_COLOR") else click.unstyle(styled))
+    """Writes text with colours, which are removed unless stdout is a terminal and NO_COLOR is unset."""
+    if is_a_terminal() and not os.environ.get("NO_COLOR"):
+        write_output(styled)
+    else:
+        write_output(click.unstyle(styled))

@@ -11,6 +11,7 @@ _ESCAPED = {char: "\\" + letter for letter, char in _ESCAPES.items()}
 
 
 def parse(text: str, path: str) -> dict[str, str]:
+    """Returns the labels or annotations in a file. Raises Error if it has another format."""
     pairs = {}
     for number, line in enumerate(text.split("\n"), 1):
         if line := line.rstrip("\r"):
@@ -43,10 +44,13 @@ def _unescape(match: re.Match[str]) -> str:
     if escape in _ESCAPES:
         return _ESCAPES[escape]
     code = int(escape[1:], 16)
-    return decode(bytes([code])) if escape[0] == "x" else chr(code)
+    if escape[0] == "x":
+        return decode(bytes([code]))
+    return chr(code)
 
 
 def render(pairs: Mapping[str, str]) -> str:
+    """Returns the file that the kubelet would write for these labels or annotations."""
     return "\n".join(f'{key}="{"".join(map(_escape, pairs[key]))}"' for key in sorted(pairs))
 
 
@@ -54,4 +58,8 @@ def _escape(char: str) -> str:
     if char in _ESCAPED or char.isprintable():
         return _ESCAPED.get(char, char)
     code = ord(char)
-    return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+    if code < 0x80:
+        return f"\\x{code:02x}"
+    if code < 0x10000:
+        return f"\\u{code:04x}"
+    return f"\\U{code:08x}"

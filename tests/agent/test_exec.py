@@ -9,9 +9,10 @@ import sys
 import psutil
 import pytest
 
+from lwsboot.core import frameworks
 from lwsboot.core.base.errors import Error
 from lwsboot.core.system import log
-from tests.support import LWSBOOT, PATH, eventually, free_port, linux_only, lwsboot, running, unshare
+from tests.support import LWSBOOT, PATH, eventually, free_port, linux_only, loaded_modules, lwsboot, running, unshare
 
 RUN = [LWSBOOT, "run", "--wait", "none", "--framework", "none", "--"]
 
@@ -100,7 +101,7 @@ def test_pid_1_obeys_a_signal_while_waiting(tmp_path, lws_env, number):
 
 
 @pytest.mark.parametrize(
-    "module", ["click", "lwsboot.core.base.errors", "lwsboot.core.model.launch", "lwsboot.agent.wait.group"]
+    "module", ["json", "lwsboot.core.base.errors", "lwsboot.core.model.launch", "lwsboot.agent.wait.group"]
 )
 def test_a_signal_during_any_import_ends_it_quietly(tmp_path, lws_env, module):
     """Without a handler, the exit status would be that of a death by the signal."""
@@ -118,14 +119,6 @@ def test_a_signal_during_any_import_ends_it_quietly(tmp_path, lws_env, module):
         assert process.wait(60) == 143
 
 
-def loaded_modules(env, *arguments):
-    done = subprocess.run(
-        [sys.executable, "-v", "-m", "lwsboot", *arguments], env={"PATH": PATH, **env}, capture_output=True, text=True
-    )
-    assert done.returncode == 0
-    return [line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")]
-
-
 @pytest.mark.parametrize(
     "arguments", [("run", "--wait=none", "--framework=vllm,tensorflow", "true"), ("probe", "ready")]
 )
@@ -135,6 +128,7 @@ def test_only_what_is_needed_is_loaded(lws_env, arguments):
         "lwsboot.tools",
         "lwsboot.agent.kube",
         "lwsboot.core.shell",
+        "click",
         "tree_sitter",
         "yaml",
         "dns",
@@ -146,7 +140,21 @@ def test_only_what_is_needed_is_loaded(lws_env, arguments):
         "importlib.metadata",
     )
     assert [name for name in modules if name.startswith(heavy)] == []
-    assert modules.index("lwsboot.core.system.signals") < modules.index("click")
+    assert modules.index("lwsboot.core.system.signals") < modules.index("lwsboot.core.base.errors")
+
+
+def test_a_start_loads_only_the_framework_in_use(lws_env):
+    modules = loaded_modules(lws_env(0), "run", "--wait=none", "--framework=jax", "true")
+    assert [name for name in frameworks.PROGRAMS if f"lwsboot.core.frameworks.{name}" in modules] == ["jax"]
+
+
+def test_a_probe_builds_no_launch(lws_env):
+    assert "lwsboot.core.launch.builder" not in loaded_modules(lws_env(0), "probe", "ready")
+
+
+def test_a_probe_without_a_main_process_asks_the_named_framework_for_its_port(lws_env):
+    done = lwsboot("probe", "ready", env=lws_env(0, address="127.0.0.1", env={"LWSBOOT_FRAMEWORK": "sglang"}))
+    assert (done.returncode, "port 30000" in done.stderr) == (1, True)
 
 
 def test_a_script_loads_the_parser(lws_env):

@@ -72,11 +72,11 @@ def test_a_kill_at_any_moment_leaves_no_half_written_file(lws_env, tmp_path):
     reference = {path.read_text() for path in out.iterdir()} | {"\n"}
     code = """if True:
         import itertools, os, resource, signal, sys
-        from lwsboot.runtime import files
+        from lwsboot.agent import output_files
         from lwsboot.__main__ import main
         step, calls = int(sys.argv.pop(1)), itertools.count()
         def hook(event, arguments):
-            if sys._getframe(2).f_code.co_filename == files.__file__ and next(calls) == step:
+            if sys._getframe(2).f_code.co_filename == output_files.__file__ and next(calls) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
         if step < 0:
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL)

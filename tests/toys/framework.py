@@ -7,10 +7,10 @@ _PORT = 7100
 
 
 def configure(setup: Setup) -> None:
-    setup.expect_leader(setup.variable("CHIRP_LEADER"))
-    setup.export("CHIRP_LEADER", setup.group.leader.endpoint(setup.port(_PORT)))
-    setup.need("--voice", ALONE)
-    setup.add("--voice", setup.group.rank)
+    setup.check.leader(setup.given.variable("CHIRP_LEADER"))
+    setup.env.export("CHIRP_LEADER", setup.group.leader.endpoint(setup.port(_PORT)))
+    setup.flags.require("--voice", ALONE)
+    setup.flags.add("--voice", setup.group.rank)
 
 
 FRAMEWORK = Framework(configure, ports=Ports(fixed=(_PORT,)))

@@ -1,4 +1,4 @@
-"""One pod's way through the gates."""
+"""What the gates share while one pod passes them."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 
 
 class WaitContext:
+    """The Launch, the deadline, and the addresses that the gates have found so far."""
+
     def __init__(self, launch: Launch, may_readdress: bool = False) -> None:
         """`may_readdress` lets the leader's address stand in for its name. That suits only a start that execs now."""
-        self.launch = launch._replace(roll_call=None) if launch.roll_call and launch.roll_call.is_over else launch
+        if launch.roll_call and launch.roll_call.is_over:
+            launch = launch._replace(roll_call=None)
+        self.launch = launch
         self.deadline = Deadline(launch.options.timeout)
         self.addresses: dict[str, str] = {}  # By each pod's full name.
         self.confirmed_leader: LeaderAddress | None = None
@@ -22,6 +26,7 @@ class WaitContext:
 
     @cached_property
     def peers(self) -> "GroupWait":
+        """The wait for the peers' names. It is made on first use, so a pod that doesn't wait never loads it."""
         from lwsboot.agent.wait.group import GroupWait
 
         return GroupWait(self.launch, self.deadline, self.may_readdress)

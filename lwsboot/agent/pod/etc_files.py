@@ -4,10 +4,12 @@ from lwsboot.core.model.pod import HostsFile, ResolvConf
 
 
 def _rows(text: str) -> list[list[str]]:
-    return [words for line in text.split("\n") if len(words := line.partition("#")[0].split()) > 1]
+    rows = (line.partition("#")[0].split() for line in text.split("\n"))
+    return [words for words in rows if len(words) > 1]
 
 
 def parse_hosts(text: str) -> HostsFile:
+    """Returns the entries of /etc/hosts, and whether the kubelet wrote it."""
     return HostsFile(
         tuple((address, tuple(names)) for address, *names in _rows(text)),
         managed=text.startswith("# Kubernetes-managed hosts file"),
@@ -16,7 +18,9 @@ def parse_hosts(text: str) -> HostsFile:
 
 
 def parse_resolv_conf(text: str) -> ResolvConf:
-    nameservers, search = [], []
+    """Returns the name servers and the search list, as libc reads them."""
+    nameservers = []
+    search = []
     for keyword, *values in _rows(text.replace(";", "#")):
         if keyword == "nameserver":
             nameservers.append(values[0])

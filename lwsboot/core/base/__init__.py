@@ -1,1 +1,1 @@
-"""What every layer needs: errors, limits, parsing, wording, masking and the log."""
+"""What all other modules need: errors, limits, parsing, wording, and the masking of secrets."""

@@ -1,41 +1,58 @@
-"""Words for messages, and text from outside made safe to print."""
+"""Builds parts of messages, and makes text from outside safe to print."""
 
 from collections.abc import Iterable, Sequence
 
-from lwsboot.core.base.masking import mask_text
-
 
 def printable(text: str) -> str:
-    """One line without control codes."""
+    """Returns the text on one line, with its control codes escaped."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def shorten(text: str, limit: int = 100) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    """Cuts the text to at most `limit` characters, and marks the cut with dots."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 3] + "..."
 
 
 def quoted(text: str) -> str:
-    """For text from outside in a message. What looks like a secret in it is masked."""
+    """Quotes text from outside for a message, and masks what looks like a secret in it."""
+    from lwsboot.core.base.masking import mask_text
+
     return f"'{printable(shorten(mask_text(text[:2000], keep_code=False)))}'"
 
 
 def some_of(names: Sequence[str], total: int | None = None, limit: int = 5) -> str:
+    """Lists the first few names, as in "a, b and 3 more". `total` counts names that weren't passed in."""
     shown = names[:limit]
-    more = (len(names) if total is None else total) - len(shown)
-    return ", ".join(shown) + (f" and {more} more" if more > 0 else "")
+    if total is None:
+        total = len(names)
+    if total > len(shown):
+        return f"{', '.join(shown)} and {total - len(shown)} more"
+    return ", ".join(shown)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    """Returns the count with its noun, as in "1 pod" or "2 processes"."""
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith("s"):
+        return f"{count} {noun}es"
+    return f"{count} {noun}s"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Returns " (did you mean X?)" for the closest choice, or nothing if none is close."""
     from difflib import get_close_matches
 
-    return "".join(f" (did you mean {match}?)" for match in get_close_matches(word, list(choices), n=1))
+    matches = get_close_matches(word, list(choices), n=1)
+    if not matches:
+        return ""
+    return f" (did you mean {matches[0]}?)"
 
 
 def dotted(version: Sequence[int]) -> str:
+    """Returns a version in the form 1.2.3."""
     return ".".join(map(str, version))

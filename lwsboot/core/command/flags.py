@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lwsboot.core.model.pod import Fact
 
-LWSBOOT_ARGS = "${LWSBOOT_ARGS}"  # As it stands in a call that passes lwsboot's flags on.
+LWSBOOT_ARGS = "${LWSBOOT_ARGS}"  # This is the word in a parsed call that passes lwsboot's flags on.
 
 
 class FlagSyntax(NamedTuple):
@@ -17,20 +17,33 @@ class FlagSyntax(NamedTuple):
     abbreviations: bool = True
 
     def flag_for(self, spelling: str) -> str | None:
+        """Returns the flag that this spelling stands for, or None if it is unknown or ambiguous."""
         spelling = spelling.replace("_", "-")
-        known = {name: flag for flag, others in {**self.valued, **self.switches}.items() for name in (flag, *others)}
-        if spelling in known or not (self.abbreviations and spelling.startswith("--")):
-            return known.get(spelling)
-        matches = {flag for name, flag in known.items() if name.startswith(spelling)}
-        return matches.pop() if len(matches) == 1 else None
+        flag_by_spelling = {}
+        for flag, other_spellings in {**self.valued, **self.switches}.items():
+            for name in (flag, *other_spellings):
+                flag_by_spelling[name] = flag
+        may_be_abbreviated = self.abbreviations and spelling.startswith("--")
+        if spelling in flag_by_spelling or not may_be_abbreviated:
+            return flag_by_spelling.get(spelling)
+        matches = {flag for name, flag in flag_by_spelling.items() if name.startswith(spelling)}
+        if len(matches) == 1:
+            return matches.pop()
+        return None
+
+
+def read(arguments: Sequence[str], syntax: FlagSyntax) -> dict[str, Fact]:
+    """Returns the value of each known flag. The source of a value is the flag as the user spelt it."""
+    return {flag: fact for flag, fact, _ in scan(arguments, syntax)}
 
 
 def scan(arguments: Sequence[str], syntax: FlagSyntax) -> Iterator[tuple[str, Fact, slice]]:
-    """Each known flag, its value, and the words that it takes up."""
-    at = 0
-    while at < len(arguments) and arguments[at] != "--":
-        start, word = at, arguments[at]
-        at += 1
+    """Yields each known flag with its value, and the words that it takes up."""
+    index = 0
+    while index < len(arguments) and arguments[index] != "--":
+        start = index
+        word = arguments[index]
+        index += 1
         if not word.startswith("-"):
             if syntax.ends_at_operand and word != LWSBOOT_ARGS:
                 return
@@ -39,38 +52,44 @@ def scan(arguments: Sequence[str], syntax: FlagSyntax) -> Iterator[tuple[str, Fa
         flag = syntax.flag_for(spelling)
         if flag in syntax.switches:
             value = "1"
-        elif not equals and at < len(arguments) and (flag or (syntax.ends_at_operand and arguments[at][:2] != "--")):
-            value = arguments[at]
-            at += 1
+        elif not equals and index < len(arguments):
+            # Where all switches are known, an unknown flag must take a value.
+            unknown_flag_takes_it = syntax.ends_at_operand and not arguments[index].startswith("--")
+            if flag or unknown_flag_takes_it:
+                value = arguments[index]
+                index += 1
         if flag:
-            yield flag, Fact(value, spelling), slice(start, at)
+            yield flag, Fact(value, spelling), slice(start, index)
 
 
 def unclear(arguments: Sequence[str], syntax: FlagSyntax) -> str | None:
-    """The first word that may be or hold flags that `scan` can't see."""
-    known = {at for _, _, span in scan(arguments, syntax) for at in range(span.start, span.stop)}
-    for at, (before, word) in enumerate(zip(("", *arguments), arguments, strict=False)):
-        is_loose = "${" in word and "LWSBOOT_ARGS" not in word and not (word.startswith("-") and "=" in word)
-        if at not in known and (is_loose or word.startswith(" -")):
+    """Returns the first word that may be or hold flags that `scan` can't see."""
+    scanned: set[int] = set()
+    for _, _, span in scan(arguments, syntax):
+        scanned.update(range(span.start, span.stop))
+    for index, (previous, word) in enumerate(zip(("", *arguments), arguments, strict=False)):
+        if index in scanned:
+            continue
+        if _may_hold_flags(word):
             return word
-        is_a_value = before.startswith("-") and "=" not in before and at - 1 not in known
-        if (
-            syntax.ends_at_operand
-            and at not in known
-            and not (word.startswith("-") or is_a_value or "LWSBOOT_ARGS" in word)
-        ):
+        is_a_value = previous.startswith("-") and "=" not in previous and index - 1 not in scanned
+        is_an_operand = not (word.startswith("-") or is_a_value or "LWSBOOT_ARGS" in word)
+        if syntax.ends_at_operand and is_an_operand:
             break
     return None
 
 
+def _may_hold_flags(word: str) -> bool:
+    is_a_flag_with_value = word.startswith("-") and "=" in word
+    is_unknown = "${" in word and "LWSBOOT_ARGS" not in word and not is_a_flag_with_value
+    return is_unknown or word.startswith(" -")
+
+
 def takes_lwsboots_flags(arguments: Sequence[str], syntax: FlagSyntax) -> bool:
-    """Whether $LWSBOOT_ARGS stands among the program's own flags, and not among those of the script that it runs."""
+    """Returns whether $LWSBOOT_ARGS stands among the program's own flags, and not among those of its script."""
     if LWSBOOT_ARGS not in arguments:
         return False
-    at = arguments.index(LWSBOOT_ARGS)
-    trial = syntax._replace(switches={**syntax.switches, "--lwsboot": ()})
-    return "--lwsboot" in read((*arguments[:at], "--lwsboot"), trial) or unclear(arguments[:at], syntax) is not None
-
-
-def read(arguments: Sequence[str], syntax: FlagSyntax) -> dict[str, Fact]:
-    return {flag: fact for flag, fact, _ in scan(arguments, syntax)}
+    before = arguments[: arguments.index(LWSBOOT_ARGS)]
+    # A made-up switch in its place shows whether the program would still be reading flags there.
+    with_marker = syntax._replace(switches={**syntax.switches, "--lwsboot": ()})
+    return "--lwsboot" in read((*before, "--lwsboot"), with_marker) or unclear(before, syntax) is not None

@@ -1,14 +1,20 @@
-"""The frameworks, and the programs that show each. A framework's module is loaded only when it is needed."""
+"""The table of frameworks, and how their calls are recognised. A framework's module is loaded only when it is used.
+
+To add one, see `contract.py` and `setup/`. `jax.py` is the shortest example.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lwsboot.core.command.calls import calls
-from lwsboot.core.frameworks.contract import Framework
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.launch import Launch
+
+if TYPE_CHECKING:
+    from lwsboot.core.frameworks.contract import Framework
 
 # Each framework's module, and the programs or Python modules by which `--framework auto` knows it.
 _TABLE: dict[str, tuple[str, ...]] = {
@@ -27,9 +33,9 @@ _TABLE: dict[str, tuple[str, ...]] = {
 }
 PROGRAMS = {name: tuple(line.split()[0] for line in lines) for name, lines in _TABLE.items()}
 _FRAMEWORK_OF = {line: name for name, lines in _TABLE.items() for line in lines}
-# These take a framework's flags, and wire it up in ways of their own. `plan` judges their sizes; `run` leaves them be.
+# These take a framework's flags, and connect the pods in their own way. `plan` checks them; `run` changes nothing.
 LOOK_ALIKES = {"dynamo.vllm": "vllm", "dynamo.sglang": "sglang"}
-# A script may read these before they are worked out, so their absence proves nothing.
+# The variables that frameworks export. A script is read before they are worked out, so their absence proves nothing.
 EXPORTED = re.compile(
     r"(LWSBOOT|PET|JAX|OMPI_MCA|PRTE_MCA|VLLM_RAY)_.*|MASTER_(ADDR|PORT)|(NODE_|LOCAL_|GROUP_)?RANK|(LOCAL_)?WORLD_SIZE"
     r"|TF_CONFIG|RAY_ADDRESS|TORCHELASTIC_RUN_ID|(PL_TRAINER|LT)_NUM_NODES"
@@ -38,45 +44,54 @@ EXPORTED = re.compile(
 
 
 @cache
-def named(name: str) -> Framework:
+def named(name: str) -> "Framework":
+    """Returns the framework with this name in the table."""
     framework: Framework = import_module(f"{__name__}.{name}").FRAMEWORK
     return framework
 
 
-def every() -> list[Framework]:
+def every() -> "list[Framework]":
+    """Returns all frameworks."""
     return [named(name) for name in _TABLE]
 
 
-def of(launch: Launch) -> list[Framework]:
-    """An outer lwsboot of a later release may have named one that this one doesn't know."""
+def of(launch: Launch) -> "list[Framework]":
+    """Returns the pod's frameworks. An outer lwsboot of a later release may have named one that is unknown here."""
     return [named(name) for name in launch.frameworks if name in _TABLE]
 
 
-def each_launcher(found: Iterable[Call], with_look_alikes: bool = False) -> Iterator[LauncherCall]:
-    """With its framework's name. Its arguments start after any subcommand."""
-    for call in found:
-        if call.is_captured or (call.in_script and {"--help", "--version"} & set(call.arguments[:2])):
+def each_launcher(all_calls: Iterable[Call], with_look_alikes: bool = False) -> Iterator[LauncherCall]:
+    """Yields the calls that start a framework. Their arguments begin after any subcommand, such as `serve`."""
+    for call in all_calls:
+        only_prints = call.in_script and {"--help", "--version"} & set(call.arguments[:2])
+        if call.is_captured or only_prints:
             continue
-        if name := _FRAMEWORK_OF.get(" ".join((call.program, *call.arguments[:1]))):
-            yield LauncherCall(name, call._replace(arguments_at=call.arguments_at + bool(call.arguments)))
-        elif name := _FRAMEWORK_OF.get(call.program, LOOK_ALIKES.get(call.program) if with_look_alikes else None):
-            yield LauncherCall(name, call)
+        with_subcommand = " ".join((call.program, *call.arguments[:1]))
+        if call.arguments and with_subcommand in _FRAMEWORK_OF:
+            yield LauncherCall(_FRAMEWORK_OF[with_subcommand], call._replace(arguments_at=call.arguments_at + 1))
+        elif call.program in _FRAMEWORK_OF:
+            yield LauncherCall(_FRAMEWORK_OF[call.program], call)
+        elif with_look_alikes and call.program in LOOK_ALIKES:
+            yield LauncherCall(LOOK_ALIKES[call.program], call)
 
 
-def launchers(found: Iterable[Call], with_look_alikes: bool = False) -> dict[str, Call]:
-    return last_of_each(each_launcher(found, with_look_alikes))
+def launchers(all_calls: Iterable[Call], with_look_alikes: bool = False) -> dict[str, Call]:
+    """Returns the last call of each framework among these calls."""
+    return last_of_each(each_launcher(all_calls, with_look_alikes))
 
 
-def last_of_each(found: Iterable[LauncherCall]) -> dict[str, Call]:
-    """Returns each framework's last call. One that is only tried again counts once."""
-    by_name: dict[str, list[Call]] = {}
-    for name, call in found:
-        by_name.setdefault(name, []).append(call)
-    return {
-        name: own[-1]._replace(repeated=len({call.words for call in own}) > 1 or all(call.repeated for call in own))
-        for name, own in by_name.items()
-    }
+def last_of_each(launcher_calls: Iterable[LauncherCall]) -> dict[str, Call]:
+    """Returns each framework's last call, marked `repeated` if it has others. A mere retry counts as the same call."""
+    calls_by_name: dict[str, list[Call]] = {}
+    for name, call in launcher_calls:
+        calls_by_name.setdefault(name, []).append(call)
+    last_calls = {}
+    for name, its_calls in calls_by_name.items():
+        is_unsure = len({call.words for call in its_calls}) > 1 or all(call.repeated for call in its_calls)
+        last_calls[name] = its_calls[-1]._replace(repeated=is_unsure)
+    return last_calls
 
 
 def recognise(command: Sequence[str]) -> dict[str, Call]:
+    """Returns the last call of each framework that the command may start in any pod."""
     return launchers(calls(command))

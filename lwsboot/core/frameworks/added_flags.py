@@ -9,50 +9,78 @@ from lwsboot.core.frameworks.contract import Framework
 from lwsboot.core.frameworks.setup import Setup
 from lwsboot.core.model import placeholders
 from lwsboot.core.model.command import Call
+from lwsboot.core.model.framework_config import MissingFlag
 from lwsboot.core.model.pod import Fact
-from lwsboot.core.model.roll_call import MissingFlag
 
 MENTIONS_RAY = re.compile(r"(?<![a-z])ray(?![a-z])")
+_INSTALLERS = ("pip", "pip3", "uv", "conda", "source", ".")  # After one of these, another version may run.
 
 
 def deliver(setup: Setup, framework: Framework) -> None:
-    """A command gets the flags inserted. A script finds them in LWSBOOT_ARGS, since lwsboot never edits one."""
-    call, command = setup.call, setup.command
+    """Inserts the flags into a plain command. A script finds them in LWSBOOT_ARGS, since lwsboot never edits one."""
+    call = setup.call
     is_in_command = bool(call and not call.in_script)
-    if call and command and is_in_command:
-        _check_version(setup, framework)
-        end = command.index("--", call.arguments_at) if "--" in command[call.arguments_at :] else len(command)
-        at = call.arguments_at if framework.command_line.is_launcher else end
-        command[at:at] = setup.added
-        setup.inserted += setup.added
-    is_passed_on = setup.passes_flags_on(
-        framework.command_line.syntax_of(call) if call else framework.command_line.syntax
-    )
-    is_taken = "LWSBOOT_ARGS" in setup.exports and not is_passed_on  # By another call.
-    if setup.added and (setup.options.out or not is_in_command) and not is_taken:
-        setup.exports["LWSBOOT_ARGS"] = Fact(" ".join(setup.added), setup.framework)
-    if not command or is_in_command or (call and call.is_elsewhere) or setup.script_context.is_without_lwsboot:
+    if call and is_in_command:
+        _insert(setup, framework, call)
+    syntax = framework.command_line.syntax_of(call) if call else framework.command_line.syntax
+    is_passed_on = setup.flags.are_passed_on(syntax)
+    if setup.options.out or not is_in_command:
+        _export(setup, is_passed_on)
+    runs_elsewhere = bool(call and call.is_elsewhere)
+    if not setup.draft.command or is_in_command or runs_elsewhere or setup.script_context.is_without_lwsboot:
         return
     if is_passed_on:
         _check_version(setup, framework)
     elif call:
         _check_call_without_them(setup, framework, call)
-    elif setup.added:
+    else:
         _warn(setup, f"lwsboot can't see the call of {setup.framework}, and so can't add its flags")
 
 
-def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> None:
-    lacks = [lack for lack in setup.missing_flags if _is_still_missing(setup, lack)]
-    if not lacks:
+def may_have_started_ray(setup: Setup) -> bool:
+    """Returns whether the script runs another script that lwsboot can't read, or mentions Ray."""
+    if setup.draft.calls.unread_scripts:
+        return True
+    for call in setup.draft.inputs.parsed_command.calls:
+        if not frameworks.launchers([call]) and any(MENTIONS_RAY.search(word) for word in call.words):
+            return True
+    return False
+
+
+def _insert(setup: Setup, framework: Framework, call: Call) -> None:
+    command = setup.draft.command
+    if not command:
         return
-    missing = " or ".join(lack.flag for lack in lacks if lack.effect == lacks[0].effect)
-    if call.repeated or setup.may_hide_flags or (framework.serves and may_have_started_ray(setup)):
-        _warn(setup, f"lwsboot can't tell whether the script gives {call.program} {missing}")
+    _check_version(setup, framework)
+    if framework.command_line.is_launcher:
+        index = call.arguments_at
+    elif "--" in command[call.arguments_at :]:
+        index = command.index("--", call.arguments_at)
+    else:
+        index = len(command)
+    command[index:index] = setup.flags.added
+    setup.draft.inserted += setup.flags.added
+
+
+def _export(setup: Setup, is_passed_on: bool) -> None:
+    is_taken_by_other_call = "LWSBOOT_ARGS" in setup.draft.exports and not is_passed_on
+    if setup.flags.added and not is_taken_by_other_call:
+        setup.draft.exports["LWSBOOT_ARGS"] = Fact(" ".join(setup.flags.added), setup.framework)
+
+
+def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> None:
+    still_missing = [missing for missing in setup.flags.missing if _is_still_missing(setup, missing)]
+    if not still_missing:
+        return
+    effect = still_missing[0].effect
+    names = " or ".join(missing.flag for missing in still_missing if missing.effect == effect)
+    if call.repeated or setup.given.may_hide_flags or (framework.serves and may_have_started_ray(setup)):
+        _warn(setup, f"lwsboot can't tell whether the script gives {call.program} {names}")
         return
     _check_version(setup, framework)
     place = "among its flags" if framework.serves else "before its other arguments"
-    setup.conflict(
-        f"in the script, {call.program} gets no {missing}, so {lacks[0].effect}",
+    setup.check.conflict(
+        f"in the script, {call.program} gets no {names}, so {effect}",
         f"lwsboot adds no flag inside a script. Give the call that spans the pods $LWSBOOT_ARGS, {place}.\n"
         f"That holds: {_shown_flags(setup)}\n"
         "Or put `lwsboot run --` in front of that call, and not in front of the whole script.",
@@ -60,34 +88,39 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
     )
 
 
-def may_have_started_ray(setup: Setup) -> bool:
-    """Whether the script runs another that lwsboot can't read, or mentions Ray."""
-    others = (call for call in setup.parsed_command.calls if not frameworks.launchers([call]))
-    return bool(setup.unread_scripts) or any(MENTIONS_RAY.search(word) for call in others for word in call.words)
-
-
-def _is_still_missing(setup: Setup, lack: MissingFlag) -> bool:
-    if lack.is_in_the_way or lack.variable in setup.exports:
+def _is_still_missing(setup: Setup, missing: MissingFlag) -> bool:
+    if missing.is_in_the_way or missing.variable in setup.draft.exports:
         return False
-    return not lack.since or setup.version() >= lack.since
+    return not missing.since or _version(setup) >= missing.since
+
+
+def _version(setup: Setup) -> tuple[int, ...]:
+    """Returns the framework's version, or nothing where it is unknown or the script may change it."""
+    calls = setup.draft.inputs.parsed_command.calls
+    may_change = any(call.program in _INSTALLERS or "install" in call.words for call in calls)
+    if not setup.call or may_change or "PATH" in setup.call.assigned:
+        return ()
+    return setup.script_context.version_of(setup.call, setup.framework)
 
 
 def _check_version(setup: Setup, framework: Framework) -> None:
-    flags = [word for word in setup.added if word in framework.distribution.features]
-    version = setup.version() if flags and not setup.script_context.is_without_lwsboot else ()
+    features = framework.distribution.features
+    flags = [word for word in setup.flags.added if word in features]
+    if not flags or setup.script_context.is_without_lwsboot:
+        return
+    version = _version(setup)
     for flag in flags:
-        first, _, remedy = framework.distribution.features[flag]
+        first, _, remedy = features[flag]
         if version and version < first:
             cause = f"{setup.framework} {dotted(version)} needs to be told of its peers, but has no {flag}"
-            raise Error(f"{cause}, which came with {dotted(first)}", remedy, "image-version")
+            raise Error(f"{cause}, which came with {dotted(first)}", remedy, "image-version", setting=setup.framework)
 
 
-def _warn(setup: Setup, message: str) -> None:
-    if setup.added:
-        setup.note(
-            "warning", "flags-not-added", message, f"pass $LWSBOOT_ARGS to it, which holds: {_shown_flags(setup)}"
-        )
+def _warn(setup: Setup, cause: str) -> None:
+    if setup.flags.added:
+        fix = f"pass $LWSBOOT_ARGS to it, which holds: {_shown_flags(setup)}"
+        setup.draft.note("warning", "flags-not-added", cause, fix)
 
 
 def _shown_flags(setup: Setup) -> str:
-    return placeholders.display(" ".join(setup.added))
+    return placeholders.display(" ".join(setup.flags.added))

@@ -17,40 +17,50 @@ _DEFAULT_HOSTFILE = "/job/hostfile"
 
 
 def node_settings(call: Call) -> NodeSettings:
-    return node_settings_from_flags(
-        call, SYNTAX, "--num-nodes", ("--node-rank",), ("--master-addr", "--hostfile", "-H")
-    )
+    """Returns what the call says about its nodes."""
+    peer_flags = ("--master-addr", "--hostfile", "-H")
+    return node_settings_from_flags(call, SYNTAX, "--num-nodes", ("--node-rank",), peer_flags)
 
 
 def configure(setup: Setup) -> None:
-    setup.read_flags(SYNTAX)
-    group, given = setup.group, setup.given
+    """Checks the call, and adds a hostfile, the pod's rank and the leader."""
+    given = setup.given
+    given.read_flags(SYNTAX)
     torch_env.give_leader_beside_launcher(setup)
-    setup.leader_listens_everywhere = True
-    leader = given.get("--master-addr") or setup.variable("MASTER_ADDR")
-    setup.expect_size(given.get("--num-nodes"))
-    setup.expect_rank(given.get("--node-rank"))
-    if "--master-addr" in given or setup.passes_flags_on(SYNTAX):
-        setup.expect_leader(leader)
-    setup.meets_at(leader, given.get("--master-port") or setup.variable("MASTER_PORT"), setup.port(torch_env.PORT))
-    setup.processes = setup.options.slots or setup.number("--num-gpus") or setup.number("--num-accelerators")
-    setup.claim("parallel size", given.get("--num-gpus"))
-    if group.size > 1 and not given.keys() & {"-H", "--hostfile"}:
+    _check_group(setup)
+    setup.workload.processes = setup.options.slots or given.number("--num-gpus") or given.number("--num-accelerators")
+    setup.check.record("parallel size", given.get("--num-gpus"))
+    if setup.group.size > 1 and not given.has_any("-H", "--hostfile"):
         _give_hostfile(setup)
     address, port = torch_env.leader_for_flags(setup)
-    setup.add("--no_ssh")
-    setup.add("--node_rank", group.rank)
-    setup.add("--master_addr", address)
-    setup.add("--master_port", port)
+    setup.flags.add("--no_ssh")
+    setup.flags.add("--node_rank", setup.group.rank)
+    setup.flags.add("--master_addr", address)
+    setup.flags.add("--master_port", port)
+
+
+def _check_group(setup: Setup) -> None:
+    given = setup.given
+    leader = given.get("--master-addr") or given.variable("MASTER_ADDR")
+    port = given.get("--master-port") or given.variable("MASTER_PORT")
+    setup.check.leader_listens_everywhere = True
+    setup.check.size(given.get("--num-nodes"))
+    setup.check.rank(given.get("--node-rank"))
+    if "--master-addr" in given or setup.flags.are_passed_on(SYNTAX):
+        setup.check.leader(leader)
+    setup.set_rendezvous(leader, port, setup.port(torch_env.PORT))
 
 
 def _give_hostfile(setup: Setup) -> None:
-    is_by_default_file = setup.script_context.has_file(_DEFAULT_HOSTFILE) or setup.script_mentions(_DEFAULT_HOSTFILE)
-    is_unsure = setup.may_hide_flags or (setup.call and setup.call.repeated)
-    if not setup.passes_flags_on(SYNTAX) and (is_by_default_file or (is_unsure and not setup.processes)):
+    processes = setup.workload.processes
+    has_default_file = setup.script_context.has_file(_DEFAULT_HOSTFILE)
+    uses_default_file = has_default_file or setup.draft.inputs.script_mentions(_DEFAULT_HOSTFILE)
+    is_unsure = setup.given.may_hide_flags or (setup.call and setup.call.repeated)
+    if not setup.flags.are_passed_on(SYNTAX) and (uses_default_file or (is_unsure and not processes)):
         return
-    if not setup.processes:
-        raise Error("deepspeed needs a hostfile, and so the number of processes in each pod", set_option("slots", 8))
+    if not processes:
+        cause = "deepspeed needs a hostfile, and so the number of processes in each pod"
+        raise Error(cause, set_option("slots", 8), setting="deepspeed")
     if not setup.script_context.is_without_lwsboot:
-        setup.need("--hostfile", ALONE)
-    setup.add("--hostfile", hostfiles.add_hostfiles(setup, setup.processes))
+        setup.flags.require("--hostfile", ALONE)
+    setup.flags.add("--hostfile", hostfiles.add_hostfiles(setup, processes))

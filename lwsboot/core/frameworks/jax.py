@@ -15,19 +15,21 @@ _PORT = 1234
 
 
 def configure(setup: Setup) -> None:
+    """Sets JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID."""
     group = setup.group
-    setup.expect_leader(setup.variable("JAX_COORDINATOR_ADDRESS"))
-    setup.expect_size(setup.variable("JAX_NUM_PROCESSES"))
-    setup.expect_rank(setup.variable("JAX_PROCESS_ID"))
-    users_port = setup.variable("JAX_COORDINATOR_PORT")
+    address = setup.given.variable("JAX_COORDINATOR_ADDRESS")
+    setup.check.leader(address)
+    setup.check.size(setup.given.variable("JAX_NUM_PROCESSES"))
+    setup.check.rank(setup.given.variable("JAX_PROCESS_ID"))
+
+    users_port = setup.given.variable("JAX_COORDINATOR_PORT")
     port = (users_port and whole_number(users_port.value)) or setup.options.port or _PORT
-    address = setup.variable("JAX_COORDINATOR_ADDRESS")
-    setup.meets_at(address, address, port + group.leader.port_offset)
-    setup.export("JAX_COORDINATOR_ADDRESS", group.leader.endpoint(port))
-    setup.export("JAX_NUM_PROCESSES", group.size)
-    setup.export("JAX_PROCESS_ID", group.rank)
-    setup.drop_link("JAX_COORDINATOR_PORT")
-    setup.processes = 1
+    setup.set_rendezvous(address, address, port + group.leader.port_offset)
+    setup.env.export("JAX_COORDINATOR_ADDRESS", group.leader.endpoint(port))
+    setup.env.export("JAX_NUM_PROCESSES", group.size)
+    setup.env.export("JAX_PROCESS_ID", group.rank)
+    setup.env.drop_service_link("JAX_COORDINATOR_PORT")
+    setup.workload.processes = 1
 
 
 FRAMEWORK = Framework(

@@ -13,11 +13,12 @@ from lwsboot.core.frameworks.setup import Setup
 
 
 def configure(setup: Setup) -> None:
-    if not setup.job_calls:  # Else a launcher sets these for the processes that it starts.
+    """Gives Lightning the leader, the pod's rank and the number of nodes."""
+    if not setup.draft.calls.job:  # Otherwise a launcher sets these for the processes that it starts.
         torch_env.check_leader(setup)
     torch_env.give_leader(setup)
     torch_env.give_lightning_the_size(setup)
-    setup.choose_gloo_interface()
+    setup.env.choose_gloo_interface()
 
 
 FRAMEWORK = Framework(

@@ -29,88 +29,124 @@ _ON_A_WORKER = "every pod that runs mpirun starts the whole job"
 
 
 def configure(setup: Setup) -> None:
+    """Points mpirun at a hostfile, makes the leader wait for every pod, and refuses mpirun on a worker."""
     group = setup.group
-    setup.processes = setup.options.slots or 1
-    if theirs := operators_hostfile(group):
-        setup.processes = None
-        if setup.pod.hostfile:
-            setup.export("LWSBOOT_HOSTFILE", theirs)
-    elif not (group.operator and _has_own_hosts(setup)):
-        _give_hostfiles(setup, setup.processes)
+    _choose_hostfile(setup)
     if setup.call:
         _count_processes(setup, setup.call.arguments)
-    finds_hosts_itself = theirs and any("discover_hosts" in word for word in setup.command or ())  # Elastic Horovod.
-    setup.needs = () if group.rank or finds_hosts_itself else group.members
+    # Elastic Horovod finds its hosts through the operator's script.
+    finds_hosts_itself = operators_hostfile(group) and any(
+        "discover_hosts" in word for word in setup.draft.command or ()
+    )
+    if group.rank or finds_hosts_itself:
+        setup.peers.awaited = ()
+    else:
+        setup.peers.awaited = group.members
     if group.rank and setup.call and not setup.call.repeated:
-        setup.must_lose(setup.call.program, _ON_A_WORKER)
-        setup.conflict(_ON_A_WORKER, "Run it only in the leader, and sshd in the workers.", "mpirun-on-worker")
+        setup.flags.forbid(setup.call.program, _ON_A_WORKER)
+        setup.check.conflict(_ON_A_WORKER, "Run it only in the leader, and sshd in the workers.", "mpirun-on-worker")
+
+
+def names_hosts(arguments: Sequence[str]) -> bool:
+    """Returns whether mpirun is given its hosts, or a hostfile."""
+    return any(flag.partition("=")[0] in _HOST_FLAGS for _, flag in _own_flags(arguments))
+
+
+def process_counts(arguments: Sequence[str]) -> tuple[Fact | None, Fact | None]:
+    """Returns the number of processes that mpirun is given in all, and for each host. A flag's first use counts."""
+    given: dict[str, Fact] = {}
+    for index, flag in _own_flags(arguments):
+        if index + 1 < len(arguments):
+            given.setdefault(flag, Fact(arguments[index + 1], arguments[index]))
+    per_host = given.get("npernode") or given.get("N") or given.get("ppn")
+    if not per_host and "map-by" in given:
+        mapping = re.match(r"ppr:([^:]+):node", given["map-by"].value)
+        if mapping:
+            per_host = Fact(mapping[1], "--map-by")
+    if per_host:
+        return given.get("np"), per_host
+    return given.get("np") or given.get("n"), None
 
 
 def _own_flags(arguments: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Each with its place, and without its dashes. One of a single letter after the program is the program's.
+    """Yields the index of each of mpirun's flags, and its name without dashes.
 
-    An unknown flag with a value other than a number makes the program seem to start early.
+    An unknown flag with a value other than a number makes the program seem to start early. So after the program,
+    only a flag of a single letter is taken for the program's own.
     """
     program_at = 0
     while program_at < len(arguments) and (arguments[program_at][:1] in "-$" or arguments[program_at].isdigit()):
         flag = arguments[program_at].lstrip("-")
-        program_at += 1 + (2 if flag in _WITH_TWO_VALUES else flag in _WITH_A_VALUE)
-    for at, word in enumerate(arguments):
+        program_at += 1
+        if flag in _WITH_TWO_VALUES:
+            program_at += 2
+        elif flag in _WITH_A_VALUE:
+            program_at += 1
+    for index, word in enumerate(arguments):
         flag = word.lstrip("-")
-        if word[:1] == "-" and (at < program_at or len(flag.partition("=")[0]) > 1):
-            yield at, flag
+        if word.startswith("-") and (index < program_at or len(flag.partition("=")[0]) > 1):
+            yield index, flag
 
 
-def names_hosts(arguments: Sequence[str]) -> bool:
-    return any(flag.partition("=")[0] in _HOST_FLAGS for _, flag in _own_flags(arguments))
-
-
-def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
-    return NodeSettings(
-        names_a_peer=names_hosts(call.arguments) or hand_wired.is_wired_for("mpi", env), reads_variables=True
-    )
+def _choose_hostfile(setup: Setup) -> None:
+    operators_path = operators_hostfile(setup.group)
+    if operators_path:
+        setup.workload.processes = None
+        if setup.draft.inputs.pod.hostfile:
+            setup.env.export("LWSBOOT_HOSTFILE", operators_path)
+        return
+    slots = setup.options.slots or 1
+    setup.workload.processes = slots
+    if not (setup.group.operator and _has_own_hosts(setup)):
+        _give_hostfiles(setup, slots)
 
 
 def _has_own_hosts(setup: Setup) -> bool:
     """Beside a default hostfile, Open MPI takes them for a choice among its hosts, and refuses any other spelling."""
-    return names_hosts(setup.call.arguments) if setup.call else bool(setup.variable("MPI_HOST"))
+    if setup.call:
+        return names_hosts(setup.call.arguments)
+    return bool(setup.given.variable("MPI_HOST"))
 
 
 def _give_hostfiles(setup: Setup, slots: int) -> None:
     path = add_hostfiles(setup, slots)
-    for prefix in ("OMPI_MCA_orte", "PRTE_MCA_prte"):  # Open MPI 4 and 5.
-        setup.export(f"{prefix}_default_hostfile", path)
-    # Version 4 would dial a peer's short name, which doesn't resolve. Version 5 dials full names anyway, but with this
-    # set it takes the leader's own for another host.
-    setup.export("OMPI_MCA_orte_keep_fqdn_hostnames", "true")
-    setup.export("PRTE_MCA_prte_keep_fqdn_hostnames", "false")
+    for prefix in ("OMPI_MCA_orte", "PRTE_MCA_prte"):  # These are for Open MPI 4 and 5.
+        setup.env.export(f"{prefix}_default_hostfile", path)
+    # Version 4 would connect to a peer's short name, which doesn't resolve. Version 5 uses full names anyway, but with
+    # this set it takes the leader's own for another host.
+    setup.env.export("OMPI_MCA_orte_keep_fqdn_hostnames", "true")
+    setup.env.export("PRTE_MCA_prte_keep_fqdn_hostnames", "false")
     for name in ("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"):
-        setup.export(name, f"{path}.mpich")
-
-
-def process_counts(arguments: Sequence[str]) -> tuple[Fact | None, Fact | None]:
-    """In all, and on each host. The first of each flag counts."""
-    flags = reversed(list(_own_flags(arguments)))
-    given = {flag: Fact(arguments[at + 1], arguments[at]) for at, flag in flags if at + 1 < len(arguments)}
-    mapping = given.get("map-by")
-    per_node = re.match(r"ppr:([^:]+):node", mapping.value) if mapping else None
-    each = given.get("npernode") or given.get("N") or given.get("ppn") or (per_node and Fact(per_node[1], "--map-by"))
-    return given.get("np") or (None if each else given.get("n")), each or None
+        setup.env.export(name, f"{path}.mpich")
 
 
 def _count_processes(setup: Setup, arguments: tuple[str, ...]) -> None:
-    total, each = process_counts(arguments)
-    written = {
-        word[6:] for call in setup.parsed_command.calls for word in call.words if re.fullmatch("slots=[0-9]+", word)
-    }
-    if not each and not total and len(written) == 1:  # The script makes a hostfile, and every slot is filled.
-        each = Fact(written.pop(), "slots")
-    setup.claim("parallel size", each or total)
-    setup.pooled_processes = whole_number(total.value) if total else None
-    if each and not total:
-        setup.processes = whole_number(each.value)
-    elif not each and not total:
-        setup.processes = setup.options.slots
+    total, per_host = process_counts(arguments)
+    if not per_host and not total:
+        per_host = _slots_in_scripts_hostfile(setup)
+    setup.check.record("parallel size", per_host or total)
+    setup.workload.pooled_processes = None
+    if total:
+        setup.workload.pooled_processes = whole_number(total.value)
+    elif per_host:
+        setup.workload.processes = whole_number(per_host.value)
+    else:
+        setup.workload.processes = setup.options.slots
+
+
+def _slots_in_scripts_hostfile(setup: Setup) -> Fact | None:
+    """A script may write a hostfile of its own, and mpirun then fills every slot."""
+    slots = set()
+    for call in setup.draft.inputs.parsed_command.calls:
+        slots.update([word.removeprefix("slots=") for word in call.words if re.fullmatch("slots=[0-9]+", word)])
+    if len(slots) == 1:
+        return Fact(slots.pop(), "slots")
+    return None
+
+
+def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
+    names_a_peer = names_hosts(call.arguments) or hand_wired.is_wired_for("mpi", env)
+    return NodeSettings(names_a_peer=names_a_peer, reads_variables=True)
 
 
 FRAMEWORK = Framework(

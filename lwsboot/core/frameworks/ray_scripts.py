@@ -14,61 +14,78 @@ _SYMMETRIC = FlagSyntax(dict.fromkeys(("--address", "--min-nodes"), ()), abbrevi
 
 
 def check(setup: Setup, call: Call) -> None:
-    setup.rejoining = "at any time"
+    """Checks that the program's role, size and address fit the group."""
+    setup.peers.rejoining = "at any time"
     if setup.group.is_alone:
         return
     if call.program in _SERVING:
-        _multi_node_serving(setup, call.arguments)
+        _check_multi_node_serving(setup, call.arguments)
     elif call.program == "run_cluster.sh":
-        _, head, role, *_ = (*call.arguments, "", "", "")
-        check_role(
-            setup, role if role == "--head" else None, Fact(head, "the head's address") if role == "--worker" else None
-        )
+        _check_run_cluster(setup, call.arguments)
     else:
-        setup.read_flags(_SYMMETRIC)
-        setup.expect_size(setup.given.get("--min-nodes"))  # Despite its name, it waits for just so many.
-        setup.expect_leader(address := setup.given.get("--address"), any_member=True)
-        setup.meets_at(address, address, _PORT)
-        setup.need("--address", "it refuses to start")
+        _check_symmetric_run(setup)
 
 
-def check_role(setup: Setup, head: str | None, address: Fact | None) -> None:
-    """`head` is the word that makes this pod the head."""
+def check_role(setup: Setup, head_word: str | None, address: Fact | None) -> None:
+    """Checks that only the leader starts a head. `head_word` is the argument that makes this pod one, if it has any."""
     rank = setup.group.rank
-    if head and rank:
-        setup.conflict(f"{head} starts a cluster of its own, but this pod has rank {rank}")
-    elif address and not rank and setup.is_literal(address) and setup.names_leader(address):
-        setup.conflict(
-            f"{address.source} is {quoted(address.value)}, which is this pod, so no pod would start the head"
-        )
-    elif not head:
-        setup.expect_leader(address, any_member=True)
+    if head_word and rank:
+        cause = f"{head_word} starts a cluster of its own, but this pod has rank {rank}"
+        setup.check.conflict(cause, setting=head_word)
+    elif address and rank == 0 and setup.given.names_leader(address):
+        cause = f"{address.source} is {quoted(address.value)}, which is this pod, so no pod would start the head"
+        setup.check.conflict(cause, setting=address.source)
+    elif not head_word:
+        setup.check.leader(address, any_member=True)
 
 
-def _multi_node_serving(setup: Setup, arguments: tuple[str, ...]) -> None:
-    """It takes only --name=value."""
-    setup.read_flags(FlagSyntax({}))
-    pairs = (word.partition("=") for word in arguments)
-    given = {flag: Fact(value, flag) for flag, equals, value in pairs if equals and flag in _SERVING_FLAGS}
-    role = arguments[0] if arguments else ""
-    if role not in ("leader", "worker"):
-        return
-    needed = "--ray_cluster_size" if role == "leader" else "--ray_address"
-    if needed not in given:
-        setup.need(f"{needed}=...", "the script exits")
-    address = given.get("--ray_address") if role == "worker" else None
-    setup.expect_size(given.get("--ray_cluster_size") if role == "leader" else None)
-    check_role(setup, "`leader`" if role == "leader" else None, address)
-    setup.meets_at(address, given.get("--ray_port"), _PORT)
+def _check_run_cluster(setup: Setup, arguments: tuple[str, ...]) -> None:
+    _image, head_address, role, *_ = (*arguments, "", "", "")
+    if role == "--head":
+        check_role(setup, role, None)
+    elif role == "--worker":
+        check_role(setup, None, Fact(head_address, "the head's address"))
+
+
+def _check_symmetric_run(setup: Setup) -> None:
+    setup.given.read_flags(_SYMMETRIC)
+    address = setup.given.get("--address")
+    setup.check.size(setup.given.get("--min-nodes"))  # Despite the flag's name, it waits for exactly that many.
+    setup.check.leader(address, any_member=True)
+    setup.set_rendezvous(address, address, _PORT)
+    setup.flags.require("--address", "it refuses to start")
+
+
+def _check_multi_node_serving(setup: Setup, arguments: tuple[str, ...]) -> None:
+    setup.given.read_flags(FlagSyntax({}))  # This only finds out whether a variable may hide flags.
+    given = {}
+    for word in arguments:
+        flag, equals, value = word.partition("=")
+        if equals and flag in _SERVING_FLAGS:  # The script takes only the form --name=value.
+            given[flag] = Fact(value, flag)
+    if arguments[:1] == ("leader",):
+        if "--ray_cluster_size" not in given:
+            setup.flags.require("--ray_cluster_size=...", "the script exits")
+        setup.check.size(given.get("--ray_cluster_size"))
+        check_role(setup, "`leader`", None)
+        setup.set_rendezvous(None, given.get("--ray_port"), _PORT)
+    elif arguments[:1] == ("worker",):
+        if "--ray_address" not in given:
+            setup.flags.require("--ray_address=...", "the script exits")
+        check_role(setup, None, given.get("--ray_address"))
+        setup.set_rendezvous(given.get("--ray_address"), given.get("--ray_port"), _PORT)
 
 
 def only_leads(call: Call, size: int) -> bool:
-    """Whether it does no more than lwsboot's own start of a head."""
+    """Returns whether the call does no more than lwsboot's own start of a head."""
     return call.program in _SERVING and call.arguments == ("leader", f"--ray_cluster_size={size}")
 
 
 def only_joins(call: Call) -> str:
-    """The head's address and port, if it does no more than `ray start --address`."""
-    role, flag, *more = (*call.arguments, "", "")[: max(len(call.arguments), 2)]
-    is_plain = call.program in _SERVING and role == "worker" and flag.startswith("--ray_address=") and not more
-    return f"{flag.partition('=')[2]}:{_PORT}" if is_plain else ""
+    """Returns the head's address and port if the call does no more than `ray start --address`, and else nothing."""
+    if call.program not in _SERVING or len(call.arguments) != 2:
+        return ""
+    role, flag = call.arguments
+    if role == "worker" and flag.startswith("--ray_address="):
+        return f"{flag.partition('=')[2]}:{_PORT}"
+    return ""

@@ -1,8 +1,9 @@
-"""SGLang reads only flags."""
+"""SGLang, which learns of its peers from flags alone."""
 
 from collections.abc import Mapping
 
 from lwsboot.core.command.flags import FlagSyntax
+from lwsboot.core.frameworks import parallel_sizes
 from lwsboot.core.frameworks.contract import (
     NVIDIA_ENTRYPOINT,
     CommandLine,
@@ -17,10 +18,11 @@ from lwsboot.core.frameworks.contract import (
     Variables,
 )
 from lwsboot.core.frameworks.node_settings import NodeSettings, node_settings_from_flags
-from lwsboot.core.frameworks.setup import ALONE, Setup
+from lwsboot.core.frameworks.setup import ALONE, OWN_LEADER, Setup
 from lwsboot.core.model.command import Call
 
-_PORT, _SERVING_PORT = 20000, 30000
+_PORT = 20000
+_SERVING_PORT = 30000
 SIZES = ("--tp-size", "--pp-size")
 SYNTAX = FlagSyntax(
     valued={
@@ -35,40 +37,58 @@ SYNTAX = FlagSyntax(
 
 
 def configure(setup: Setup) -> None:
-    setup.read_flags(SYNTAX)
-    complete = setup.read_config_file(SYNTAX)
-    group, given = setup.group, setup.given
-    setup.expect_positive(*SIZES, "--dp-size")
-    setup.expect_flags(size="--nnodes", rank="--node-rank", leader="--dist-init-addr")
-    if complete:
-        setup.spread_sizes(SIZES, "--tp-size $(LWSBOOT_NUM_PODS)")
-    setup.align("--pp-size")
-    # With attention data parallelism, the replicas share the tensor-parallel processes.
-    replicas = 1 if "--enable-dp-attention" in given else setup.number("--dp-size") or 1
-    if setup.processes:
-        setup.processes *= replicas
-    if replicas > 1 and group.size > 1 and complete and not setup.may_hide_flags:
-        setup.conflict(
-            f"{given['--dp-size'].source} is {replicas}, and SGLang refuses plain data parallelism over several pods",
+    """Checks the call and its config file, and adds --dist-init-addr, --nnodes and --node-rank."""
+    group = setup.group
+    given = setup.given
+    given.read_flags(SYNTAX)
+    has_read_config = given.read_config_file(SYNTAX)
+    parallel_sizes.check_positive(setup, (*SIZES, "--dp-size"))
+    setup.check.size(given.get("--nnodes"))
+    setup.check.rank(given.get("--node-rank"))
+    setup.check.leader(given.get("--dist-init-addr"))
+    _check_sizes(setup, has_read_config)
+    _add_group(setup)
+    if group.size > 1:
+        setup.env.export("SGLANG_HOST_IP", setup.pod_ip)
+    setup.env.drop_service_link("SGLANG_PORT")
+    setup.env.choose_gloo_interface()
+    setup.workload.serve_port = given.number("--port", _SERVING_PORT)
+    setup.workload.headless = group.rank > 0
+
+
+def _check_sizes(setup: Setup, has_read_config: bool) -> None:
+    given = setup.given
+    if has_read_config:
+        parallel_sizes.divide_product(setup, SIZES, "--tp-size $(LWSBOOT_NUM_PODS)")
+    parallel_sizes.check_aligned(setup, "--pp-size")
+    if "--enable-dp-attention" in given:  # The replicas then share the tensor-parallel processes.
+        return
+    replicas = given.number("--dp-size") or 1
+    if setup.workload.processes:
+        setup.workload.processes *= replicas
+    if replicas > 1 and setup.group.size > 1 and has_read_config and not given.may_hide_flags:
+        source = given["--dp-size"].source
+        setup.check.conflict(
+            f"{source} is {replicas}, and SGLang refuses plain data parallelism over several pods",
             "Use --attn-dp-size instead (before SGLang 1.0, add --enable-dp-attention), or run several groups.",
             "parallel-size",
+            setting=source,
         )
-    setup.add("--dist-init-addr", f"{setup.leader_ip(before_port=True)}:{setup.port(_PORT)}")
-    setup.meets_at(given.get("--dist-init-addr"), given.get("--dist-init-addr"), setup.port(_PORT))
-    setup.need("--nnodes", ALONE)
-    setup.need("--dist-init-addr", "each pod takes itself for the leader", "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE")
+
+
+def _add_group(setup: Setup) -> None:
+    group = setup.group
+    address = setup.given.get("--dist-init-addr")
+    setup.set_rendezvous(address, address, setup.port(_PORT))
+    setup.flags.require("--nnodes", ALONE)
+    setup.flags.require("--dist-init-addr", OWN_LEADER, "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE")
     if group.rank:
-        setup.need("--node-rank", ALONE)
-    setup.add("--nnodes", group.size)
-    setup.add("--node-rank", group.rank)
-    if group.size > 1:
-        setup.export("SGLANG_HOST_IP", setup.pod_ip)
-    if group.me.port_offset and group.rank:  # Workers serve a health check, and under `local` share one host.
-        setup.add("--port", _SERVING_PORT + group.me.port_offset)
-    setup.drop_link("SGLANG_PORT")
-    setup.choose_gloo_interface()
-    setup.serve_port = setup.number("--port", _SERVING_PORT)
-    setup.headless = group.rank > 0
+        setup.flags.require("--node-rank", ALONE)
+    setup.flags.add("--dist-init-addr", f"{setup.leader_ip(before_port=True)}:{setup.port(_PORT)}")
+    setup.flags.add("--nnodes", group.size)
+    setup.flags.add("--node-rank", group.rank)
+    if group.me.port_offset and group.rank:  # Workers serve a health check, and under `local` they share one host.
+        setup.flags.add("--port", _SERVING_PORT + group.me.port_offset)
 
 
 def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:

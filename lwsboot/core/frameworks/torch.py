@@ -22,18 +22,19 @@ from lwsboot.core.model.command import Call
 
 
 def configure(setup: Setup) -> None:
+    """Configures accelerate or DeepSpeed if the command calls one, and otherwise a plain program."""
     if not setup.call:
-        _without_a_launcher(setup)
+        _configure_plain_program(setup)
     elif setup.call.program == "deepspeed":
         deepspeed.configure(setup)
     else:
         accelerate.configure(setup)
-    setup.choose_gloo_interface()
+    setup.env.choose_gloo_interface()
 
 
-def _without_a_launcher(setup: Setup) -> None:
+def _configure_plain_program(setup: Setup) -> None:
     torch_env.give_leader(setup)
-    if setup.job_calls or "lightning" in setup.options.framework:  # Those number their processes themselves.
+    if setup.draft.calls.job or "lightning" in setup.options.framework:  # Those number their processes themselves.
         return
     torch_env.check_leader(setup)
     is_one_in_each_pod = torch_env.give_ranks(setup)
@@ -48,15 +49,17 @@ def _say_it_is_the_only_process(setup: Setup) -> None:
     With LOCAL_RANK, Lightning starts no processes, and would wait for ever for those of its other devices. With
     TORCHELASTIC_RUN_ID, it compares its devices with WORLD_SIZE, and fails at once instead.
     """
-    setup.export("LOCAL_RANK", 0)
-    setup.export("LOCAL_WORLD_SIZE", 1)
-    setup.export("GROUP_RANK", setup.group.rank)
-    setup.export("TORCHELASTIC_RUN_ID", "lwsboot")
+    setup.env.export("LOCAL_RANK", 0)
+    setup.env.export("LOCAL_WORLD_SIZE", 1)
+    setup.env.export("GROUP_RANK", setup.group.rank)
+    setup.env.export("TORCHELASTIC_RUN_ID", "lwsboot")
     torch_env.give_lightning_the_size(setup)
 
 
 def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
-    return deepspeed.node_settings(call) if call.program == "deepspeed" else accelerate.node_settings(call, env)
+    if call.program == "deepspeed":
+        return deepspeed.node_settings(call)
+    return accelerate.node_settings(call, env)
 
 
 FRAMEWORK = Framework(

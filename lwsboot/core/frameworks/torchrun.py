@@ -20,11 +20,12 @@ from lwsboot.core.frameworks.contract import (
     Variables,
 )
 from lwsboot.core.frameworks.node_settings import NodeSettings
-from lwsboot.core.frameworks.setup import ALONE, Setup
+from lwsboot.core.frameworks.setup import ALONE, OWN_LEADER, Setup
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.pod import Fact
 
-_STATIC_PORT, _C10D_PORT = 29500, 29400
+_STATIC_PORT = 29500
+_C10D_PORT = 29400
 SYNTAX = FlagSyntax(
     valued=dict.fromkeys(
         (
@@ -40,47 +41,226 @@ SYNTAX = FlagSyntax(
     ends_at_operand=True,
 )
 _OR_ALONE = "Remove it. If the pods are meant to work alone, set LWSBOOT_SCOPE to pod instead."
-_COMPARED = ("--nproc-per-node", "--rdzv-backend", "--rdzv-id", "--max-restarts")
+_COMPARED_IN_ROLL_CALL = ("--nproc-per-node", "--rdzv-backend", "--rdzv-id", "--max-restarts")
 
 
-def _variable(flag: str) -> str:
+def configure(setup: Setup) -> None:
+    """Checks the call against the group, and sets the PET_ variables that it lacks."""
+    setup.given.read_flags(SYNTAX)
+    setup.check.leader_listens_everywhere = True
+    _refuse_standalone(setup)
+    _give_node_count(setup)
+    backend = _given(setup, "--rdzv-backend")
+    if backend and backend.value != "static":
+        _dynamic_rendezvous(setup, backend.value)
+    else:
+        _static_rendezvous(setup)
+    if _is_torchtune(setup) and setup.group.size > 1:
+        _complete_torchtune(setup)
+    nodes = _given(setup, "--nnodes")
+    if nodes and len(set(nodes.value.split(":"))) > 1:  # A range makes the job elastic.
+        setup.peers.rejoining = "at any time"
+    for flag in _COMPARED_IN_ROLL_CALL:
+        if setting := _given(setup, flag):
+            setup.given[flag] = setting
+    _count_processes(setup)
+    setup.env.choose_gloo_interface()
+    _refuse_hidden_call_beside_side_step(setup)
+
+
+def _refuse_standalone(setup: Setup) -> None:
+    standalone = _given(setup, "--standalone")
+    if standalone and standalone.value != "0" and setup.group.size > 1:
+        cause = f"{standalone.source} makes torchrun run 1 pod alone, but the group has {setup.group.size} pods"
+        setup.check.conflict(cause, _OR_ALONE, setting=standalone.source)
+
+
+def _give_node_count(setup: Setup) -> None:
+    group = setup.group
+    nodes = _given(setup, "--nnodes")
+    may_grow = bool(group.operator and group.operator.is_elastic)
+    if nodes and _range_includes(nodes.value, group.size, may_grow):
+        setup.check.record("node count", nodes)
+    else:
+        setup.check.size(nodes)
+    _set_default(setup, "--nnodes", group.size)
+    _require(setup, "--nnodes", ALONE)
+
+
+def _range_includes(text: str, size: int, may_grow: bool) -> bool:
+    first, _, last = text.partition(":")
+    low = whole_number(first)
+    high = whole_number(last)
+    return low is not None and high is not None and low <= size and (size <= high or may_grow)
+
+
+def _static_rendezvous(setup: Setup) -> None:
+    group = setup.group
+    endpoint = _given(setup, "--rdzv-endpoint")
+    leader = endpoint or _given(setup, "--master-addr")
+    setup.check.rank(_given(setup, "--node-rank"))
+    setup.check.leader(leader)
+    setup.set_rendezvous(leader, endpoint or _given(setup, "--master-port"), setup.port(_STATIC_PORT))
+    if endpoint:
+        setup.peers.connects_by_name = True
+    restarts = _given(setup, "--max-restarts")
+    if restarts and restarts.value != "0":
+        setup.peers.rejoining = "while the leader runs"
+
+    if group.rank:
+        _require(setup, "--node-rank", ALONE)
+    # Loopback, the default, does for a leader that is wired by hand. `plan` still asks for the address in a file.
+    is_wired_leader = group.rank == 0 and "--node-rank" in setup.given and not setup.script_context.is_without_lwsboot
+    if not endpoint and not _is_torchtune(setup) and not is_wired_leader:
+        _require(setup, "--master-addr", OWN_LEADER)
+    _set_default(setup, "--node-rank", group.rank)
+    _set_default(setup, "--master-addr", group.leader.address)
+    _set_default(setup, "--master-port", setup.port(_STATIC_PORT))
+
+
+def _dynamic_rendezvous(setup: Setup, backend: str) -> None:
+    endpoint = _given(setup, "--rdzv-endpoint")
+    setup.peers.connects_by_name = True  # The pods connect to each other by --local-addr.
+    # Whether there is a roll call goes by the backend alone, since each pod may spell the endpoint in its own way.
+    if backend == "c10d":
+        setup.check.leader(endpoint, any_member=True)
+        setup.peers.rejoining = "while the leader runs"
+    else:
+        setup.check.not_loopback(endpoint)
+        setup.peers.rejoining = "at any time"
+    _warn_of_ignored_rank(setup, backend)
+    _set_default(setup, "--local-addr", setup.group.me.address or setup.pod_ip)
+
+    if endpoint and not setup.given.may_name_leader(endpoint):
+        setup.peers.awaited = ()  # The rendezvous may be outside the group.
+        if backend == "c10d":
+            port = endpoint if ":" in endpoint.value else None
+            setup.set_rendezvous(endpoint, port, _C10D_PORT)
+    elif backend == "c10d":
+        _c10d_on_the_leader(setup, endpoint)
+
+
+def _warn_of_ignored_rank(setup: Setup, backend: str) -> None:
+    operator = setup.group.operator
+    is_the_operators = operator and operator.frameworks and "--node-rank" not in setup.given
+    rank = _given(setup, "--node-rank")
+    if rank and not is_the_operators:
+        cause = f"{rank.source} has no effect: the {backend} rendezvous assigns ranks itself"
+        setup.draft.note("warning", "rank-ignored", cause, setting=rank.source)
+
+
+def _c10d_on_the_leader(setup: Setup, endpoint: Fact | None) -> None:
+    group = setup.group
+    _require(setup, "--rdzv-endpoint", "each pod holds a rendezvous of its own")
+    if group.member_list.is_named:
+        setup.peers.also_connects_to = (group.member_list.first_by_name,)  # It gets rank 0, and so the workers' store.
+    if not endpoint:
+        setup.set_rendezvous(None, None, setup.port(_C10D_PORT))
+    elif ":" in endpoint.value or not setup.given.is_literal(endpoint):
+        setup.set_rendezvous(endpoint, endpoint, _C10D_PORT)
+    else:
+        setup.set_rendezvous(endpoint, None, _C10D_PORT)
+    _set_default(setup, "--rdzv-endpoint", group.leader.endpoint(setup.options.port or _C10D_PORT))
+
+    # torchrun guesses the host from its hostname, and when no pod guesses itself, all time out.
+    conf = _given(setup, "--rdzv-conf")
+    if not conf and (not endpoint or setup.given.is_literal(endpoint)):
+        _set_default(setup, "--rdzv-conf", f"is_host={int(group.rank == 0)}")
+    elif conf and "is_host" not in conf.value and group.rank == 0 and not setup.draft.inputs.pod.own_entry():
+        cause = "torchrun may not see that this pod is the host"
+        setup.draft.note("warning", "rendezvous-host", cause, f"add is_host=1 to {conf.source}")
+
+
+def _is_torchtune(setup: Setup) -> bool:
+    return bool(setup.call and setup.call.program == "tune")
+
+
+def _complete_torchtune(setup: Setup) -> None:
+    """torchtune calls torchrun only if it is given one of its flags, and runs each pod alone without an endpoint."""
+    if not setup.given:
+        setup.flags.add("--nnodes", setup.group.size)
+    leader = setup.group.leader.address
+    users_address = _given(setup, "--master-addr")
+    if users_address and setup.given.is_literal(users_address):
+        leader = users_address.value
+    users_port = _given(setup, "--master-port")
+    port = (users_port and whole_number(users_port.value)) or setup.port(_STATIC_PORT)
+    _set_default(setup, "--rdzv-endpoint", host_port(leader, port))
+    _require(setup, "--rdzv-endpoint", "torchtune 0.5 and later runs each pod alone")
+
+
+def _count_processes(setup: Setup) -> None:
+    per_pod = _given(setup, "--nproc-per-node")
+    setup.check.record("parallel size", per_pod)
+    context = setup.script_context
+    may_be_in_env = context.is_without_lwsboot and context.absence(_variable_for("--nproc-per-node")) == "unknown"
+    if per_pod:
+        setup.workload.processes = whole_number(per_pod.value)
+    elif setup.call and not setup.given.may_hide_flags and not may_be_in_env:
+        setup.workload.processes = 1
+    else:
+        setup.workload.processes = None
+
+
+def _refuse_hidden_call_beside_side_step(setup: Setup) -> None:
+    """Flags can't reach a call that lwsboot doesn't see, and variables would reach the side step too."""
+    if setup.call or not setup.flags.added:
+        return
+    side_step = setup.draft.calls.side_steps[0].call.program
+    setup.check.conflict(
+        f"the script calls {side_step} for one pod, which the variables for torchrun would make wait for the group",
+        "Put `lwsboot run --` in front of the job's own call of torchrun, and not in front of the whole script.",
+        "flags-not-added",
+    )
+
+
+# Each setting is a flag, or its PET_ variable.
+
+
+def _variable_for(flag: str) -> str:
     return "PET_" + flag[2:].upper().replace("-", "_")
 
 
 def _given(setup: Setup, flag: str) -> Fact | None:
-    return setup.given.get(flag) or setup.variable(_variable(flag))
+    return setup.given.get(flag) or setup.given.variable(_variable_for(flag))
 
 
-def _default(setup: Setup, flag: str, value: object) -> None:
+def _require(setup: Setup, flag: str, effect: str) -> None:
+    setup.flags.require(flag, effect, _variable_for(flag))
+
+
+def _set_default(setup: Setup, flag: str, value: object) -> None:
     if flag in setup.given:
         return
-    if not _must_spare_side_steps(setup):
-        setup.export(_variable(flag), value)
-    elif not setup.variable(_variable(flag)):
-        setup.add(flag, value)
+    if not _variables_may_harm_side_step(setup):
+        setup.env.export(_variable_for(flag), value)
+    elif not setup.given.variable(_variable_for(flag)):
+        setup.flags.add(flag, value)
 
 
-def _must_spare_side_steps(setup: Setup) -> bool:
-    """Whether the script has another call that the variables would make wait for the group."""
+def _variables_may_harm_side_step(setup: Setup) -> bool:
+    """Returns whether the script has another call that the variables would make wait for the group."""
     if setup.group.size == 1:
         return False
     backend = _given(setup, "--rdzv-backend")
     is_static = not backend or backend.value == "static"
-    if any(_reads_the_variables(each, is_static) for each in setup.side_steps):
+    if any(_reads_the_variables(side_step, is_static) for side_step in setup.draft.calls.side_steps):
         return True
     # A script that can't be read may hold such a call, and a call that is wired by hand needs no variable.
-    own = {*setup.given, *_flags_in_own_variables(setup)}
-    has_address = own & {"--master-addr", "--rdzv-endpoint"}
-    has_rank = "--node-rank" in own or not is_static or setup.group.rank == 0
-    is_wired = "--nnodes" in own and has_address and has_rank and not _is_tune(setup)
-    return bool(is_wired and setup.unread_scripts and "torchrun" not in setup.options.framework)
+    has_unread_script = bool(setup.draft.calls.unread_scripts)
+    return has_unread_script and "torchrun" not in setup.options.framework and _is_wired_by_hand(setup, is_static)
 
 
-def _flags_in_own_variables(setup: Setup) -> list[str]:
-    """Returns those whose variables the script sets for the call, unless it makes them from lwsboot's."""
-    assigned = setup.call.assigned if setup.call else {}
-    values = {flag: assigned.get(_variable(flag), "") for flag in SYNTAX.valued}
-    return [flag for flag, value in values.items() if value and "PET_" not in value]
+def _is_wired_by_hand(setup: Setup, is_static: bool) -> bool:
+    settings = set(setup.given)
+    if setup.call:
+        for flag in SYNTAX.valued:
+            value = setup.call.assigned.get(_variable_for(flag), "")
+            if value and "PET_" not in value:  # Otherwise the script makes it from lwsboot's variable.
+                settings.add(flag)
+    has_address = "--master-addr" in settings or "--rdzv-endpoint" in settings
+    has_rank = "--node-rank" in settings or not is_static or setup.group.rank == 0
+    return "--nnodes" in settings and has_address and has_rank and not _is_torchtune(setup)
 
 
 def _reads_the_variables(side_step: LauncherCall, is_static: bool) -> bool:
@@ -95,148 +275,19 @@ def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
     given = {flag: fact.value for flag, fact in flags.read(call.arguments, SYNTAX).items()}
 
     def value(flag: str) -> str:
-        return given.get(flag) or env.get(_variable(flag), "")
+        return given.get(flag) or env.get(_variable_for(flag), "")
 
     if value("--standalone") not in ("", "0"):
         return NodeSettings(nodes="1")
-    addresses = filter(None, map(value, ("--master-addr", "--rdzv-endpoint")))
+    addresses = [value(flag) for flag in ("--master-addr", "--rdzv-endpoint") if value(flag)]
     return NodeSettings(
         nodes=value("--nnodes"),
         has_rank=bool(value("--node-rank")),
         is_given_a_rank=value("--rdzv-backend") not in ("", "static"),
-        names_a_peer=any(not is_loopback(host_in(each)) for each in addresses),
+        names_a_peer=any(not is_loopback(host_in(address)) for address in addresses),
         may_hide_flags=call.in_script and flags.unclear(call.arguments, SYNTAX) is not None,
         reads_variables=True,
     )
-
-
-def _need(setup: Setup, flag: str, effect: str) -> None:
-    setup.need(flag, effect, _variable(flag))
-
-
-def _is_tune(setup: Setup) -> bool:
-    return bool(setup.call and setup.call.program == "tune")
-
-
-def configure(setup: Setup) -> None:
-    group, operator = setup.group, setup.group.operator
-    setup.read_flags(SYNTAX)
-    setup.leader_listens_everywhere = True
-    standalone = _given(setup, "--standalone")
-    if standalone and standalone.value != "0" and group.size > 1:
-        setup.conflict(
-            f"{standalone.source} makes torchrun run 1 pod alone, but the group has {group.size} pods", _OR_ALONE
-        )
-    nodes = _given(setup, "--nnodes")
-    if not (nodes and _range_holds(nodes.value, group.size, or_more=bool(operator and operator.is_elastic))):
-        setup.expect_size(nodes)
-    else:
-        setup.claim("node count", nodes)
-    _default(setup, "--nnodes", group.size)
-    _need(setup, "--nnodes", ALONE)
-    endpoint = _given(setup, "--rdzv-endpoint")
-    backend = _given(setup, "--rdzv-backend")
-    if backend and backend.value != "static":
-        _dynamic_rendezvous(setup, backend.value, endpoint)
-    else:
-        setup.expect_rank(_given(setup, "--node-rank"))
-        setup.expect_leader(endpoint or _given(setup, "--master-addr"))
-        setup.dials_names |= bool(endpoint)
-        leader, port = (endpoint or _given(setup, flag) for flag in ("--master-addr", "--master-port"))
-        setup.meets_at(leader, port, setup.port(_STATIC_PORT))
-        if (restarts := _given(setup, "--max-restarts")) and restarts.value != "0":
-            setup.rejoining = "while the leader runs"
-        if group.rank:
-            _need(setup, "--node-rank", ALONE)
-        # Loopback, the default, does for a leader that is wired by hand. `plan` still asks for the address in a file.
-        can_do_without = (
-            group.rank == 0 and "--node-rank" in setup.given and not setup.script_context.is_without_lwsboot
-        )
-        if not endpoint and not _is_tune(setup) and not can_do_without:
-            _need(setup, "--master-addr", "each pod takes itself for the leader")
-        _default(setup, "--node-rank", group.rank)
-        _default(setup, "--master-addr", group.leader.address)
-        _default(setup, "--master-port", setup.port(_STATIC_PORT))
-
-    if _is_tune(setup) and group.size > 1:
-        _tune(setup)
-    if nodes and len(set(nodes.value.split(":"))) > 1:
-        setup.rejoining = "at any time"
-    setup.given |= {flag: fact for flag in _COMPARED if (fact := _given(setup, flag))}
-
-    per_pod = _given(setup, "--nproc-per-node")
-    setup.claim("parallel size", per_pod)
-    may_be_in_env = (
-        setup.script_context.is_without_lwsboot
-        and setup.script_context.absence(_variable("--nproc-per-node")) == "unknown"
-    )
-    is_hidden = setup.may_hide_flags or may_be_in_env
-    setup.processes = whole_number(per_pod.value) if per_pod else 1 if setup.call and not is_hidden else None
-    setup.choose_gloo_interface()
-    if not setup.call and setup.added:
-        side_step = setup.side_steps[0].call.program
-        setup.conflict(
-            f"the script calls {side_step} for one pod, which the variables for torchrun would make wait for the group",
-            "Put `lwsboot run --` in front of the job's own call of torchrun, and not in front of the whole script.",
-            "flags-not-added",
-        )
-
-
-def _tune(setup: Setup) -> None:
-    """torchtune calls torchrun only if it is given one of its flags, and runs each pod alone without an endpoint."""
-    if not setup.given:
-        setup.add("--nnodes", setup.group.size)
-    address, port = (_given(setup, flag) for flag in ("--master-addr", "--master-port"))
-    leader = address.value if address and setup.is_literal(address) else setup.group.leader.address
-    number = (port and whole_number(port.value)) or setup.port(_STATIC_PORT)
-    _default(setup, "--rdzv-endpoint", host_port(leader, number))
-    _need(setup, "--rdzv-endpoint", "torchtune 0.5 and later runs each pod alone")
-
-
-def _range_holds(text: str, size: int, or_more: bool) -> bool:
-    low, high = (whole_number(part) for part in text.partition(":")[::2])
-    return low is not None and high is not None and low <= size and (size <= high or or_more)
-
-
-def _dynamic_rendezvous(setup: Setup, backend: str, endpoint: Fact | None) -> None:
-    group = setup.group
-    setup.dials_names = True  # The pods dial each other by --local-addr.
-    if backend == "c10d":
-        setup.expect_leader(endpoint, any_member=True)
-    else:
-        setup.refuse_loopback(endpoint)
-    is_the_operators = group.operator and group.operator.frameworks and "--node-rank" not in setup.given
-    if (rank := _given(setup, "--node-rank")) and not is_the_operators:
-        setup.note(
-            "warning", "rank-ignored", f"{rank.source} has no effect: the {backend} rendezvous assigns ranks itself"
-        )
-    _default(setup, "--local-addr", group.me.address or setup.pod_ip)
-    # Whether there is a roll call goes by the backend alone, since each pod may spell the endpoint in its own way.
-    setup.rejoining = "while the leader runs" if backend == "c10d" else "at any time"
-    if endpoint and not setup.names_leader(endpoint):
-        setup.needs = ()  # The rendezvous may be outside the group.
-        if backend == "c10d":
-            setup.meets_at(endpoint, endpoint if ":" in endpoint.value else None, _C10D_PORT)
-        return
-    if backend != "c10d":
-        return
-    _need(setup, "--rdzv-endpoint", "each pod holds a rendezvous of its own")
-    if group.member_list.is_named:
-        setup.also_dials = (group.member_list.first_by_name,)  # It gets rank 0, and so the workers' store.
-    has_port = endpoint and (":" in endpoint.value or not setup.is_literal(endpoint))
-    setup.meets_at(endpoint, endpoint if has_port else None, _C10D_PORT if endpoint else setup.port(_C10D_PORT))
-    _default(setup, "--rdzv-endpoint", group.leader.endpoint(setup.options.port or _C10D_PORT))
-    # torchrun guesses the host from its hostname, and when no pod guesses itself, all time out.
-    conf = _given(setup, "--rdzv-conf")
-    if not conf and (not endpoint or setup.is_literal(endpoint)):
-        _default(setup, "--rdzv-conf", f"is_host={int(group.rank == 0)}")
-    elif conf and "is_host" not in conf.value and group.rank == 0 and not setup.pod.own_entry():
-        setup.note(
-            "warning",
-            "rendezvous-host",
-            "torchrun may not see that this pod is the host",
-            f"add is_host=1 to {conf.source}",
-        )
 
 
 FRAMEWORK = Framework(

@@ -1,4 +1,4 @@
-"""Shared parameters: the pod annotation env.lwsboot/FOO sets FOO."""
+"""Sets variables from annotations: the pod annotation env.lwsboot/FOO sets FOO."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_variable_name
 from lwsboot.core.base.wording import quoted
+from lwsboot.core.model.options import ENV_ANNOTATION_PREFIX
 from lwsboot.core.model.pod import Fact
-
-PREFIX = "env.lwsboot/"
 
 # Editing an annotation is a lesser right than editing a command, so it may not choose what code runs, or where from.
 _REFUSED = {
@@ -59,9 +58,10 @@ _SHELLS_OWN = (
 
 
 def read(annotations: Mapping[str, str]) -> dict[str, Fact]:
+    """Returns the variables that the annotations set. Raises Error for one that an annotation may not set."""
     parameters = {}
     for key, value in annotations.items():
-        name = key.removeprefix(PREFIX)
+        name = key.removeprefix(ENV_ANNOTATION_PREFIX)
         if name == key:
             continue
         if reason := _refusal(name, value):

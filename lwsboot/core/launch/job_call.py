@@ -25,33 +25,10 @@ class Span(IntEnum):
 
 
 class SortedCalls(NamedTuple):
+    """A script's launchers, in two parts."""
+
     job: tuple[LauncherCall, ...] = ()
     side_steps: tuple[LauncherCall, ...] = ()
-
-
-def span_of(launcher: LauncherCall, env: Mapping[str, str], size: int | None = None) -> Span:
-    """Without the group's `size`, any count above one is taken for it."""
-    name, call = launcher
-    framework = frameworks.named(name)
-    reach = framework.command_line.node_settings(call, {**env, **call.assigned})
-    counts = [whole_number(part) for part in reach.nodes.split(":")]
-    if not reach.nodes:
-        if reach.has_rank or reach.names_a_peer or takes_lwsboots_flags(launcher):
-            return Span.GROUP
-        if reach.reads_variables or reach.may_hide_flags or not call.in_script:
-            return Span.OPEN
-        return Span.OUT_OF_REACH
-    if None in counts:
-        return Span.GROUP
-    fewest, most = counts[0] or 0, counts[-1] or 0
-    if most <= 1:
-        return Span.OTHER_SIZE if size and (reach.names_a_peer or reach.has_rank) else Span.ONE_POD
-    return Span.GROUP if size is None or fewest <= size <= most else Span.OTHER_SIZE
-
-
-def takes_lwsboots_flags(launcher: LauncherCall) -> bool:
-    name, call = launcher
-    return flags.takes_lwsboots_flags(call.arguments, frameworks.named(name).command_line.syntax_of(call))
 
 
 def choose(
@@ -62,18 +39,17 @@ def choose(
     before_wired_program: Collection[LauncherCall] = (),
     beside_whole_job: Collection[LauncherCall] = (),
 ) -> SortedCalls:
-    """If no call would span the group, those that come nearest count as the job's, so that the checks can say why.
+    """Sorts the launchers. If none would span the group, the nearest count as the job's, so that the checks say why.
 
     Other pods skip the calls `in_some_pods`. A wired program is one that joins its peers without a launcher, and
     a whole job is such a program with all its variables to itself.
     """
-    job, side_steps = [], []
+    job = []
+    side_steps = []
     candidates: list[tuple[Span, LauncherCall]] = []
     for span, launcher in zip(_spans(launchers, env, size), launchers, strict=True):
         is_outranked = span <= Span.OPEN and launcher in beside_whole_job
-        if is_outranked or _is_surely_a_side_step(
-            launcher, span, launcher in in_some_pods, launcher in before_wired_program
-        ):
+        if is_outranked or _is_surely_a_side_step(launcher, span, in_some_pods, before_wired_program):
             side_steps.append(launcher)
         else:
             candidates.append((span, launcher))
@@ -86,16 +62,53 @@ def choose(
     return SortedCalls(tuple(job), tuple(side_steps))
 
 
-def _is_surely_a_side_step(launcher: LauncherCall, span: Span, is_in_some_pods: bool, precedes_the_job: bool) -> bool:
-    framework = frameworks.named(launcher.framework)
+def span_of(launcher: LauncherCall, env: Mapping[str, str], size: int | None = None) -> Span:
+    """Returns whether the call spans the group. Without the group's `size`, any count above one is taken for it."""
+    name, call = launcher
+    settings = frameworks.named(name).command_line.node_settings(call, {**env, **call.assigned})
+    has_rank_or_peer = settings.has_rank or settings.names_a_peer
+    if settings.nodes:
+        return _span_by_node_count(settings.nodes, size, has_rank_or_peer)
+    if has_rank_or_peer or takes_lwsboots_flags(launcher):
+        return Span.GROUP
+    if settings.reads_variables or settings.may_hide_flags or not call.in_script:
+        return Span.OPEN
+    return Span.OUT_OF_REACH
+
+
+def takes_lwsboots_flags(launcher: LauncherCall) -> bool:
+    """Returns whether a script passes $LWSBOOT_ARGS to this launcher."""
+    name, call = launcher
+    return flags.takes_lwsboots_flags(call.arguments, frameworks.named(name).command_line.syntax_of(call))
+
+
+def _span_by_node_count(nodes: str, size: int | None, has_rank_or_peer: bool) -> Span:
+    """`nodes` is a number, a range such as 2:4, or a shell variable."""
+    counts = [whole_number(part) for part in nodes.split(":")]
+    if None in counts:
+        return Span.GROUP
+    fewest = counts[0] or 0
+    most = counts[-1] or 0
+    if most <= 1 and not (size and has_rank_or_peer):
+        return Span.ONE_POD
+    if most > 1 and (size is None or fewest <= size <= most):
+        return Span.GROUP
+    return Span.OTHER_SIZE
+
+
+def _is_surely_a_side_step(
+    launcher: LauncherCall,
+    span: Span,
+    in_some_pods: Collection[LauncherCall],
+    before_wired_program: Collection[LauncherCall],
+) -> bool:
     if span > Span.OPEN:
         return False
-    if (
-        is_in_some_pods and not framework.processes.workers_outlive_leader
-    ):  # mpirun spans the group from the leader alone.
+    spans_from_leader_alone = frameworks.named(launcher.framework).processes.workers_outlive_leader  # As mpirun does.
+    if launcher in in_some_pods and not spans_from_leader_alone:
         return True
     is_a_helper = span == Span.ONE_POD or (span == Span.OUT_OF_REACH and launcher.call.in_background)
-    return precedes_the_job and is_a_helper
+    return is_a_helper and launcher in before_wired_program
 
 
 def _spans(launchers: Sequence[LauncherCall], env: Mapping[str, str], size: int | None) -> list[Span]:
@@ -103,14 +116,16 @@ def _spans(launchers: Sequence[LauncherCall], env: Mapping[str, str], size: int 
 
     Ray's own flags can't decide that, since the head's call names no peer, and every pod must decide alike.
     """
-    spans = [span_of(each, env, size) for each in launchers]
-    if all(each.framework != "ray" for each in launchers):
+    spans = [span_of(launcher, env, size) for launcher in launchers]
+    if all(name != "ray" for name, _ in launchers):
         return spans
-    spanning = (each.framework for at, each in enumerate(launchers) if spans[at] == Span.GROUP)
+    spanning = [name for (name, _), span in zip(launchers, spans, strict=True) if span == Span.GROUP]
     trains = any(frameworks.named(name).command_line.is_launcher for name in spanning)
-    for at, each in enumerate(launchers):
-        if each.framework == "ray" and trains and not takes_lwsboots_flags(each):
-            spans[at] = Span.ONE_POD
-        elif each.framework == "ray" or (not trains and "ray" in frameworks.named(each.framework).inject.options_after):
-            spans[at] = Span.GROUP
+    for index, launcher in enumerate(launchers):
+        is_ray = launcher.framework == "ray"
+        can_run_on_ray = "ray" in frameworks.named(launcher.framework).inject.options_after
+        if is_ray and trains and not takes_lwsboots_flags(launcher):
+            spans[index] = Span.ONE_POD
+        elif is_ray or (can_run_on_ray and not trains):
+            spans[index] = Span.GROUP
     return spans

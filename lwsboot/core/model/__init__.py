@@ -1,1 +1,1 @@
-"""The values that the layers hand to each other."""
+"""The immutable values that the other modules hand to each other."""

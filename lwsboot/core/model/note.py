@@ -1,4 +1,4 @@
-"""A log line that the pure pipeline hands to its caller."""
+"""A log line that the pipeline, which does no I/O itself, hands to its caller."""
 
 from typing import Literal, NamedTuple
 

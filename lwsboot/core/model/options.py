@@ -4,18 +4,22 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 ANNOTATION_PREFIX = "lwsboot/"
+ENV_ANNOTATION_PREFIX = "env.lwsboot/"
 DEFAULT_PODINFO = "/etc/podinfo"
 TF_ROLES = ("chief", "worker", "ps", "evaluator")
+WHO_THE_POD_IS = ("rank-from", "size-from", "leader-from", "peer-pattern")
 
 
 class ReplicatedJob(NamedTuple):
+    """One entry of --jobs, which stands for a JobSet's replicatedJob."""
+
     name: str
     replicas: int
     completions: int
 
 
 class Task(NamedTuple):
-    """Of a Volcano Job, or a replica type of Kubeflow's."""
+    """One entry of --tasks: a Volcano Job's task, or a replica type of Kubeflow's."""
 
     name: str
     size: int
@@ -24,11 +28,15 @@ class Task(NamedTuple):
 
 
 class Setting(NamedTuple):
+    """An option's text as it was given, and the flag, variable or annotation that gave it."""
+
     text: str
     source: str
 
 
 class Options(NamedTuple):
+    """The value of each option. `core/options.py` says what they mean."""
+
     settings: Mapping[str, Setting] = {}  # What was given, by option name. The fields below hold it parsed.
     podinfo: str = DEFAULT_PODINFO
     framework: tuple[str, ...] = ("auto",)
@@ -62,4 +70,13 @@ class Options(NamedTuple):
     peer_pattern: str = ""
 
     def source(self, name: str) -> str:
-        return self.settings[name].source if name in self.settings else "default"
+        """Returns where the option's value came from."""
+        if name in self.settings:
+            return self.settings[name].source
+        return "default"
+
+    def text(self, name: str) -> str:
+        """Returns the option as it was given, or nothing if it wasn't."""
+        if name in self.settings:
+            return self.settings[name].text
+        return ""

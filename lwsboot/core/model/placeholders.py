@@ -10,16 +10,24 @@ LEADER_IP_BEFORE_PORT = "\0leader-ip:\0"  # In brackets if it is IPv6.
 
 
 def is_open(text: str) -> bool:
+    """Returns whether the text still has a placeholder."""
     return "\0" in text
 
 
 def holds_leader_ip(text: str) -> bool:
+    """Returns whether the text has a placeholder for the leader's address."""
     return LEADER_IP in text or LEADER_IP_BEFORE_PORT in text
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    return re.sub(r"\x00[^\x00]+\x00", lambda match: values.get(match[0], match[0]), text) if is_open(text) else text
+    """Replaces each placeholder for which there is a value."""
+    if not is_open(text):
+        return text
+    return re.sub(r"\x00[^\x00]+\x00", lambda match: values.get(match[0], match[0]), text)
 
 
 def display(text: str) -> str:
-    return re.sub(r"\x00([-a-z]+):?\x00", r"<\1>", text) if is_open(text) else text
+    """Writes each placeholder for people, as in <pod-ip>."""
+    if not is_open(text):
+        return text
+    return re.sub(r"\x00([-a-z]+):?\x00", r"<\1>", text)

@@ -1,4 +1,4 @@
-"""LWSBOOT_STATE, which lets a second lwsboot tell the first one's work from the user's."""
+"""LWSBOOT_STATE, which lets a second lwsboot in a container tell the first one's work from the user's."""
 
 import json
 from binascii import crc32
@@ -7,23 +7,32 @@ from typing import NamedTuple
 
 from lwsboot.core.base.encoding import encode
 from lwsboot.core.base.errors import Error
+from lwsboot.core.model.options import WHO_THE_POD_IS, Options
 
 VARIABLE = "LWSBOOT_STATE"
-ANY_VALUE = ""  # In place of a checksum, for a value that is known only after the wait.
+ANY_VALUE = ""  # This stands in place of a checksum for a value that is known only after the wait.
+_SHAPE_THE_JOB = (
+    *("framework", "scope", "size", "jobs", "tasks", "first-ordinal", "subdomain", "port", "tf-roles", "slots"),
+    *WHO_THE_POD_IS,
+)
 
 
 class SavedState(NamedTuple):
+    """What an lwsboot has done to the env of its workload. It is empty if no lwsboot has run before this one."""
+
     options: Mapping[str, str] = {}
-    overruled: Mapping[str, str] = {}  # Options in the env that a flag beat, and so must not win next time.
-    exported: Mapping[str, str] = {}  # Name to checksum: a variable that has changed since is the user's.
-    replaced: Mapping[str, str] = {}  # Earlier values of what was dropped or rewritten.
+    overruled: Mapping[str, str] = {}  # The options in the env that a flag beat, and that must not win next time.
+    exported: Mapping[str, str] = {}  # A checksum by name. A variable that has changed since is the user's.
+    replaced: Mapping[str, str] = {}  # The earlier values of what was dropped or rewritten.
     workload: Mapping[str, str] = {}  # What `show` and `probe` can't learn without the command.
 
     def encode(self) -> str:
+        """Returns the variable's value, which is compact JSON."""
         return json.dumps({key: value for key, value in self._asdict().items() if value}, separators=(",", ":"))
 
     @classmethod
     def decode(cls, text: str) -> "SavedState":
+        """Reads the variable's value. Raises Error if lwsboot didn't write it."""
         try:
             data = json.loads(text or "{}")
             parts = [data.get(field, {}) for field in cls._fields]
@@ -31,15 +40,22 @@ class SavedState(NamedTuple):
                 return cls(*parts)
         except (ValueError, AttributeError, RecursionError):
             pass
-        raise Error(f"{VARIABLE} is damaged", "Only lwsboot sets this variable. Remove it from the container's env.")
+        fix = "Only lwsboot sets this variable. Remove it from the container's env."
+        raise Error(f"{VARIABLE} is damaged", fix, setting=VARIABLE)
+
+    def has_frameworks_for(self, options: Options) -> bool:
+        """Returns whether the first lwsboot has configured frameworks, for the same job as these options describe."""
+        is_same_job = all(self.options.get(name, "") == options.text(name) for name in _SHAPE_THE_JOB)
+        return "frameworks" in self.workload and is_same_job
 
     def undo(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The env as it was before the first lwsboot."""
-        own = self.own(env)
-        return {**self.replaced, **{name: env[name] for name in env if name not in own and name != VARIABLE}}
+        """Returns the env as it was before the first lwsboot."""
+        exports = self.unchanged_exports(env)
+        users_variables = {name: value for name, value in env.items() if name not in exports and name != VARIABLE}
+        return {**self.replaced, **users_variables}
 
-    def own(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables that still hold what the first lwsboot put there."""
+    def unchanged_exports(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Returns the variables that still hold what the first lwsboot put there."""
         pod_ip = env.get("LWSBOOT_POD_IP", "")
         return {
             name: env[name]
@@ -49,5 +65,7 @@ class SavedState(NamedTuple):
 
 
 def checksum(value: str, pod_ip: str) -> str:
-    """The same before and after the pod's address is known."""
-    return "ip" if value == pod_ip else f"{crc32(encode(value)):x}"
+    """Returns a short mark for the value. The pod's address has the same mark as its placeholder."""
+    if value == pod_ip:
+        return "ip"
+    return f"{crc32(encode(value)):x}"

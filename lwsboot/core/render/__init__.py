@@ -1,1 +1,1 @@
-"""A Launch as text. Whatever a value holds, it stays text."""
+"""Turns a Launch into text. Whatever a value holds, it stays text, and secrets are masked."""

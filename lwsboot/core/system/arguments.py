@@ -1,4 +1,4 @@
-"""The command line of lwsboot in a pod. `plan` and `probe` parse it too."""
+"""The command line of lwsboot in a pod, as click parses it. `plan` reads such lines in manifests too."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ import click
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_service_link
-from lwsboot.core.options import SPECS, OptionSpec
+from lwsboot.core.option_table import SPECS, OptionSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,33 +17,39 @@ IN_ENV = "The options from --podinfo on can also be LWSBOOT_<NAME> in the env, a
 
 
 def pod_options(*left_out: str) -> Callable[[F], F]:
-    """Adds the options as plain text: they are checked in one place, whichever source they come from."""
-
-    def completer(spec: OptionSpec) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-        return lambda _context, _parameter, start: [choice for choice in spec.choices if choice.startswith(start)]
+    """Returns a decorator that adds the options. They stay text, since `core/options.py` checks all sources alike."""
 
     def decorate(function: F) -> F:
         for name, spec in reversed(SPECS.items()):
             if name not in left_out:
-                function = click.option(
+                add_option = click.option(
                     f"--{name}",
                     metavar=spec.metavar,
                     help=spec.help,
                     multiple=name == "framework",
-                    shell_complete=completer(spec) if spec.choices else None,
-                )(function)
+                    shell_complete=_completer(spec),
+                )
+                function = add_option(function)
         return function
 
     return decorate
 
 
+def _completer(spec: OptionSpec) -> Callable[[click.Context, click.Parameter, str], list[str]] | None:
+    if not spec.choices:
+        return None
+    return lambda _context, _parameter, start: [choice for choice in spec.choices if choice.startswith(start)]
+
+
 def _default_health_port() -> str:
     given = os.environ.get("LWSBOOT_HEALTH_PORT", "")
-    return given if given and not is_service_link(given) else "9901"
+    if given and not is_service_link(given):
+        return given
+    return "9901"
 
 
 def start_command(mode: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Makes the command `run`, `init` or `sidecar` of a function."""
+    """Returns a decorator that turns a function into the command `run`, `init` or `sidecar`."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
         metavar = "[--] COMMAND..." if mode == "run" else "[-- COMMAND...]"
@@ -62,18 +68,25 @@ def start_command(mode: str) -> Callable[[Callable[..., None]], click.Command]:
 
 
 def parse_start(mode: str, arguments: Sequence[str]) -> tuple[dict[str, str], tuple[str, ...] | None]:
-    """The options and the workload's command."""
+    """Returns the options and the workload's command in the arguments of `run`, `init` or `sidecar`."""
     flags, parameters = parse_call(start_command(mode)(lambda: None), arguments)
     return flags, parameters["workload"] or None
 
 
 def flags_from(parameters: Mapping[str, Any]) -> dict[str, str]:
-    given = {name: parameters.get(name.replace("-", "_")) for name in SPECS}
-    return {name: ",".join(value) if isinstance(value, tuple) else value for name, value in given.items() if value}
+    """Returns the text of each of the pod's options that is among click's parameters."""
+    flags = {}
+    for name in SPECS:
+        value = parameters.get(name.replace("-", "_"))
+        if value and isinstance(value, tuple):
+            flags[name] = ",".join(value)
+        elif value:
+            flags[name] = value
+    return flags
 
 
 def parse_call(command: click.Command, arguments: Sequence[str]) -> tuple[dict[str, str], dict[str, Any]]:
-    """The options and all parameters of an lwsboot command line, without running it."""
+    """Returns the options and all parameters of an lwsboot command line, without running it."""
     try:
         context = command.make_context(command.name, list(arguments), help_option_names=[])
     except click.UsageError as error:

@@ -1,4 +1,4 @@
-"""One deadline, and calls that can't be interrupted kept off the thread that must obey it."""
+"""A deadline, and a way to keep calls that can't be interrupted off the thread that must meet it."""
 
 import threading
 import time
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """Monotonic, so a stepping clock changes nothing. A timeout of 0 is forever."""
+    """The end of a wait. It goes by the monotonic clock, and a timeout of 0 never expires."""
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout or inf
@@ -18,13 +18,16 @@ class Deadline:
 
     @property
     def elapsed(self) -> float:
+        """The seconds since the deadline was set."""
         return time.monotonic() - self._start
 
     @property
     def expired(self) -> bool:
+        """Whether the time is up."""
         return self.elapsed >= self.timeout
 
     def clip(self, pause: float) -> float:
+        """Shortens a pause so that it ends at the deadline at the latest."""
         return max(0.0, min(pause, self.timeout - self.elapsed))
 
 
@@ -45,10 +48,11 @@ class BackgroundCall(Generic[T]):
         self._done.set()
 
     def finishes_within(self, seconds: float) -> bool:
+        """Waits at most this long for the call, and returns whether it has finished."""
         return self._done.wait(max(seconds, 0))
 
-    def result(self, patience: float = 0) -> T | None:
-        """None if the call is still running after `patience` seconds."""
-        if self.finishes_within(patience) and self._error:
+    def result(self, timeout: float = 0) -> T | None:
+        """Returns the call's result or raises its error. Returns None if it still runs after `timeout` seconds."""
+        if self.finishes_within(timeout) and self._error:
             raise self._error
         return self._result

@@ -9,9 +9,9 @@ from lwsboot.core.base.errors import Error
 
 
 def read_text(path: str, limit: int = limits.METADATA_BYTES) -> str | None:
-    """The file's text, or None if there is no such file."""
+    """Returns the file's text, or None if there is no such file. Raises Error if it can't be read."""
     try:
-        # O_NONBLOCK: opening a FIFO would hang.
+        # Without O_NONBLOCK, opening a FIFO would hang.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
                 raise Error(f"{path} is a pipe", "Mount a plain file there.")

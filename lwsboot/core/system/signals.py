@@ -7,35 +7,37 @@ from collections.abc import Callable
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 
-def _say_nothing(number: int) -> int:
+def _exit_code_for(number: int) -> int:
     return 128 + number
 
 
-_last_words: Callable[[int], int] = _say_nothing
+_on_stop: Callable[[int], int] = _exit_code_for
 
 
 def exit_on_signals() -> None:
+    """Makes each stop signal end the process. As PID 1, it would lose a signal that has no handler."""
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup: the workload must inherit that.
             signal.signal(number, _exit)
 
 
 def before_exit(action: Callable[[int], int]) -> None:
-    """Calls `action` with the signal's number; it returns the exit code."""
-    global _last_words
-    _last_words = action
+    """Has a stop signal call `action` with the signal's number. The action returns the exit code."""
+    global _on_stop
+    _on_stop = action
 
 
 def _exit(number: int, _frame: object) -> None:
-    # No exception: a library could swallow it, and a stuck look-up thread could delay it.
+    # This raises no exception: a library could swallow one, and a stuck look-up thread could delay it.
     code = 128 + number
     try:
-        code = _last_words(number)
+        code = _on_stop(number)
     finally:
         os._exit(code)
 
 
 def restore_for_exec() -> None:
+    """Undoes what lwsboot and Python have done to the signals."""
     for number in STOP_SIGNALS:
         if signal.getsignal(number) == _exit:
             signal.signal(number, signal.SIG_DFL)

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from lwsboot import cli
+from lwsboot.cli import commands
 from lwsboot.core.base import limits
 from lwsboot.tools.manifest import loading, tree
 from tests.support import REPOSITORY, lwsboot, refused
@@ -226,5 +226,5 @@ def test_whom_a_role_binding_covers(subject, codes):
 
 
 def test_a_program_can_capture_the_output():
-    output = CliRunner().invoke(cli.lwsboot, ["plan", str(REPOSITORY / "examples/rbac.yaml")]).output
+    output = CliRunner().invoke(commands.lwsboot, ["plan", str(REPOSITORY / "examples/rbac.yaml")]).output
     assert output.splitlines()[-1].startswith("No findings.")

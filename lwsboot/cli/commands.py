@@ -1,0 +1,60 @@
+"""The click group of all commands. Each is a module with a `command`, which is imported only when it is called."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from lwsboot import __version__
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import did_you_mean
+
+COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status")
+
+
+class LazyGroup(click.Group):
+    """A click group that imports a command's module only when that command is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"lwsboot.cli.{cmd_name}").command
+            return command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"no such command: {cmd_name}{did_you_mean(cmd_name, COMMANDS)}")
+        return None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="lwsboot", message="%(prog)s %(version)s")
+def lwsboot() -> None:
+    """One entrypoint for every pod of a multi-host job: it works out rank, size and leader, sets what the framework
+    reads, waits for the peers, and execs the workload.
+
+    \b
+    In a pod:
+      lwsboot run -- vllm serve my-model -tp 8 -pp '$(LWSBOOT_NUM_PODS)'
+      lwsboot run --size 4 -- torchrun --nproc-per-node 8 train.py
+      lwsboot show
+
+    \b
+    On a laptop:
+      lwsboot plan manifest.yaml
+      lwsboot local --size 3 -- torchrun train.py
+      lwsboot inject manifest.yaml --image my-lwsboot:1 | kubectl apply -f -
+      lwsboot status my-job --watch
+    """
+
+
+def dispatch(arguments: Sequence[str], program: str) -> int | None:
+    """Runs the command that the arguments name, and returns its exit code. Raises Error for a mistake in them."""
+    try:
+        exit_code: int | None = lwsboot.main(arguments or ["--help"], program, standalone_mode=False)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else program
+        raise Error(error.format_message(), f"See `{command} --help`.") from None
+    if not arguments:
+        return 2
+    return exit_code
