@@ -1,7 +1,6 @@
 """YAML as a tree that knows its lines. It is built from parser events, so no tag ever constructs an object."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,201 +11,211 @@ import yaml
 from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.masking import mask_text
-from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import quoted
+from lwsboot.tools.manifest import scalars
 
-_NULLS = ("", "~", "null", "Null", "NULL")
-_BOOLEANS = {  # YAML 1.1, as Kubernetes reads it.
-    spelling: meaning
-    for words, meaning in (("true yes on y", True), ("false no off n", False))
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
-}
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]+|0[bB][01]+|[0-9]+)")
-_NOT_DECIMAL = re.compile(r"0([0-7]{1,20})|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,20}|0[bB][01]{1,63}")
-_FRACTION = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_TAG = "tag:yaml.org,2002:"
-_NO_TEXT = tuple(_TAG + name for name in ("int", "float", "bool", "null"))
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
-_BLANKS = re.compile(r"[ \t\r\n]*")
-_BYTES_PER_VALUE = 64  # A long text counts as several values, or aliases could multiply it freely.
-_TEMPLATE = re.compile(r"(?m)^(?:[^#\n'\"]*[:-] +|[ \t]*)\{\{")
 RENDER_FIRST = "Render it first: helm template CHART | lwsboot plan -"
+
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_STRING_TAG = _TAG_PREFIX + "str"
+_MERGE_TAG = _TAG_PREFIX + "merge"
+_TEXT_TAGS = (None, "!", _STRING_TAG)
+_NON_TEXT_TAGS = tuple(_TAG_PREFIX + name for name in ("int", "float", "bool", "null"))
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_NOT_JSON_WHITESPACE = re.compile(r"[^ \t\r\n]")
+_TEMPLATE = re.compile(r"(?m)^(?:[^#\n'\"]*[:-] +|[ \t]*)\{\{")
+_BYTES_PER_VALUE = 64  # A long text counts as several values, or aliases could multiply it freely.
 
 
 class FieldError(Error):
-    """A field of the wrong type."""
+    """A field whose value has the wrong type, or is out of range."""
 
     def __init__(self, node: "Node", expected: str) -> None:
-        found = (
-            quoted(mask_text(node.value, keep_code=False))
-            if isinstance(node.value, str)
-            else "missing"
-            if node.value is None
-            else "a collection"
-        )
-        unrendered = "{{" in found or "${" in found
-        super().__init__(
-            f"{node.key or 'an item'} is {found}, but must be {expected}", RENDER_FIRST if unrendered else "Correct it."
-        )
+        fix = "Correct it."
+        if isinstance(node.value, str):
+            actual = quoted(mask_text(node.value, keep_code=False))
+            if "{{" in actual or "${" in actual:
+                fix = RENDER_FIRST
+        elif node.value is None:
+            actual = "missing"
+        else:
+            actual = "a collection"
+        super().__init__(f"{node.key or 'an item'} is {actual}, but must be {expected}", fix)
         self.node = node
 
     def with_place(self) -> Error:
-        """For a command that ends on it, where `plan` would make it a finding."""
+        """Returns this error with its file and line, for a command that ends on it. `plan` makes it a finding."""
         return Error(f"{self.node.place}: {self.cause}", self.fix)
 
 
 class TemplateError(Error):
+    """A file that can't be parsed because it is an unrendered template."""
+
     def __init__(self, file: str, line: int) -> None:
         super().__init__(f"{file}:{line}: this is an unrendered template, with {{{{ ... }}}}", RENDER_FIRST)
         self.line = line
 
 
 class Node:
-    """A mapping, a list, text, or None. A key that is absent gives a None node at its parent's line."""
+    """A mapping, a list, text or None, with its place in a file.
+
+    A key that is absent gives a None node at its parent's line, so lookups can be chained. A method that expects one
+    type of value accepts None too, and raises FieldError for any other type.
+    """
 
     __slots__ = (
-        *("bare", "column", "depth", "end", "entries", "file", "key", "key_node"),
-        *("line", "start", "tag", "target", "value", "weight", "written"),
+        *("bare", "depth", "end", "entries", "file", "key", "key_node"),
+        *("line", "source_lines", "start", "tag", "target", "value", "weight"),
     )
 
     def __init__(self, value: "dict[str, Node] | list[Node] | str | None", file: str, line: int, key: str = "") -> None:
-        self.value, self.file, self.line, self.key = value, file, line, key
-        self.start = self.end = self.column = 0  # The span in the text, and the column of a mapping's keys.
-        self.bare = True  # A scalar without quotes, or a collection without brackets.
-        self.tag = ""  # A scalar's, unless it only says that this is text.
-        self.target: Node | None = None  # Of an alias.
-        self.written: tuple[int, str] | None = None  # The first line's number and the lines, of a long text.
-        self.weight = self.depth = 1  # Its nodes and levels, with aliases expanded.
-        # Only with exact spans.
+        self.value = value
+        self.file = file
+        self.line = line
+        self.key = key
+        self.start = 0  # The node is written at text[start:end].
+        self.end = 0
+        self.bare = True  # It is a scalar without quotes, or a collection without brackets.
+        self.tag = ""  # A scalar's tag, unless that only says that this is text.
+        self.target: Node | None = None  # The anchored node, if this is an alias.
+        self.source_lines: tuple[int, str] | None = None  # A multi-line scalar's first line number, and its lines.
+        self.weight = 1  # The number of nodes in it, with aliases expanded.
+        self.depth = 1  # The number of levels in it, with aliases expanded.
+        # These two are set only when parsing with exact spans.
         self.entries: Sequence[tuple[Node, Node]] = ()  # A mapping's keys and values as written, `<<` too.
         self.key_node: Node | None = None
 
     @property
     def is_alias(self) -> bool:
+        """Whether the node is written as `*anchor`."""
         return self.target is not None
 
     @property
-    def own(self) -> dict[str, "Node"]:
-        return {child.key: child for _, child in self.entries}
-
-    @property
     def place(self) -> str:
+        """The node's position, as FILE:LINE."""
         return f"{self.file}:{self.line}"
 
     def where(self, word: str, skipped: int = 0) -> "Node | None":
-        """A stand-in at the line of this text on which the word stands, after `skipped` others like it."""
-        first, text = self.written or (self.line, self.value if isinstance(self.value, str) else "")
-        *before, _ = text.split(word, skipped + 1)
-        if len(before) <= skipped:
+        """Returns a node at the line on which this text has the word, after `skipped` earlier occurrences, or None."""
+        if self.source_lines:
+            line, text = self.source_lines
+        elif isinstance(self.value, str):
+            line, text = self.line, self.value
+        else:
+            line, text = self.line, ""
+        *pieces_before, _ = text.split(word, skipped + 1)
+        if len(pieces_before) <= skipped:
             return None
-        return Node(word, self.file, first + (word.join(before).count("\n") if self.written else 0), self.key)
+        if self.source_lines:
+            line += word.join(pieces_before).count("\n")
+        return Node(word, self.file, line, self.key)
 
     def __bool__(self) -> bool:
         return bool(self.value)
 
     def __getitem__(self, key: str) -> "Node":
-        found = self.mapping().get(key)
-        return Node(None, self.file, self.line, key) if found is None else found
+        child = self.mapping().get(key)
+        if child is None:
+            return Node(None, self.file, self.line, key)
+        return child
 
     def __iter__(self) -> Iterator["Node"]:
+        """Returns the items of a list, without the nulls."""
         if self.value is not None and not isinstance(self.value, list):
             raise FieldError(self, "a list")
         return (item for item in self.value or () if item.value is not None)
 
     def mapping(self) -> dict[str, "Node"]:
+        """Returns the children of a mapping, by key."""
         if self.value is not None and not isinstance(self.value, dict):
             raise FieldError(self, "a mapping")
         return self.value or {}
 
     def text(self, default: str = "") -> str:
+        """Returns the text of a scalar, or the default if it is absent or empty."""
         if self.value is not None and not isinstance(self.value, str):
             raise FieldError(self, "text")
         return self.value or default
 
     def texts(self) -> list[str]:
-        """Kubernetes reads a null among them as empty text."""
-        return [item.text() for item in (self.value if isinstance(self.value, list) else self)]
+        """Returns the texts in a list. Kubernetes reads a null among them as empty text."""
+        if self.value is None:
+            return []
+        if not isinstance(self.value, list):
+            raise FieldError(self, "a list")
+        return [item.text() for item in self.value]
 
     def text_map(self) -> dict[str, str]:
+        """Returns a mapping of texts, such as labels, without the nulls."""
         return {key: node.text() for key, node in self.mapping().items() if node.value is not None}
 
     def number(self, default: int) -> int:
+        """Returns the whole number that a scalar spells, or the default if it is absent."""
         if self.value is None:
             return default
-        text = self.text()
-        digits = text.replace("_", "").removeprefix("+") if self.bare and not text.startswith("_") else text
-        if self.bare and (match := _NOT_DECIMAL.fullmatch(digits)):
-            return int(match[1], 8) if match[1] else int(digits, 0)
-        number = whole_number(digits.removesuffix(".0"))
+        number = scalars.to_whole_number(self.text(), self.bare)
         if number is None:
             raise FieldError(self, "a whole number")
         return number
 
     def bounded(self, default: int, low: int, high: int) -> int:
-        if not low <= self.number(default) <= high:
+        """Returns the same as `number`, but raises FieldError unless that is from `low` to `high`."""
+        number = self.number(default)
+        if not low <= number <= high:
             raise FieldError(self, f"from {low} to {high}")
-        return self.number(default)
+        return number
 
     def is_true(self, default: bool = False) -> bool:
-        if self.value is not None and self.text() not in _BOOLEANS:
+        """Returns the boolean that a scalar spells, or the default if it is absent."""
+        if self.value is None:
+            return default
+        if self.text() not in scalars.BOOLEANS:
             raise FieldError(self, "true or false")
-        return _BOOLEANS.get(self.text(), default)
+        return scalars.BOOLEANS[self.text()]
 
     def read_as(self) -> str:
-        """What kubectl takes this scalar for: text, boolean, number (a whole one) or fraction."""
+        """Returns what kubectl takes this scalar for: "text", "boolean", "number" (a whole one) or "fraction"."""
         text = self.text()
-        if not self.bare or text.startswith("_"):
+        if not self.bare:
             return "text"
-        digits = text.replace("_", "")
-        if _INTEGER.fullmatch(digits):
-            return "number"
-        if _FRACTION.fullmatch(digits) and math.isfinite(float(digits)):
-            return "number" if float(digits).is_integer() else "fraction"
-        return "boolean" if text in _BOOLEANS else "text"
+        return scalars.type_of(text)
 
     def plain(self) -> Any:
-        """As JSON would hold it, without the nulls in mappings."""
+        """Returns the value as JSON would hold it, without the nulls in mappings."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items() if node.value is not None}
         if isinstance(self.value, list):
             return [node.plain() for node in self.value]
         if self.value is None or not self.bare:
             return self.value
-        if re.fullmatch(r"-?(0|[1-9][0-9]{0,18})|0[0-7]{1,18}", self.value):
-            return int(self.value, 8 if self.value[0] == "0" else 10)
-        return (
-            float(self.value)
-            if re.fullmatch(r"-?[0-9]+\.[0-9]+", self.value)
-            else _BOOLEANS.get(self.value, self.value)
-        )
+        return scalars.to_json_value(self.value)
+
+
+def is_merge(key: Node) -> bool:
+    """Returns whether a mapping's key is the merge key `<<`, and not just text that looks like it."""
+    return key.value == "<<" and not key.is_alias and (key.bare or key.tag == _MERGE_TAG)
 
 
 def parse(text: str, file: str, exact_spans: bool = False) -> list[Node]:
-    """The documents that aren't empty."""
-    values = json_values(text)
-    text = text.replace("\t", " ") if values else text  # JSON may be indented with tabs.
-    # libyaml is ten times faster, but refuses JSON's surrogate pairs.
-    has_pairs = re.search(r"(?i)\\ud[89ab]..\\ud[c-f]", text) or (values and re.search(r"(?i)\\ud[89a-f]", text))
-    loader = yaml.SafeLoader if has_pairs else getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    builder = _Builder(file, text, exact_spans)
+    """Returns the documents that aren't empty, from YAML or JSON. Editing the text needs `exact_spans`.
+
+    Raises Error if the text is broken or passes a limit, and TemplateError if it is an unrendered template.
+    """
+    json_spans = json_values(text)
+    if json_spans:
+        text = text.replace("\t", " ")  # JSON may be indented with tabs, but YAML may not.
+    loader = _choose_loader(text, is_json=bool(json_spans))
+    builder = _TreeBuilder(file, text, exact_spans)
     try:
-        for start, end in values or [(0, len(text))]:
+        for start, end in json_spans or [(0, len(text))]:
             builder.begin(start, end)
             for event in yaml.parse(text[start:end], loader):
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line, cause = (
-            (mark.line if mark else 0) + builder.first_line,
-            " ".join(filter(None, (error.context, error.problem))),
-        )
-        if "\t" in re.match(r"\s*", "".join(text.split("\n")[line - 1 : line]))[0]:  # type: ignore[index]
-            cause = "the line is indented with a tab"
-        elif "\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
-            cause = "it has a no-break space, as text copied from a web page does"
-        elif text.lstrip().startswith("```"):
-            cause = "it is still inside a Markdown fence"
+        line = builder.first_line
+        if mark := error.problem_mark or error.context_mark:
+            line += mark.line
+        cause = _common_mistake(text, line) or " ".join(filter(None, (error.context, error.problem)))
         raise _syntax_error(text, file, line, cause) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -217,148 +226,207 @@ def parse(text: str, file: str, exact_spans: bool = False) -> list[Node]:
 
 
 def json_values(text: str) -> list[tuple[int, int]]:
-    """The span of each, if the text is JSON. Like kubectl, it takes several in a row."""
-    spans, end = [], 0
-    while (start := _BLANKS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+    """Returns the span of each top-level value, or none if the text isn't JSON. Like kubectl, it takes several."""
+    spans = []
+    end = 0
+    while first_character := _NOT_JSON_WHITESPACE.search(text, end):
+        if first_character[0] not in "{[":
+            return []
+        start = first_character.start()
         try:
-            if text[start] not in "{[":
-                return []
-            end = json.JSONDecoder().raw_decode(text, start)[1]
+            _, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError):
             return []
         spans.append((start, end))
     return spans
 
 
+def _choose_loader(text: str, is_json: bool) -> Any:
+    """Returns libyaml's loader where possible. It is ten times faster, but refuses JSON's surrogate pairs."""
+    if re.search(r"(?i)\\ud[89ab]..\\ud[c-f]", text) or (is_json and re.search(r"(?i)\\ud[89a-f]", text)):
+        return yaml.SafeLoader
+    return getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def _common_mistake(text: str, line: int) -> str:
+    """Returns the likely cause of a syntax error at this line, or nothing if the parser's own words must do."""
+    lines = text.split("\n")
+    broken_line = "".join(lines[line - 1 : line])
+    indentation = broken_line.removesuffix(broken_line.lstrip())
+    if "\t" in indentation:
+        return "the line is indented with a tab"
+    if "\xa0" in "".join(lines[max(line - 2, 0) : line]):
+        return "it has a no-break space, as text copied from a web page does"
+    if text.lstrip().startswith("```"):
+        return "it is still inside a Markdown fence"
+    return ""
+
+
 def _syntax_error(text: str, file: str, line: int, cause: str) -> Error:
-    # The parser's excerpt is left out, since it could show a Secret.
     if template := _TEMPLATE.search(text):
         return TemplateError(file, text.count("\n", 0, template.end()) + 1)
+    # The parser's excerpt is left out, since it could show a Secret.
     return Error(f"{file}:{line}: broken YAML: {cause}", "Correct that line, or the one before it.")
 
 
-class _Builder:
+class _TreeBuilder:
+    """Builds nodes from the parser's events. It raises ValueError for broken YAML that the parser lets pass."""
+
     def __init__(self, file: str, text: str, exact_spans: bool) -> None:
         self.documents: list[Node] = []
-        self.line = self.first_line = 1
-        self._file, self._text, self._is_exact = file, text, exact_spans
-        self._first_offset, self._line_starts = 0, list[int]()
-        self._open: list[tuple[Node, str | None]] = []  # Each with its anchor.
-        self._keys: list[Node | None] = []  # For each open collection, the key that awaits its value.
+        self.line = 1  # The line of the latest event.
+        self.first_line = 1  # The line at which the part that is being parsed starts.
+        self._file = file
+        self._text = text
+        self._exact_spans = exact_spans
+        self._first_offset = 0
+        self._line_starts: list[int] = []
+        self._open_collections: list[tuple[Node, str | None]] = []  # Each comes with its anchor.
+        self._pending_keys: list[Node | None] = []  # For each open collection, the key that awaits its value.
         self._anchors: dict[str, Node] = {}
-        self._weight = 0
+        self._total_weight = 0
 
     @cached_property
     def _lines(self) -> list[str]:
         return self._text.split("\n")
 
     def begin(self, start: int, end: int) -> None:
-        """The part of the text from which the next events come."""
+        """Notes that the next events come from text[start:end]."""
         self.first_line += self._text.count("\n", self._first_offset, start)
         self._first_offset = start
-        if self._is_exact:
-            self._line_starts = [start, *(each.end() for each in _LINE_BREAK.finditer(self._text, start, end)), end]
-
-    def _offset(self, mark: Any) -> int:
-        """Whether a mark's own index counts bytes or characters depends on libyaml's version."""
-        offset: int = self._line_starts[mark.line] + mark.column if self._is_exact else self._first_offset + mark.index
-        return offset
+        if self._exact_spans:
+            line_breaks = _LINE_BREAK.finditer(self._text, start, end)
+            self._line_starts = [start, *(line_break.end() for line_break in line_breaks), end]
 
     def take(self, event: Any) -> None:
+        """Adds one event to the tree."""
         self.line = event.start_mark.line + self.first_line
-        if isinstance(event, yaml.DocumentStartEvent):
-            self._anchors.clear()
-        elif isinstance(event, yaml.CollectionEndEvent):
-            self._keys.pop()
-            node, anchor = self._open.pop()
-            if not node.bare:
-                node.end = self._offset(event.end_mark)
-            self._attach(node, anchor)
-        elif isinstance(event, yaml.NodeEvent):
-            self._start(event)
-
-    def _start(self, event: Any) -> None:
-        last_line = event.end_mark.line + self.first_line
-        node = Node({} if isinstance(event, yaml.MappingStartEvent) else None, self._file, self.line)
         if isinstance(event, yaml.ScalarEvent):
-            node.weight += len(event.value) // _BYTES_PER_VALUE
-        node.start, node.end = self._offset(event.start_mark), self._offset(event.end_mark)
-        node.column = event.start_mark.column
-        if isinstance(event, yaml.AliasEvent):
-            if (target := self._anchors.get(event.anchor or "")) is None:
-                raise ValueError("an alias refers to no finished anchor")
-            node.value, node.bare, node.weight, node.target = target.value, target.bare, target.weight, target
-            node.depth, node.written, node.tag = target.depth, target.written, target.tag
-        self._weight += node.weight
-        if self._weight > limits.MANIFEST_NODES:
-            raise self._past_limit(f"it has more than {limits.MANIFEST_NODES} values once aliases are expanded")
-        if len(self._open) + node.depth > limits.MANIFEST_DEPTH:
-            raise self._past_limit(f"it nests more than {limits.MANIFEST_DEPTH} levels deep")
-        if isinstance(event, yaml.CollectionStartEvent):
-            node.value, node.bare = [] if node.value is None else node.value, not event.flow_style
-            node.entries = [] if self._is_exact else ()
-            self._open.append((node, event.anchor))
-            self._keys.append(None)
-        elif isinstance(event, yaml.ScalarEvent):
-            node.bare = (not event.style and event.tag != _TAG + "str") or event.tag in _NO_TEXT
-            node.tag = "" if event.tag in (None, "!", _TAG + "str") else event.tag
-            text = (
-                event.value
-                if event.value.isascii()
-                else event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            )
-            node.value = None if node.bare and text in _NULLS else text
-            if last_line > self.line:
-                node.written = self.line, "\n".join(self._lines[self.line - 1 : last_line])
-            self._attach(node, event.anchor)
-        else:
-            self._attach(node, None)
+            self._add_scalar(event)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._open_collection(event)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            self._close_collection(event)
+        elif isinstance(event, yaml.AliasEvent):
+            self._add_alias(event)
+        elif isinstance(event, yaml.DocumentStartEvent):
+            self._anchors.clear()
 
-    def _past_limit(self, cause: str) -> Error:
+    def _add_scalar(self, event: Any) -> None:
+        text = event.value
+        node = self._new_node(event, weight=1 + len(text) // _BYTES_PER_VALUE, depth=1)
+        node.bare = (not event.style and event.tag != _STRING_TAG) or event.tag in _NON_TEXT_TAGS
+        if event.tag not in _TEXT_TAGS:
+            node.tag = event.tag
+        if not text.isascii():  # The round trip joins surrogate pairs, and replaces lone surrogates.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if not (node.bare and text in scalars.NULLS):
+            node.value = text
+        last_line = event.end_mark.line + self.first_line
+        if last_line > self.line:
+            node.source_lines = (self.line, "\n".join(self._lines[self.line - 1 : last_line]))
+        self._attach(node, event.anchor)
+
+    def _add_alias(self, event: Any) -> None:
+        target = self._anchors.get(event.anchor or "")
+        if target is None:
+            raise ValueError("an alias refers to no finished anchor")
+        node = self._new_node(event, target.weight, target.depth)
+        node.target = target
+        node.value = target.value
+        node.bare = target.bare
+        node.tag = target.tag
+        node.source_lines = target.source_lines
+        self._attach(node, None)
+
+    def _open_collection(self, event: Any) -> None:
+        node = self._new_node(event, weight=1, depth=1)
+        if isinstance(event, yaml.MappingStartEvent):
+            node.value = {}
+        else:
+            node.value = []
+        node.bare = not event.flow_style
+        if self._exact_spans:
+            node.entries = []
+        self._open_collections.append((node, event.anchor))
+        self._pending_keys.append(None)
+
+    def _close_collection(self, event: Any) -> None:
+        self._pending_keys.pop()
+        node, anchor = self._open_collections.pop()
+        if not node.bare:
+            node.end = self._offset(event.end_mark)
+        self._attach(node, anchor)
+
+    def _new_node(self, event: Any, weight: int, depth: int) -> Node:
+        """Returns a None node at the event's place. Raises Error if it takes the file past a limit."""
+        node = Node(None, self._file, self.line)
+        node.start = self._offset(event.start_mark)
+        node.end = self._offset(event.end_mark)
+        node.weight = weight
+        node.depth = depth
+        self._total_weight += weight
+        if self._total_weight > limits.MANIFEST_NODES:
+            raise self._limit_error(f"it has more than {limits.MANIFEST_NODES} values once aliases are expanded")
+        if len(self._open_collections) + depth > limits.MANIFEST_DEPTH:
+            raise self._limit_error(f"it nests more than {limits.MANIFEST_DEPTH} levels deep")
+        return node
+
+    def _offset(self, mark: yaml.Mark) -> int:
+        # Whether a mark's own index counts bytes or characters depends on libyaml's version.
+        if self._exact_spans:
+            return self._line_starts[mark.line] + mark.column
+        return self._first_offset + mark.index
+
+    def _limit_error(self, cause: str) -> Error:
         return Error(f"{self._file}:{self.line}: {cause}, which is the limit", "Simplify the file, or split it.")
 
     def _attach(self, node: Node, anchor: str | None) -> None:
+        """Makes a finished node the next document, list item, key or value."""
         if anchor:
             self._anchors[anchor] = node
-        if not self._open:
+        if not self._open_collections:
             self.documents.append(node)
             return
-        parent, key = self._open[-1][0], self._keys[-1]
-        parent.weight, parent.depth = parent.weight + node.weight, max(parent.depth, node.depth + 1)
+        parent, _ = self._open_collections[-1]
+        parent.weight += node.weight
+        if node.depth >= parent.depth:
+            parent.depth = node.depth + 1
         if parent.bare and (node.end > node.start or isinstance(parent.value, list)):
             parent.end = node.end
+
+        key = self._pending_keys[-1]
         if isinstance(parent.value, list):
             parent.value.append(node)
         elif key is None:
             if isinstance(node.value, dict | list):
                 raise ValueError("a key must be text")
-            parent.column = parent.column if parent.value else node.column
-            self._keys[-1] = node
+            self._pending_keys[-1] = node
         else:
-            node.key, node.line, self._keys[-1] = key.text(), key.line, None
-            self._enter(parent, key, node)
-
-    def _enter(self, parent: Node, key: Node, node: Node) -> None:
-        """As kubectl has it, whichever comes later wins: a key, or a `<<` that brings the same one."""
-        assert isinstance(parent.value, dict)
-        if isinstance(parent.entries, list):
-            node.key_node = key
-            parent.entries.append((key, node))
-        if is_merge(key):
-            for source in merge_sources({"<<": node}):
-                parent.value |= source.mapping()
-        else:
-            parent.value[node.key] = node
+            self._pending_keys[-1] = None
+            _add_entry(parent, key, node)
 
 
-def is_merge(key: Node) -> bool:
-    return key.value == "<<" and not key.is_alias and (key.bare or key.tag == _TAG + "merge")
+def _add_entry(parent: Node, key: Node, child: Node) -> None:
+    """Adds to a mapping. As with kubectl, whichever comes later wins: a key, or a `<<` that brings the same one."""
+    assert isinstance(parent.value, dict)
+    child.key = key.text()
+    child.line = key.line
+    if isinstance(parent.entries, list):
+        child.key_node = key
+        parent.entries.append((key, child))
+    if is_merge(key):
+        for source in _merge_sources(child):
+            parent.value |= source.mapping()
+    else:
+        parent.value[child.key] = child
 
 
-def merge_sources(own: dict[str, Node]) -> list[Node]:
-    """The mappings that `<<` brings in, the weakest first."""
-    merge = own.get("<<")
-    sources = [] if merge is None else merge.value[::-1] if isinstance(merge.value, list) else [merge]
+def _merge_sources(merge_value: Node) -> list[Node]:
+    """Returns the mappings that `<<` brings in, the weakest first."""
+    sources = [merge_value]
+    if isinstance(merge_value.value, list):
+        sources = merge_value.value[::-1]
     if not all(isinstance(source.value, dict) for source in sources):
         raise ValueError("`<<` must name a mapping, or a list of them")
     return sources
