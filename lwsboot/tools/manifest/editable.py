@@ -1,6 +1,6 @@
-"""A document as data that can be edited and written out again, with nothing lost on the way.
+"""A document as plain data that can be edited and written out again, with nothing lost on the way.
 
-Whatever may not be text keeps its spelling, so no rule for reading numbers has to match kubectl's.
+A scalar that may not be text keeps its spelling, so no rule for reading numbers has to match kubectl's.
 """
 
 import json
@@ -13,7 +13,7 @@ import yaml
 
 from lwsboot.tools.manifest.tree import Node
 
-_MAY_BE_NO_TEXT = re.compile(r"[-+.0-9][-+.\w]*|(?i:y|n|yes|no|on|off|true|false|null)|~|")
+_MAY_NOT_BE_TEXT = re.compile(r"[-+.0-9][-+.\w]*|(?i:y|n|yes|no|on|off|true|false|null)|~|")
 _NEEDS_AN_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -29,6 +29,8 @@ class WrittenScalar:
 
 
 class TextChange(NamedTuple):
+    """The replacement of the characters from `start` to `end` by `text`."""
+
     start: int
     end: int
     text: str = ""
@@ -42,101 +44,133 @@ class EditedText(str):
 
     @classmethod
     def of(cls, text: str, changes: Iterable[TextChange]) -> "EditedText":
-        """The changes count from the file's own text, also where that is amended already. They must not overlap."""
-        before, earlier = (text.before, text.changes) if isinstance(text, EditedText) else (text, [])
-        ordered = sorted({*earlier, *changes})
-        amended = cls(changed(before, ordered))
-        amended.before, amended.changes = before, ordered
-        return amended
+        """Returns the text with the changes applied. They must not overlap.
+
+        Their offsets refer to the file's own text, even if `text` has been edited already.
+        """
+        original = text
+        all_changes = set(changes)
+        if isinstance(text, EditedText):
+            original = text.before
+            all_changes.update(text.changes)
+        ordered = sorted(all_changes)
+        edited = cls(changed(original, ordered))
+        edited.before = original
+        edited.changes = ordered
+        return edited
 
 
 def changed(text: str, changes: Iterable[TextChange]) -> str:
-    pieces, position = [], 0
-    for start, end, new in changes:
-        pieces += [text[position:start], new]
+    """Returns the text with the changes applied. They must be sorted by position."""
+    pieces = []
+    position = 0
+    for start, end, replacement in changes:
+        pieces += [text[position:start], replacement]
         position = max(position, end)
     return "".join(pieces) + text[position:]
 
 
 def of(node: Node) -> Any:
-    """Each alias becomes a copy of its own."""
+    """Returns the node as editable data. Each alias becomes a copy of its own."""
     if isinstance(node.value, dict):
-        return {key_of(child): of(child) for child in node.value.values()}
+        return {_key_of(child): of(child) for child in node.value.values()}
     if isinstance(node.value, list):
         return [of(item) for item in node.value]
-    if node.value is not None and (node.tag or (node.bare and _may_be_no_text(node.value))):
+    if node.value is not None and (node.tag or (node.bare and _may_not_be_text(node.value))):
         return WrittenScalar(node.value, node.tag)
     return node.value
 
 
-def _may_be_no_text(text: str) -> bool:
-    is_a_flag = text[:1] == "-" and not re.match(r"-[_.0-9]", text)
-    return not is_a_flag and _MAY_BE_NO_TEXT.fullmatch(text) is not None
+def _key_of(child: Node) -> Any:
+    """Returns the child's key, which keeps its spelling too. To kubectl, the key `on` is `true`."""
+    if child.key_node is None:
+        return child.key
+    return of(child.key_node)
 
 
-def spelt(data: Any) -> Any:
-    """With the numbers and booleans that an edit has put in as they will be read back."""
+def _may_not_be_text(text: str) -> bool:
+    """Returns whether kubectl might read this as a number, a boolean or null, if it has no quotes."""
+    is_a_flag = text.startswith("-") and not re.match(r"-[_.0-9]", text)
+    return not is_a_flag and _MAY_NOT_BE_TEXT.fullmatch(text) is not None
+
+
+def as_read_back(data: Any) -> Any:
+    """Returns the data as `of` will give it once it is written, with an edit's numbers and booleans spelt out."""
     if isinstance(data, dict):
-        return {key: spelt(value) for key, value in data.items()}
+        return {key: as_read_back(value) for key, value in data.items()}
     if isinstance(data, list):
-        return [spelt(value) for value in data]
-    return WrittenScalar(json.dumps(data)) if isinstance(data, int | float) else data
-
-
-def key_of(child: Node) -> Any:
-    """To kubectl, the key `on` is `true`."""
-    return child.key if child.key_node is None else of(child.key_node)
+        return [as_read_back(value) for value in data]
+    if isinstance(data, int | float):
+        return WrittenScalar(json.dumps(data))
+    return data
 
 
 def mapping(data: dict[Any, Any], key: str) -> dict[Any, Any]:
-    """Like `setdefault`, but it replaces a null too."""
-    data[key] = data.get(key) or {}
-    found: dict[Any, Any] = data[key]
-    return found
+    """Returns the mapping under the key, for editing. It is like `setdefault`, but replaces a null too."""
+    child: dict[Any, Any] = data.get(key) or {}
+    data[key] = child
+    return child
 
 
 def sequence(data: dict[Any, Any], key: str) -> list[Any]:
-    data[key] = data.get(key) or []
-    found: list[Any] = data[key]
-    return found
+    """Returns the list under the key, for editing. It is like `setdefault`, but replaces a null too."""
+    child: list[Any] = data.get(key) or []
+    data[key] = child
+    return child
 
 
 def items(data: dict[Any, Any], key: str) -> list[Any]:
-    """For reading. As in a Node, nulls are left out."""
-    return [each for each in data.get(key) or () if each is not None]
+    """Returns the items of the list under the key, for reading. As in a Node, nulls are left out."""
+    return [item for item in data.get(key) or () if item is not None]
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes editable data without aliases, so that Kubernetes reads each scalar as the type that it has here."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Kubernetes reads y, n and 1e3 as other types, though PyYAML doesn't.
-        is_ambiguous = _may_be_no_text(data) or data[:1].isdigit() or not data.isprintable()
-        has_lines = "\n" in data.strip() and data.replace("\n", "").isprintable() and not data.endswith("\n\n")
-        style = "|" if has_lines and data[0] not in " \n" else '"' if is_ambiguous else None
-        return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
+        return self.represent_scalar("tag:yaml.org,2002:str", str(data), _style_for(data))
 
-    def represent_literal(self, data: WrittenScalar) -> yaml.ScalarNode:
-        untagged = self.resolve(yaml.ScalarNode, data.text, (True, False))  # type: ignore[no-untyped-call]
-        return self.represent_scalar(data.tag or untagged, data.text, '"' if data.tag else None)
+    def represent_written_scalar(self, data: WrittenScalar) -> yaml.ScalarNode:
+        if data.tag:
+            return self.represent_scalar(data.tag, data.text, '"')
+        # With the tag that PyYAML itself would infer, it writes neither a tag nor quotes.
+        implicit_tag = self.resolve(yaml.ScalarNode, data.text, (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(implicit_tag, data.text)
 
 
 _Dumper.add_multi_representer(str, _Dumper.represent_str)
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(WrittenScalar, _Dumper.represent_literal)
+_Dumper.add_representer(WrittenScalar, _Dumper.represent_written_scalar)
+
+
+def _style_for(text: str) -> str | None:
+    """Returns the YAML style in which to write the text, or None to let PyYAML choose."""
+    has_lines = "\n" in text.strip() and text.replace("\n", "").isprintable() and not text.endswith("\n\n")
+    if has_lines and text[0] not in " \n":
+        return "|"
+    # Kubernetes reads y, n and 1e3 as other types, though PyYAML doesn't.
+    if _may_not_be_text(text) or text[:1].isdigit() or not text.isprintable():
+        return '"'
+    return None
 
 
 def dump(value: object) -> str:
+    """Returns the value as block-style YAML, with keys in their order and no line folded."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=2**30, allow_unicode=True)
 
 
 def flow(value: object) -> str:
-    """On one line. What came from JSON is JSON again."""
+    """Returns the value as flow-style YAML on one line. What came from JSON is JSON again."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(key)}: {flow(child)}" for key, child in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(flow, value)) + "]"
     if isinstance(value, WrittenScalar):
-        return f"!<{value.tag}> {flow(value.text)}" if value.tag else value.text
-    return _NEEDS_AN_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+        if value.tag:
+            return f"!<{value.tag}> {flow(value.text)}"
+        return value.text
+    as_json = json.dumps(value, ensure_ascii=False)
+    return _NEEDS_AN_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", as_json)

@@ -1,45 +1,63 @@
-"""Carries changes of a scalar's value over to its text, whichever way it is quoted or folded."""
+"""Carries changes of a scalar's value over to its text, whichever way it is quoted or folded.
+
+The characters of the value are matched up with those in the file. Blanks are skipped, since folding and indenting
+change them.
+"""
 
 import re
 from bisect import bisect_left
 
 from lwsboot.tools.manifest.editable import EditedText, TextChange
 
-_PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s|#.*\n)+)*")
+_ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S*(?:\s|#.*\n)+)*")
 _BLOCK_HEADER = re.compile(r"[|>].*\n")
-# What one character of the value is written as. Blanks are skipped, since folding and indenting change them.
+_NEEDS_NO_ESCAPE = re.compile(r"[-\w /.=]*")
+# Each of these matches one character of the value, as that style writes it.
 _PLAIN = re.compile(r"\S")
 _SINGLE_QUOTED = re.compile(r"''|\S")
 _DOUBLE_QUOTED = re.compile(r"(?P<blank>\\[\stnrvfNLP_])|\\x..|\\u....|\\U........|\\.|\S")
 
 
 def changes_in(text: str, start: int, end: int, new: EditedText) -> list[TextChange] | None:
-    """For the scalar at text[start:end]. None if its characters can't be matched up with the value's."""
-    spans = _spans(text, start, end)
-    places = [match.start() for match in _PLAIN.finditer(new.before)]
-    if len(spans) != len(places) or not places:
-        return None
+    """Returns the changes to the file that give the scalar at text[start:end] its new value.
 
-    def written_at(offset: int) -> int | None:
-        index = bisect_left(places, offset)
-        if index < len(places) and places[index] == offset:
-            return spans[index][0]
-        return spans[index - 1][1] if index and places[index - 1] == offset - 1 else None
+    Returns None if its characters can't be matched up with the value's, or if new text might need an escape.
+    """
+    file_spans = _character_spans(text, start, end)
+    value_offsets = [match.start() for match in _PLAIN.finditer(new.before)]
+    if len(file_spans) != len(value_offsets) or not value_offsets:
+        return None
 
     changes = []
     for change in new.changes:
-        first, last = written_at(change.start), written_at(change.end)
-        if first is None or last is None or not re.fullmatch(r"[-\w /.=]*", change.text):
+        file_start = _offset_in_file(change.start, value_offsets, file_spans)
+        file_end = _offset_in_file(change.end, value_offsets, file_spans)
+        if file_start is None or file_end is None or not _NEEDS_NO_ESCAPE.fullmatch(change.text):
             return None
-        changes.append(TextChange(first, last, change.text))
+        changes.append(TextChange(file_start, file_end, change.text))
     return changes
 
 
-def _spans(text: str, start: int, end: int) -> list[tuple[int, int]]:
-    properties = _PROPERTIES.match(text, start, end)
-    start, pattern = properties.end() if properties else start, _PLAIN
+def _offset_in_file(offset: int, value_offsets: list[int], file_spans: list[tuple[int, int]]) -> int | None:
+    """Returns where an offset in the value lies in the file, or None if only blanks are next to it."""
+    index = bisect_left(value_offsets, offset)
+    if index < len(value_offsets) and value_offsets[index] == offset:
+        return file_spans[index][0]
+    if index > 0 and value_offsets[index - 1] == offset - 1:
+        return file_spans[index - 1][1]
+    return None
+
+
+def _character_spans(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    """Returns the span in the file of each character of the scalar that isn't a blank."""
+    if prefix := _ANCHOR_AND_TAG.match(text, start, end):
+        start = prefix.end()
     if header := _BLOCK_HEADER.match(text, start, end):
-        start = header.end()
-    elif text[start] in "'\"":
-        start, end, pattern = start + 1, end - 1, _SINGLE_QUOTED if text[start] == "'" else _DOUBLE_QUOTED
-    return [match.span() for match in pattern.finditer(text, start, end) if not match.lastgroup]
+        characters = _PLAIN.finditer(text, header.end(), end)
+    elif text[start] == "'":
+        characters = _SINGLE_QUOTED.finditer(text, start + 1, end - 1)
+    elif text[start] == '"':
+        characters = _DOUBLE_QUOTED.finditer(text, start + 1, end - 1)
+    else:
+        characters = _PLAIN.finditer(text, start, end)
+    return [character.span() for character in characters if character.lastgroup != "blank"]
