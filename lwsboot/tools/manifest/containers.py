@@ -18,117 +18,160 @@ from lwsboot.tools.manifest.tree import Node
 
 MODES = ("run", "init", "sidecar")
 GATING_PROBES = ("readinessProbe", "startupProbe")  # A pod is unready until they pass.
-_IMAGES = {"lwsboot": LWSBOOT_ENTRYPOINT, "python": ()}  # Each framework knows more.
+_IMAGE_ENTRYPOINTS = {"lwsboot": LWSBOOT_ENTRYPOINT, "python": ()}  # Each framework knows more images.
 
 
 def entrypoint(container: Node) -> tuple[str, ...] | None:
-    """None where only the image knows."""
+    """Returns the container's `command`, or else its image's ENTRYPOINT. Returns None if that isn't known."""
     if container["command"]:
         return tuple(container["command"].texts())
-    return _entrypoint_of(container["image"].text())
+    return _image_entrypoint(container["image"].text())
 
 
 @lru_cache(maxsize=64)
-def _entrypoint_of(image: str) -> tuple[str, ...] | None:
-    known = [
-        *_IMAGES.items(),
-        *(pair for framework in frameworks.every() for pair in framework.distribution.entrypoints.items()),
-    ]
-    return next((words for name, words in known if re.search(rf"(^|/){name}(:[^/]*)?(@.*)?$", image)), None)
+def _image_entrypoint(image: str) -> tuple[str, ...] | None:
+    known_images = list(_IMAGE_ENTRYPOINTS.items())
+    for framework in frameworks.every():
+        known_images.extend(framework.distribution.entrypoints.items())
+    for name, words in known_images:
+        if re.search(rf"(^|/){name}(:[^/]*)?(@.*)?$", image):
+            return words
+    return None
+
+
+def argv(container: Node) -> tuple[str, ...]:
+    """Returns the command line as written. Without a known entrypoint it is `args` alone, which most images run."""
+    first_words = entrypoint(container) or ()
+    return (*first_words, *container["args"].texts())
 
 
 def is_a_wrapper(words: Sequence[str]) -> bool:
+    """Returns whether the words name no program of their own, and so run whatever follows them."""
     return programs.locate(words) is None
 
 
 def image_has_lwsboot(container: Node) -> bool:
-    return (_entrypoint_of(container["image"].text()) or ())[:1] == ("lwsboot",)
+    """Returns whether the container's image is known to have lwsboot as its ENTRYPOINT."""
+    words = _image_entrypoint(container["image"].text()) or ()
+    return words[:1] == ("lwsboot",)
 
 
 def version_in_tag(container: Node, framework: str) -> tuple[int, ...]:
     """Returns the framework's version, if the image is one whose tag tells it."""
     images = frameworks.named(framework).distribution.versioned_images
+    if not images:
+        return ()
     pattern = rf"(?:^|/)(?:{images}):v(\d{{1,3}})\.(\d{{1,3}})\.(\d{{1,3}})(?![0-9]|rc|\.dev)"
-    found = re.search(pattern, container["image"].text()) if images else None
-    return tuple(map(int, found.groups())) if found else ()
-
-
-def argv(container: Node) -> tuple[str, ...]:
-    """As written. Without a known entrypoint it is `args` alone, which most images run as they are."""
-    return (*(entrypoint(container) or ()), *container["args"].texts())
+    match = re.search(pattern, container["image"].text())
+    if not match:
+        return ()
+    return tuple(map(int, match.groups()))
 
 
 def lwsboot_call(words: Sequence[str]) -> Call | None:
+    """Returns the call of `lwsboot run`, `init` or `sidecar` that a command makes, if there is one."""
     return lwsboot_among(calls(words))
 
 
 def lwsboot_among(every: Iterable[Call]) -> Call | None:
-    found = [call for call in every if call.program == "lwsboot" and not call.is_captured]
-    call = next((call for call in found if call.arguments[:1] and call.arguments[0] in MODES), None)
-    if call and call.arguments[:2] == ("run", "--") and call.arguments[2:] and defers_to_inner(call.arguments[2:]):
-        return lwsboot_call(call.arguments[2:])
-    return call
+    """Returns the first call of `lwsboot run`, `init` or `sidecar`, or the inner one that it defers to."""
+    lwsboot_calls = [call for call in every if call.program == "lwsboot" and not call.is_captured]
+    for call in lwsboot_calls:
+        if not call.arguments or call.arguments[0] not in MODES:
+            continue
+        workload = call.arguments[2:]
+        if call.arguments[:2] == ("run", "--") and workload and defers_to_inner(workload):
+            return lwsboot_call(workload)
+        return call
+    return None
 
 
 def recognised(container: Node) -> dict[str, Call]:
+    """Returns the container's call of each framework that it runs, by the framework's name."""
     return frameworks.recognise(argv(container))
 
 
 def worth_planning(spec: Node) -> list[Node]:
-    """The containers that call lwsboot; failing that, those that run a framework; failing that, the first."""
-    containers = list(spec["containers"])
-    with_lwsboot = [each for each in (*spec["initContainers"], *containers) if lwsboot_call(argv(each))]
-    return with_lwsboot or [each for each in containers if recognised(each)] or containers[:1]
+    """Returns the containers that call lwsboot; failing that, those that run a framework; failing that, the first."""
+    main_containers = list(spec["containers"])
+    all_containers = [*spec["initContainers"], *main_containers]
+    with_lwsboot = [container for container in all_containers if lwsboot_call(argv(container))]
+    if with_lwsboot:
+        return with_lwsboot
+    with_a_framework = [container for container in main_containers if recognised(container)]
+    return with_a_framework or main_containers[:1]
 
 
 def works_alone(container: Node, pods: int, one_group: bool, found: Mapping[str, Call] | None = None) -> bool:
-    """Whether the command shows that each pod works by itself. `one_group` says that the controller means otherwise."""
-    found = recognised(container) if found is None else found
-    used = [frameworks.named(name) for name in found]
-    line = _in_one_line(found.values())
-    reaches = {job_call.span_of(LauncherCall(*each), {}) for each in found.items()}
-    if Span.ONE_POD in reaches:
+    """Returns whether the command shows that each pod works by itself.
+
+    `one_group` says that the controller means otherwise. `found` is the result of `recognised`, if that is at hand.
+    """
+    launchers = found
+    if launchers is None:
+        launchers = recognised(container)
+    spans = {job_call.span_of(LauncherCall(name, call), {}) for name, call in launchers.items()}
+    if Span.ONE_POD in spans:
         return True
-    spans = "LWSBOOT" in line or Span.GROUP in reaches
-    servers = [name for name, framework in zip(found, used, strict=True) if framework.serves]
-    is_confined = (each.serves or any(sign in line for sign in each.command_line.signs_of_own_cluster) for each in used)
-    if one_group or spans or not servers or not all(is_confined):
+    arguments = _normalised_arguments(launchers.values())
+    if one_group or "LWSBOOT" in arguments or Span.GROUP in spans:
         return False
-    server = frameworks.named(servers[0])
-    given = flags.read(found[servers[0]].arguments, server.command_line.syntax)
-    processes = prod(
-        whole_number(given[flag].value) or 1 for flag in server.command_line.parallel_sizes if flag in given
-    )
-    devices = accelerators(container)
-    return processes <= devices if devices else bool(processes % max(pods, 1))
+
+    servers = [name for name in launchers if frameworks.named(name).serves]
+    others_stay_in_the_pod = all(_starts_own_cluster(name, arguments) for name in launchers if name not in servers)
+    if not servers or not others_stay_in_the_pod:
+        return False
+    return _server_fits_one_pod(servers[0], launchers[servers[0]], container, pods)
 
 
-def _in_one_line(found: Iterable[Call]) -> str:
-    return " ".join(word for call in found for word in call.arguments).replace("_", "-").replace("=", " ") + " "
+def _server_fits_one_pod(name: str, call: Call, container: Node, pods: int) -> bool:
+    """Returns whether the server's parallel sizes are those of one pod, and not of all pods together."""
+    command_line = frameworks.named(name).command_line
+    given = flags.read(call.arguments, command_line.syntax)
+    sizes = [whole_number(given[flag].value) or 1 for flag in command_line.parallel_sizes if flag in given]
+    processes = prod(sizes)
+    if devices := accelerators(container):
+        return processes <= devices
+    return processes % max(pods, 1) != 0  # They can't be spread evenly over the pods.
+
+
+def _normalised_arguments(launcher_calls: Iterable[Call]) -> str:
+    """Returns all arguments as one text, in which `--a_b=c` is spelt `--a-b c` and every word ends in a space."""
+    words = [word for call in launcher_calls for word in call.arguments]
+    return " ".join(words).replace("_", "-").replace("=", " ") + " "
+
+
+def _starts_own_cluster(name: str, normalised_arguments: str) -> bool:
+    signs = frameworks.named(name).command_line.signs_of_own_cluster
+    return any(sign in normalised_arguments for sign in signs)
 
 
 def names_peers(name: str, call: Call) -> bool:
-    """Whether the call has a flag that only a job of several pods needs."""
+    """Returns whether the call has a flag that only a job of several pods needs."""
     return job_call.span_of(LauncherCall(name, call), {}) == Span.GROUP
 
 
 def may_run_alone(name: str, call: Call) -> bool:
-    """Whether the launcher runs a whole job in this pod, unless its env or a file tells it of others."""
-    line, framework = _in_one_line([call]), frameworks.named(name)
-    is_self_sufficient = framework.command_line.is_launcher or any(
-        sign in line for sign in framework.command_line.signs_of_own_cluster
-    )
-    own = list(takewhile(lambda word: not word.endswith(".py"), call.arguments))
-    is_clear = "LWSBOOT" not in line and not flags.unclear(own, framework.command_line.syntax)
+    """Returns whether the launcher runs a whole job in this pod, unless its env or a file tells it of others."""
+    arguments = _normalised_arguments([call])
+    command_line = frameworks.named(name).command_line
+    is_self_sufficient = command_line.is_launcher or _starts_own_cluster(name, arguments)
+    before_the_script = list(takewhile(lambda word: not word.endswith(".py"), call.arguments))
+    is_clear = "LWSBOOT" not in arguments and not flags.unclear(before_the_script, command_line.syntax)
     return is_self_sufficient and is_clear and not names_peers(name, call)
 
 
 def accelerators(container: Node, pattern: str = r".*/(gpu|tpu|gaudi|neuron)") -> int:
+    """Returns how many devices the container asks for, of the resources whose names match the pattern."""
     resources = container["resources"]
-    amounts = {**resources["requests"].mapping(), **resources["limits"].mapping()}
-    counts = (amount.text().removesuffix(".0") for name, amount in amounts.items() if re.fullmatch(pattern, name))
-    return sum(whole_number(count) or 0 for count in counts)
+    amounts = resources["requests"].mapping() | resources["limits"].mapping()
+    total = 0
+    for name, amount in amounts.items():
+        if re.fullmatch(pattern, name):
+            total += whole_number(amount.text().removesuffix(".0")) or 0
+    return total
 
 
 def gpus(container: Node) -> int:
+    """Returns how many GPUs the container asks for. Gaudi cards count too."""
     return accelerators(container, r".*/(gpu|gaudi)")

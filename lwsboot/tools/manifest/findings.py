@@ -7,6 +7,8 @@ from lwsboot.tools.manifest.tree import Node
 
 
 class Finding(NamedTuple):
+    """One error or warning about a line of a manifest, with its fix."""
+
     code: str
     severity: str
     message: str
@@ -15,18 +17,24 @@ class Finding(NamedTuple):
     line: int
 
     def as_text(self) -> str:
-        first, *rest = map(printable, self.fix.rstrip("\n").split("\n"))
-        head = printable(f"{self.file}:{self.line}: {self.severity} [{self.code}] {self.message}")
-        return f"{head}\n  fix: {first}\n" + "".join(f"       {line}\n" for line in rest)
-
-
-def finding(code: str, is_error: bool, node: Node, message: str, fix: str) -> Finding:
-    return Finding(code, "error" if is_error else "warning", message, fix, node.file, node.line)
+        """Returns the finding as lines of plain text, with the fix indented below the message."""
+        first_fix_line, *other_fix_lines = map(printable, self.fix.rstrip("\n").split("\n"))
+        heading = printable(f"{self.file}:{self.line}: {self.severity} [{self.code}] {self.message}")
+        return f"{heading}\n  fix: {first_fix_line}\n" + "".join(f"       {line}\n" for line in other_fix_lines)
 
 
 def error(code: str, node: Node, message: str, fix: str) -> Finding:
-    return finding(code, True, node, message, fix)
+    """Returns an error at the node's line."""
+    return Finding(code, "error", message, fix, node.file, node.line)
 
 
 def warning(code: str, node: Node, message: str, fix: str) -> Finding:
-    return finding(code, False, node, message, fix)
+    """Returns a warning at the node's line."""
+    return Finding(code, "warning", message, fix, node.file, node.line)
+
+
+def finding(code: str, is_error: bool, node: Node, message: str, fix: str) -> Finding:
+    """Returns an error or a warning at the node's line."""
+    if is_error:
+        return error(code, node, message, fix)
+    return warning(code, node, message, fix)

@@ -1,4 +1,4 @@
-"""Which files are Kustomize's patches, and which objects they change. `plan` doesn't apply them."""
+"""Finds out which files are Kustomize's patches, and which objects they change. `plan` doesn't apply them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,42 +11,77 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 FILE_NAMES = ("kustomization.yaml", "kustomization.yml")
-_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
+_PATCH_FIELDS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 
 
 class Patches(NamedTuple):
-    files: set[str]  # Absolute paths, named by any kustomization above the planned files.
-    targets: set[tuple[str, str]]  # Kinds and names, by those among the files. An empty one stands for any.
+    """The patches that concern the planned files."""
 
-    def change(self, source: KubeObject) -> bool:
-        return any((kind, name) in self.targets for kind in (source.kind, "") for name in (source.name, ""))
+    files: set[str]  # The absolute paths of the patches of any kustomization above the planned files.
+    # The kinds and names that are patched by a kustomization among the planned files. An empty one stands for any.
+    targets: set[tuple[str, str]]
+
+    def apply_to(self, source: KubeObject) -> bool:
+        """Returns whether any patch changes the object."""
+        matching_targets = {(source.kind, source.name), (source.kind, ""), ("", source.name), ("", "")}
+        return not self.targets.isdisjoint(matching_targets)
 
 
 def patches_around(files: Sequence[str]) -> Patches:
-    found, given = Patches(set(), set()), {os.path.abspath(path) for path in files}
-    above = {folder / name for path in given for folder in Path(path).parents for name in FILE_NAMES}
-    for path in filter(os.path.isfile, above):
+    """Returns the patches of the kustomizations in the files' directories, and in all directories above those."""
+    patches = Patches(files=set(), targets=set())
+    planned_files = {os.path.abspath(path) for path in files}
+    for kustomization in _kustomizations_above(planned_files):
         try:
-            entries = [each for document in _read(str(path)) for key in _LISTS for each in document[key]]
-            named = [(each["path"] if isinstance(each.value, dict) else each).text() for each in entries]
-            paths = [os.path.normpath(path.parent / name) for name in named]
-            found.files.update(paths)
-            for entry, file in zip(entries, paths, strict=True) if str(path) in given else ():
-                found.targets.update(_targets(entry, file))
+            entries = _patch_entries(kustomization)
+            paths = [_patch_path(entry, kustomization.parent) for entry in entries]
+            patches.files.update(paths)
+            if str(kustomization) in planned_files:
+                for entry, path in zip(entries, paths, strict=True):
+                    patches.targets.update(_targets(entry, path))
         except Error:  # Kustomize will say what is wrong with it.
             continue
-    return found
+    return patches
 
 
-def _read(path: str) -> list[Node]:
+def _kustomizations_above(files: set[str]) -> list[Path]:
+    folders = {folder for path in files for folder in Path(path).parents}
+    candidates = [folder / name for folder in folders for name in FILE_NAMES]
+    return [path for path in candidates if os.path.isfile(path)]
+
+
+def _patch_entries(kustomization: Path) -> list[Node]:
+    entries: list[Node] = []
+    for document in _parse_file(str(kustomization)):
+        for field in _PATCH_FIELDS:
+            entries.extend(document[field])
+    return entries
+
+
+def _patch_path(entry: Node, folder: Path) -> str:
+    """Returns the path that an entry names. For an inline patch, that is no file's path."""
+    if isinstance(entry.value, dict):
+        entry = entry["path"]
+    return os.path.normpath(folder / entry.text())
+
+
+def _targets(entry: Node, path: str) -> Iterator[tuple[str, str]]:
+    """Yields the kind and name in the entry's `target`, or else those of each object in the patch itself."""
+    inline_patch = entry
+    if isinstance(entry.value, dict):
+        if target := entry["target"]:
+            yield target["kind"].text(), target["name"].text()
+            return
+        inline_patch = entry.value.get("patch", entry)
+    for patch in loading.objects(_patch_documents(path, inline_patch)):
+        yield patch.kind, patch.name
+
+
+def _patch_documents(path: str, inline_patch: Node) -> list[Node]:
+    if os.path.isfile(path):
+        return _parse_file(path)
+    return tree.parse(inline_patch.text(), inline_patch.file)
+
+
+def _parse_file(path: str) -> list[Node]:
     return tree.parse(loading.read(path), path)
-
-
-def _targets(entry: Node, file: str) -> Iterator[tuple[str, str]]:
-    fields = entry.value if isinstance(entry.value, dict) else {}
-    if target := fields.get("target"):
-        yield target["kind"].text(), target["name"].text()
-        return
-    inline = fields.get("patch", entry)
-    documents = _read(file) if os.path.isfile(file) else tree.parse(inline.text(), inline.file)
-    yield from ((each.kind, each.name) for each in loading.objects(documents))

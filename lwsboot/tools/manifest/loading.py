@@ -1,10 +1,10 @@
-"""Reads files as people save them, and gives the Kubernetes objects in them."""
+"""Reads files as people save them, and returns the Kubernetes objects in them."""
 
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
@@ -12,9 +12,12 @@ from lwsboot.tools.manifest import tree
 from lwsboot.tools.manifest.tree import Node
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_GENERATED_SUFFIX = "xxxxx"  # This stands for the five random characters that follow a generateName.
 
 
 class KubeObject(NamedTuple):
+    """One Kubernetes object of a manifest."""
+
     kind: str
     api_group: str
     name: str
@@ -22,69 +25,103 @@ class KubeObject(NamedTuple):
     node: Node
 
 
+def load(paths: Iterable[str], namespace: str = "default") -> list[KubeObject]:
+    """Returns the objects in these files and directories. A path that is given twice is read once."""
+    loaded: list[KubeObject] = []
+    for path in dict.fromkeys(find_files(paths)):
+        documents = tree.parse(read(path), display_name(path))
+        loaded.extend(objects(documents, namespace))
+    return loaded
+
+
 def find_files(paths: Iterable[str]) -> Iterator[str]:
+    """Yields the paths, with each directory replaced by the YAML and JSON files under it that aren't hidden."""
     for path in paths:
-        if not os.path.isdir(path):
+        if os.path.isdir(path):
+            yield from _manifests_under(path)
+        else:
             yield path
-        for folder, folders, names in os.walk(path):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            yield from (
-                os.path.join(folder, name)
-                for name in sorted(names)
-                if name.lower().endswith(_SUFFIXES) and name[0] != "."
-            )
+
+
+def _manifests_under(directory: str) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(directory):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
+                yield os.path.join(folder, name)
 
 
 def display_name(path: str) -> str:
-    return "<stdin>" if path == "-" else path
+    """Returns what messages call the file."""
+    if path == "-":
+        return "<stdin>"
+    return path
 
 
 def read(path: str) -> str:
+    """Returns the text of a file, or of stdin for "-". Raises Error if it is unreadable or too large."""
+    name = display_name(path)
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+        with _open(path) as file:
             data = file.read(limits.MANIFEST_BYTES + 1)
-    except (OSError, AttributeError) as error:
+    except (OSError, AttributeError) as error:  # If stdin is closed, sys.stdin is None.
         reason = getattr(error, "strerror", "it is closed")
-        raise Error(f"can't read {display_name(path)}: {reason}", "Name a file, a directory, or - for stdin.") from None
+        raise Error(f"can't read {name}: {reason}", "Name a file, a directory, or - for stdin.") from None
     if len(data) > limits.MANIFEST_BYTES:
-        raise Error(f"{display_name(path)} is larger than the limit of {limits.MANIFEST_BYTES >> 20} MiB", "Split it.")
-    return decode(data, display_name(path))
+        raise Error(f"{name} is larger than the limit of {limits.MANIFEST_BYTES >> 20} MiB", "Split it.")
+    return decode(data, name)
+
+
+def _open(path: str) -> BinaryIO:
+    if path == "-":
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    return open(path, "rb")
 
 
 def decode(data: bytes, name: str) -> str:
+    """Returns the text without byte order marks. Raises Error unless it is in UTF-8, UTF-16 or UTF-32."""
     try:
         text = data.decode(json.detect_encoding(data))  # JSON and YAML allow the same encodings.
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error(f"{name}:{line}: this is not {error.encoding.upper()} text", "Save the file as UTF-8.") from None
-    # Files that were joined with cat keep a mark each.
+    # Files that were joined with cat keep a byte order mark each.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
 
 
 def objects(documents: Iterable[Node], namespace: str = "default") -> Iterator[KubeObject]:
+    """Yields the documents that have a kind, with lists unpacked. `namespace` is for those that name none."""
     for node in documents:
         if isinstance(node.value, list):
             yield from objects(node.value, namespace)
-        elif isinstance(node.value, dict):
-            kind, metadata = _text(node, "kind"), node["metadata"]
-            if kind.endswith("List") and isinstance(node["items"].value, list):
-                yield from objects(node["items"], namespace)
-            elif kind:
-                name = _text(metadata, "name") or (
-                    _text(metadata, "generateName") and _text(metadata, "generateName") + "xxxxx"
-                )
-                api_group = _text(node, "apiVersion").rpartition("/")[0]
-                yield KubeObject(kind, api_group, name, _text(metadata, "namespace") or namespace, node)
+            continue
+        kind = _lenient_text(node, "kind")
+        if kind.endswith("List") and isinstance(node["items"].value, list):
+            yield from objects(node["items"], namespace)
+        elif kind:
+            metadata = node["metadata"]
+            yield KubeObject(
+                kind=kind,
+                api_group=_lenient_text(node, "apiVersion").rpartition("/")[0],
+                name=_name_in(metadata),
+                namespace=_lenient_text(metadata, "namespace") or namespace,
+                node=node,
+            )
 
 
-def _text(node: Node, key: str) -> str:
-    """Lenient, since the document may be of any kind."""
-    value = node[key].value if isinstance(node.value, dict) else None
-    return value if isinstance(value, str) else ""
+def _name_in(metadata: Node) -> str:
+    if name := _lenient_text(metadata, "name"):
+        return name
+    if prefix := _lenient_text(metadata, "generateName"):
+        return prefix + _GENERATED_SUFFIX
+    return ""
 
 
-def load(paths: Iterable[str], namespace: str = "default") -> list[KubeObject]:
-    found: list[KubeObject] = []
-    for path in dict.fromkeys(find_files(paths)):
-        found += objects(tree.parse(read(path), display_name(path)), namespace)
-    return found
+def _lenient_text(node: Node, key: str) -> str:
+    """Returns the text under the key, or nothing. It never raises, since the document may be of any kind."""
+    if not isinstance(node.value, dict):
+        return ""
+    value = node[key].value
+    if isinstance(value, str):
+        return value
+    return ""

@@ -1,4 +1,4 @@
-"""The files that a container's volumes bring."""
+"""The files that a container's volumes provide."""
 
 import posixpath
 from collections.abc import Iterator
@@ -8,24 +8,34 @@ from lwsboot.tools.manifest.tree import Node
 
 
 def config_files(spec: Node, container: Node, related: RelatedObjects, namespace: str) -> dict[str, Node]:
-    """The text of each file, by its path, that a ConfigMap in these files gives."""
+    """Returns the text of each file that the container mounts from a known ConfigMap, by its path."""
     volumes = {volume["name"].text(): volume for volume in spec["volumes"]}
     files = {}
     for mount in container["volumeMounts"]:
-        volume, part = volumes.get(mount["name"].text()), mount["subPath"].text().strip("/")
-        for name, text in _in_volume(volume, related, namespace) if volume and not mount["subPathExpr"] else ():
-            if not part or f"{name}/".startswith(f"{part}/"):
-                files[posixpath.normpath(f"{mount['mountPath'].text()}/{name[len(part) :]}")] = text
+        volume = volumes.get(mount["name"].text())
+        sub_path = mount["subPath"].text().strip("/")
+        if not volume or mount["subPathExpr"]:
+            continue
+        for path_in_volume, text in _files_in_volume(volume, related, namespace):
+            if not sub_path or f"{path_in_volume}/".startswith(f"{sub_path}/"):
+                path = f"{mount['mountPath'].text()}/{path_in_volume.removeprefix(sub_path)}"
+                files[posixpath.normpath(path)] = text
     return files
 
 
-def _in_volume(volume: Node, related: RelatedObjects, namespace: str) -> Iterator[tuple[str, Node]]:
+def _files_in_volume(volume: Node, related: RelatedObjects, namespace: str) -> Iterator[tuple[str, Node]]:
+    """Yields the relative path and the text of each file that a ConfigMap puts into the volume."""
     for source in (volume, *volume["projected"]["sources"]):
         reference = source["configMap"]
         entries = related.config_entries(namespace, reference["name"].text())
-        paths = [(item["path"].text(), item["key"].text()) for item in reference["items"]]
-        yield from ((path, entries[key]) for path, key in paths or zip(entries, entries, strict=True) if key in entries)
+        chosen = [(item["path"].text(), item["key"].text()) for item in reference["items"]]
+        if not chosen:
+            yield from entries.items()
+        for path, key in chosen:
+            if key in entries:
+                yield path, entries[key]
 
 
 def mounts_at(container: Node, *paths: str) -> bool:
+    """Returns whether the container mounts a volume at one of these paths."""
     return any(posixpath.normpath(mount["mountPath"].text()) in paths for mount in container["volumeMounts"])

@@ -1,46 +1,64 @@
-"""Nodes as a controller changes them. What the user wrote keeps its place in the file, and the rest borrows one."""
+"""Changes nodes as a controller does. What the user wrote keeps its place in the file, and the rest borrows one."""
 
 from lwsboot.tools.manifest.tree import Node
 
-_MERGED_BY = {
-    **dict.fromkeys(("containers", "initContainers", "env", "volumes", "imagePullSecrets", "schedulingGates"), "name"),
+# These lists are merged item by item. The value is the field that identifies an item.
+_MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "env": "name",
+    "volumes": "name",
+    "imagePullSecrets": "name",
+    "schedulingGates": "name",
     "volumeMounts": "mountPath",
 }
 
 
 def made(value: object, at: Node, key: str = "") -> Node:
-    """From plain data, which may hold nodes."""
+    """Returns plain data as a node, at the line of `at`. Nodes inside the data stay as they are."""
     if isinstance(value, Node):
         return value
     node = Node(None, at.file, at.line, key)
     if isinstance(value, dict):
-        node.value = {name: made(each, at, name) for name, each in value.items()}
+        node.value = {name: made(child, at, name) for name, child in value.items()}
     elif isinstance(value, list):
-        node.value = [made(each, at) for each in value]
+        node.value = [made(item, at) for item in value]
+    elif isinstance(value, str):
+        node.value = value
+        node.bare = False
     elif value is not None:
-        node.value, node.bare = (value, False) if isinstance(value, str) else (str(value).lower(), True)
+        node.value = str(value).lower()
     return node
 
 
 def replaced(node: Node, path: str, value: object) -> Node:
-    """A copy with `value` at the end of the path, whose steps have dots between them."""
+    """Returns a copy of the node that has `value` at a dotted path, such as "spec.containers"."""
     key, _, rest = path.partition(".")
-    child = replaced(node[key], rest, value) if rest else made(value, node[key], key)
+    if rest:
+        value = replaced(node[key], rest, value)
+    child = made(value, node[key], key)
     return made({**node.mapping(), key: child}, node, node.key)
 
 
 def merged(base: Node, patch: Node) -> Node:
-    """As a strategic merge patch does it, for the fields of a pod."""
+    """Returns the result of a strategic merge patch. It knows the merge keys of a pod's fields only."""
     if patch.value is None:
         return base
     if isinstance(base.value, dict) and isinstance(patch.value, dict):
-        return made(
-            {**base.value, **{key: merged(base[key], each) for key, each in patch.value.items()}}, base, base.key
-        )
-    if not (base and (name := _MERGED_BY.get(base.key))):
-        return patch
-    items = {each[name].text(): each for each in base}
-    for each in patch:  # A variable has either a value or a source, so it is replaced as a whole.
-        old = items.get(each[name].text())
-        items[each[name].text()] = each if old is None or base.key == "env" else merged(old, each)
-    return made([*items.values()], base, base.key)
+        patched = {key: merged(base[key], child) for key, child in patch.value.items()}
+        return made(base.value | patched, base, base.key)
+    if base and base.key in _MERGE_KEYS:
+        return _merged_lists(base, patch, _MERGE_KEYS[base.key])
+    return patch
+
+
+def _merged_lists(base: Node, patch: Node, merge_key: str) -> Node:
+    items = {item[merge_key].text(): item for item in base}
+    for item in patch:
+        name = item[merge_key].text()
+        # A variable has either a value or a source, so it is replaced as a whole.
+        if name in items and base.key != "env":
+            items[name] = merged(items[name], item)
+        else:
+            items[name] = item
+    return made(list(items.values()), base, base.key)

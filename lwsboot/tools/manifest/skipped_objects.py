@@ -1,4 +1,4 @@
-"""What stands in the files and can't be planned: templates, Kustomize's patches, and other kinds of job."""
+"""Loads files for `plan`, and notes what can't be planned: templates, Kustomize's patches, and other kinds of job."""
 
 import os
 import re
@@ -11,34 +11,40 @@ from lwsboot.tools.manifest.tree import Node, TemplateError
 
 BUILD_FIRST = "plan the output of `kustomize build`"
 RENDER_FIRST = "it is an unrendered template; plan the output of `helm template`"
-_HELM = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
+_HELM_EXPRESSION = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
 _WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", "CustomResourceDefinition")
 _WITH_PODS_ELSEWHERE = ("LLMInferenceService", "DynamoGraphDeployment")
 
 
 class SkippedObject(NamedTuple):
+    """A file, an object or a patch that `plan` leaves out, and why."""
+
     what: str
     reason: str
     file: str
     line: int
-    is_patched: bool = False  # The object is planned all the same.
-    is_a_workload: bool = False  # Of a kind that could be planned, with one more object.
+    is_patched: bool = False  # Only the patch is left out. The object is planned all the same.
+    is_a_workload: bool = False  # It is of a kind that could be planned, with one more object.
 
 
 class LoadedFiles(NamedTuple):
+    """The contents of the files that were given to `plan`."""
+
     objects: list[KubeObject]
     skipped: list[SkippedObject]
-    texts: dict[str, str]  # By each file's name.
+    texts: dict[str, str]  # The key is the file's name.
 
 
 def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
-    """A template ends the run only if nothing else is there."""
-    loaded, templates = LoadedFiles([], [], {}), []
+    """Reads these files and directories. An unrendered template raises TemplateError only if nothing else is there."""
+    loaded = LoadedFiles(objects=[], skipped=[], texts={})
+    template_errors = []
     files = list(dict.fromkeys(loading.find_files(paths)))
     patches = kustomize.patches_around(files)
     for path in files:
         name = loading.display_name(path)
-        text = loaded.texts[name] = loading.read(path)
+        text = loading.read(path)
+        loaded.texts[name] = text
         if os.path.basename(path) in kustomize.FILE_NAMES:
             reason = f"its changes aren't applied; {BUILD_FIRST}"
             loaded.skipped.append(SkippedObject("the Kustomize directory", reason, name, 1))
@@ -48,32 +54,44 @@ def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
             try:
                 loaded.objects.extend(loading.objects(tree.parse(text, name), namespace))
             except TemplateError as error:
-                templates.append(error)
+                template_errors.append(error)
                 loaded.skipped.append(SkippedObject("the file", RENDER_FIRST, name, error.line))
-    for source in (each for each in loaded.objects if patches.change(each) and _has_containers(each.node)):
-        what, node = f"the patch of {source.kind} {source.name}", source.node
-        reason = f"it isn't applied, so errors here are only warnings; {BUILD_FIRST}"
-        loaded.skipped.append(SkippedObject(what, reason, node.file, node.line, is_patched=True))
-    if templates and not loaded.objects:
-        raise templates[0]
+    if template_errors and not loaded.objects:
+        raise template_errors[0]
+
+    for source in loaded.objects:
+        if patches.apply_to(source) and _has_containers(source.node):
+            loaded.skipped.append(_skipped_patch_of(source))
     return loaded
 
 
+def _skipped_patch_of(source: KubeObject) -> SkippedObject:
+    what = f"the patch of {source.kind} {source.name}"
+    reason = f"it isn't applied, so errors here are only warnings; {BUILD_FIRST}"
+    return SkippedObject(what, reason, source.node.file, source.node.line, is_patched=True)
+
+
 def is_a_template(source: KubeObject) -> bool:
-    """One that happens to be valid YAML. Other braces may be a chat template, or a program's own."""
-    return "{{" in source.name or _refers_to_values(source.node)
+    """Returns whether the object is a Helm template that happens to be valid YAML.
+
+    Outside its name only Helm's expressions count, since other braces may be a chat template, or a program's own.
+    """
+    return "{{" in source.name or _has_helm_expression(source.node)
 
 
-def _refers_to_values(node: Node) -> bool:
+def _has_helm_expression(node: Node) -> bool:
     if isinstance(node.value, str):
-        return "{{" in node.value and _HELM.search(node.value) is not None
-    children = node.value.values() if isinstance(node.value, dict) else node.value or ()
-    return any(map(_refers_to_values, children))
+        return "{{" in node.value and _HELM_EXPRESSION.search(node.value) is not None
+    if isinstance(node.value, dict):
+        return any(map(_has_helm_expression, node.value.values()))
+    return isinstance(node.value, list) and any(map(_has_helm_expression, node.value))
 
 
 def is_another_job(source: KubeObject) -> bool:
-    """Of an object whose kind `plan` doesn't know."""
-    return source.kind in _WITH_PODS_ELSEWHERE or (source.kind not in _WITHOUT_RANKS and _has_containers(source.node))
+    """Returns whether an object of a kind that `plan` doesn't know may be a multi-host job."""
+    if source.kind in _WITH_PODS_ELSEWHERE:
+        return True
+    return source.kind not in _WITHOUT_RANKS and _has_containers(source.node)
 
 
 def _has_containers(node: Node) -> bool:
