@@ -1,4 +1,7 @@
-"""Makes the bundle from the running Python: `python -m lwsboot.bundle.build DIR`. Needs glibc 2.34, cc and strip."""
+"""Makes the bundle from the running Python: `python -m lwsboot.bundle.build DIR`.
+
+It needs glibc 2.34 or newer, cc and strip.
+"""
 
 import compileall
 import importlib.util
@@ -12,25 +15,18 @@ from pathlib import Path
 
 _PACKAGES = ("lwsboot", "click", "tenacity", "psutil", "dns", "yaml", "tree_sitter", "tree_sitter_bash")
 _UNUSED = shutil.ignore_patterns(
+    # Nothing reads these at run time.
     *("__pycache__", "test", "tests", "site-packages", "dist-packages", "config-*", "sitecustomize.py", "*.pyi", "*.c"),
+    # lwsboot imports none of these parts of the standard library.
     *("ensurepip", "venv", "distutils", "lib2to3", "idlelib", "tkinter", "turtle*", "pydoc*", "unittest", "doctest.py"),
-    *(
-        "sqlite3",
-        "curses",
-        "dbm",
-        "xml",
-        "xmlrpc",
-        "wsgiref",
-        "multiprocessing",
-        "zoneinfo",
-        "_pydecimal.py",
-        "_pyrepl",
-    ),
+    *("sqlite3", "curses", "dbm", "xml", "xmlrpc", "wsgiref", "multiprocessing", "zoneinfo"),
+    *("_pydecimal.py", "_pyrepl"),
+    # It works without these extension modules.
     *("_test*.so", "_xx*.so", "xx*.so", "_tkinter*.so", "_sqlite3*.so", "_curses*.so", "_*dbm*.so", "readline*.so"),
     *("_ctypes*.so", "_codecs_*.so", "_multi*.so", "_bz2*.so", "_lzma*.so", "_zstd*.so", "_crypt*.so", "nis*.so"),
     *("pyexpat*.so", "_elementtree*.so", "ossaudiodev*.so", "audioop*.so", "_uuid*.so", "_yaml*.so"),
 )
-_START = """\
+_START_SCRIPT = """\
 import sys
 
 sys.path.append(__file__.rpartition("/")[0] + "/packages")
@@ -39,7 +35,7 @@ from lwsboot.__main__ import main
 main()
 """
 # Imports are late, so a module that the pruning took would otherwise be missed only in a pod.
-_CHECK = """\
+_CHECK_SCRIPT = """\
 import importlib, pkgutil, sys
 
 sys.path.append(sys.argv[1] + "/packages")
@@ -55,7 +51,17 @@ assert all(path.startswith(sys.argv[1]) for path in sys.path), sys.path
 
 
 def build(root: Path) -> None:
+    """Writes a Python with lwsboot to root/runtime, and a static launcher for it to root/bin/lwsboot."""
     runtime = root / "runtime"
+    _copy_modules(runtime)
+    _copy_interpreter(runtime)
+    _compile_launcher(root / "bin")
+    subprocess.run(["chmod", "-R", "a+rX", root], check=True)
+    _check_imports(runtime)
+
+
+def _copy_modules(runtime: Path) -> None:
+    """Copies the standard library and the packages as bytecode, and writes the script that starts lwsboot."""
     standard_library = runtime / "lib" / f"python{sysconfig.get_python_version()}"
     shutil.copytree(sysconfig.get_path("stdlib"), standard_library, ignore=_UNUSED, ignore_dangling_symlinks=True)
     for name in _PACKAGES:
@@ -64,41 +70,57 @@ def build(root: Path) -> None:
         shutil.copytree(Path(spec.origin).parent, runtime / "packages" / name, ignore=_UNUSED)
     _keep_only_bytecode(standard_library, runtime, optimize=2)
     _keep_only_bytecode(runtime / "packages", runtime, optimize=0)  # Their docstrings are help and error texts.
-    (runtime / "lwsboot-start.py").write_text(_START)
-
-    for directory in (root / "bin", runtime / "bin"):
-        directory.mkdir()
-    python = Path(shutil.copy(sys.executable, runtime / "bin" / "python"))
-    binaries = [python, *runtime.rglob("*.so")]
-    for name, source in _libraries([Path(sys.executable), *binaries[1:]]).items():
-        binaries.append(Path(shutil.copy(source, runtime / "lib" / name)))
-    subprocess.run(["strip", "--strip-unneeded", *binaries], check=True)
-    launcher = Path(__file__).with_name("launcher.c")
-    subprocess.run(["cc", "-static", "-Os", "-s", "-Wall", "-o", root / "bin" / "lwsboot", launcher], check=True)
-    subprocess.run(["chmod", "-R", "a+rX", root], check=True)
-    libraries = runtime / "lib"
-    start = [libraries / "ld-linux.so", "--inhibit-cache", "--library-path", libraries, python, "-I", "-S", "-B"]
-    subprocess.run([*map(str, start), "-c", _CHECK, str(runtime)], check=True)
+    (runtime / "lwsboot-start.py").write_text(_START_SCRIPT)
 
 
 def _keep_only_bytecode(folder: Path, runtime: Path, optimize: int) -> None:
-    """Bytecode without its source is never checked against it, so a copy that resets mtimes costs nothing."""
+    """Replaces each module by its bytecode.
+
+    Bytecode without its source is never checked against it, so a copy that resets mtimes costs nothing.
+    """
     mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
-    if not compileall.compile_dir(
+    all_compiled = compileall.compile_dir(
         folder, quiet=1, legacy=True, optimize=optimize, invalidation_mode=mode, stripdir=str(runtime)
-    ):
+    )
+    if not all_compiled:
         raise SystemExit("some modules did not compile")
     for source in folder.rglob("*.py"):
         source.unlink()
 
 
-def _libraries(binaries: list[Path]) -> dict[str, Path]:
+def _copy_interpreter(runtime: Path) -> None:
+    """Copies Python and the shared libraries that it and the extension modules need, and strips them all."""
+    (runtime / "bin").mkdir()
+    python = shutil.copy(sys.executable, runtime / "bin" / "python")
+    extension_modules = list(runtime.rglob("*.so"))
+    libraries = []
+    for name, source in _shared_libraries([Path(sys.executable), *extension_modules]).items():
+        libraries.append(shutil.copy(source, runtime / "lib" / name))
+    subprocess.run(["strip", "--strip-unneeded", python, *extension_modules, *libraries], check=True)
+
+
+def _shared_libraries(binaries: list[Path]) -> dict[str, Path]:
+    """Returns the path of the dynamic loader and of each library that the binaries need, by its name in the bundle."""
     listing = subprocess.run(["ldd", *binaries], check=True, capture_output=True, text=True).stdout
     libraries = {name: Path(path) for name, path in re.findall(r"(\S+) => (/\S+)", listing)}
     libraries["ld-linux.so"] = Path(re.findall(r"(?m)^\s+(/\S*/ld\S+) \(", listing)[0])
     # glibc opens this one by itself when a thread exits, so ldd doesn't list it.
     libraries["libgcc_s.so.1"] = libraries["libc.so.6"].with_name("libgcc_s.so.1")
     return libraries
+
+
+def _compile_launcher(directory: Path) -> None:
+    directory.mkdir()
+    source = Path(__file__).with_name("launcher.c")
+    subprocess.run(["cc", "-static", "-Os", "-s", "-Wall", "-o", directory / "lwsboot", source], check=True)
+
+
+def _check_imports(runtime: Path) -> None:
+    """Runs the check script with the bundle's own loader, libraries and Python."""
+    libraries = runtime / "lib"
+    loader = [str(libraries / "ld-linux.so"), "--inhibit-cache", "--library-path", str(libraries)]
+    python = [str(runtime / "bin" / "python"), "-I", "-S", "-B"]
+    subprocess.run([*loader, *python, "-c", _CHECK_SCRIPT, str(runtime)], check=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ IN_IMAGE = Path("/opt/lwsboot")
 
 
 def copy_to(directory: str) -> None:
-    source, target = _find_bundle(), Path(directory)
+    """Installs the bundle in a directory, over any earlier copy. Raises Error if lwsboot couldn't run from there."""
+    source = _find_bundle()
+    target = Path(directory)
     if target.resolve().is_relative_to(source.resolve()):
         raise Error(f"{directory} is the bundle's own directory", "Name a volume that the main container mounts too.")
     os.umask(0o022)
@@ -19,20 +21,27 @@ def copy_to(directory: str) -> None:
         (target / "bin").mkdir(parents=True, exist_ok=True)
         if os.statvfs(target).f_flag & getattr(os, "ST_NOEXEC", 0):
             raise Error(f"{directory} is mounted noexec, so nothing in it could run", "Use a plain emptyDir volume.")
-        # The launcher goes first and comes back last: wherever it exists, the rest is whole.
+        # The launcher is removed first and written last, so that wherever it exists, the rest is complete.
         (target / "bin/lwsboot").unlink(missing_ok=True)
-        for path in sorted((source / "runtime").rglob("*")):
+        _copy_runtime(source, target)
+        launcher = (source / "bin/lwsboot").read_bytes()
+        output_files.replace_file(str(target / "bin"), "lwsboot", launcher, mode=0o755)
+
+
+def _copy_runtime(source: Path, target: Path) -> None:
+    for path in sorted((source / "runtime").rglob("*")):
+        if path.is_file():
             copy = target / path.relative_to(source)
-            if path.is_file():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.unlink(missing_ok=True)
-                shutil.copy(path, copy)
-        output_files.replace_file(str(target / "bin"), "lwsboot", (source / "bin/lwsboot").read_bytes(), mode=0o755)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.unlink(missing_ok=True)
+            shutil.copy(path, copy)
 
 
 def _find_bundle() -> Path:
-    around_this_file = Path(__file__).resolve().parents[4:5]  # DIR/runtime/packages/lwsboot/bundle/install.pyc
-    for candidate in (*around_this_file, IN_IMAGE):
+    """Returns the bundle that this code runs from, or else the one in the lwsboot image."""
+    # In a bundle, this file is DIR/runtime/packages/lwsboot/bundle/install.pyc. Elsewhere the slice may be empty.
+    enclosing = Path(__file__).resolve().parents[4:5]
+    for candidate in (*enclosing, IN_IMAGE):
         if (candidate / "runtime/lwsboot-start.py").is_file():
             return candidate
     raise Error(

@@ -1,1 +1,1 @@
-"""A plan's findings, for people and for CI."""
+"""Formats a plan's findings, for people and for CI."""

@@ -1,7 +1,8 @@
-"""The line of a file that a finding is about, with secrets masked."""
+"""Quotes the line of a file that a finding is about, with secrets masked."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from lwsboot.core.base.masking import MASK, looks_secret, mask_command, mask_text, secrets_in
 from lwsboot.core.base.wording import printable, shorten
@@ -9,44 +10,76 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 _WIDTH = 150
+_QUOTED_WITH_ESCAPES = re.compile(r'"(?:[^"\\]*\\[^n"\s])+[^"]*"?')
+_DATA_FIELDS = ("data", "stringData")
 
 
 class Excerpts:
+    """The lines of the planned files, in a form that is safe to print."""
+
     def __init__(self, texts: Mapping[str, str], objects: Sequence[KubeObject]) -> None:
-        self._texts, self._objects = texts, objects
-        self._lines: dict[str, list[str]] = {}
-        self._secrets: list[str] | None = None
+        self._texts = texts
+        self._objects = objects
+        self._lines_by_file: dict[str, list[str]] = {}
 
     def line(self, file: str, number: int) -> str:
-        if file not in self._lines:
-            self._lines[file] = self._texts.get(file, "").split("\n")
-        if self._secrets is None:  # One file may repeat another's.
-            found = {each for source in self._objects for each in _secrets(source.node, source.kind == "Secret")}
-            self._secrets = sorted(filter(None, found), key=len, reverse=True)
-        text = "".join(self._lines[file][number - 1 : number]).strip()[: 20 * _WIDTH]
+        """Returns one line, masked and shortened. It is empty if there is no such file or line."""
+        if file not in self._lines_by_file:
+            self._lines_by_file[file] = self._texts.get(file, "").split("\n")
+        text = "".join(self._lines_by_file[file][number - 1 : number])
+        masked = self._mask(text.strip()[: 20 * _WIDTH])
+        return printable(shorten(masked, _WIDTH))
+
+    def _mask(self, text: str) -> str:
         if "\\" in text and '"' in text:  # Escapes may spell a secret in a way that isn't found.
-            text = re.sub(r'"(?:[^"\\]*\\[^n"\s])+[^"]*"?', '"..."', text)
-        for secret in (each for each in self._secrets if each in text):
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text)
-        return printable(shorten(mask_text(text, keep_code=False), _WIDTH))
+            text = _QUOTED_WITH_ESCAPES.sub('"..."', text)
+        for secret in self._secrets:
+            if secret in text:
+                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text)
+        return mask_text(text, keep_code=False)
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        """The secret words, longest first. They come from all files, since one file may repeat another's."""
+        words: set[str] = set()
+        for source in self._objects:
+            words.update(_secret_words(source.node, is_secret=source.kind == "Secret"))
+        return sorted(words, key=len, reverse=True)
 
 
-def _secrets(node: Node, is_secret: bool) -> Iterator[str]:
-    """Word by word, since a value may be spread over lines."""
+def _secret_words(node: Node, is_secret: bool) -> Iterator[str]:
+    """Yields the secrets under a node word by word, since a value may be spread over lines.
+
+    `is_secret` says that the node is a Secret, a Secret's data, or a value that is secret as a whole.
+    """
     if isinstance(node.value, str):
-        found = [node.value] if is_secret else secrets_in(node.value)
-        yield from (word for secret in found for word in secret.replace("'", " ").split())
+        secrets = [node.value] if is_secret else secrets_in(node.value)
+        for secret in secrets:
+            yield from secret.replace("'", " ").split()
     elif isinstance(node.value, list):
-        words = [each.value for each in node.value if isinstance(each.value, str)]
-        for word, masked in zip(words, mask_command(words, keep_code=False), strict=True):
-            yield from word.split() if masked == MASK else ()
-        for child in node.value:
-            yield from _secrets(child, is_secret=False)
+        yield from _secret_arguments(node.value)
+        for item in node.value:
+            yield from _secret_words(item, is_secret=False)
     elif isinstance(node.value, dict):
-        name = node["name"].value
         for key, child in node.value.items():
-            holds_one = (key == "value" and isinstance(name, str) and looks_secret(name)) or (
-                node.key in ("data", "stringData", "annotations")
-                and (is_secret or looks_secret(key.rpartition("/")[2]))
-            )
-            yield from _secrets(child, holds_one or (is_secret and key in ("data", "stringData")))
+            yield from _secret_words(child, _is_secret_field(node, key, is_secret))
+
+
+def _secret_arguments(items: list[Node]) -> Iterator[str]:
+    """Reads a list as a command line, and yields the words of each argument that would be masked as a whole."""
+    arguments = [item.value for item in items if isinstance(item.value, str)]
+    for argument, masked in zip(arguments, mask_command(arguments, keep_code=False), strict=True):
+        if masked == MASK:
+            yield from argument.split()
+
+
+def _is_secret_field(parent: Node, key: str, parent_is_secret: bool) -> bool:
+    if parent_is_secret and key in _DATA_FIELDS:
+        return True
+    if key == "value":
+        variable_name = parent["name"].value
+        if isinstance(variable_name, str) and looks_secret(variable_name):
+            return True
+    if parent.key in _DATA_FIELDS or parent.key == "annotations":
+        return parent_is_secret or looks_secret(key.rpartition("/")[2])
+    return False

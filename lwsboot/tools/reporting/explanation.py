@@ -1,4 +1,4 @@
-"""One rule, with a manifest that breaks it and one that doesn't."""
+"""Explains one rule, with a manifest that breaks it and one that doesn't."""
 
 from difflib import SequenceMatcher
 from typing import Any
@@ -9,20 +9,29 @@ from lwsboot.tools.lint.contract import Rule
 
 
 def of(rule: Rule[Any]) -> str:
-    """With colour codes, which `click.unstyle` removes."""
-    broken, mended = rule.example.broken_manifest(), rule.example.mended_manifest()
+    """Returns the text for `plan --explain`. It has colour codes, which `click.unstyle` removes."""
+    broken = rule.example.broken_manifest()
+    fixed = rule.example.mended_manifest()
     return (
         f"{click.style(rule.code, bold=True)} ({rule.severity}; {', '.join(rule.kinds)})\n\n"
         f"{rule.explanation}.\nFix: {rule.remedy}.\n\n"
-        f"Broken (> marks what differs):\n\n{_marked(broken, mended, 'red')}\n"
-        f"Mended:\n\n{_marked(mended, broken, 'green')}"
+        f"Broken (> marks what differs):\n\n{_mark_differences(broken, fixed, 'red')}\n"
+        f"Mended:\n\n{_mark_differences(fixed, broken, 'green')}"
     )
 
 
-def _marked(text: str, other: str, colour: str) -> str:
+def _mark_differences(text: str, other: str, colour: str) -> str:
+    """Returns the text indented, with a coloured `>` before each line that the other text lacks."""
     lines = text.splitlines()
-    blocks = SequenceMatcher(None, lines, other.splitlines(), autojunk=False).get_matching_blocks()
-    shared = {at for start, _, size in blocks for at in range(start, start + size)}
-    return "".join(
-        f"  {line}\n" if at in shared else click.style(f"> {line}", fg=colour) + "\n" for at, line in enumerate(lines)
-    )
+    matcher = SequenceMatcher(None, lines, other.splitlines(), autojunk=False)
+    shared_indices: set[int] = set()
+    for start, _, size in matcher.get_matching_blocks():
+        shared_indices.update(range(start, start + size))
+
+    marked_lines = []
+    for index, line in enumerate(lines):
+        if index in shared_indices:
+            marked_lines.append(f"  {line}\n")
+        else:
+            marked_lines.append(click.style(f"> {line}", fg=colour) + "\n")
+    return "".join(marked_lines)

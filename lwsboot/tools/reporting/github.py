@@ -1,4 +1,4 @@
-"""GitHub Actions' workflow commands, which annotate a pull request's lines."""
+"""Formats findings as GitHub Actions' workflow commands, which annotate a pull request's lines."""
 
 import os
 from collections.abc import Sequence
@@ -10,19 +10,25 @@ from lwsboot.tools.reporting import text
 
 
 def report(findings: Sequence[Finding], checks: Sequence[CoverageCheck], verbose: bool) -> str:
-    lines = [
-        _command(each.severity, each.file, each.line, each.code, [each.message, *f"fix: {each.fix}".split("\n")])
-        for each in findings
-    ]
-    missed = (each for each in checks if each.reason and (verbose or not each.workload))
-    lines += [_command("notice", each.file, each.line, "not checked", [each.message]) for each in missed]
-    return "".join(lines) + text.summary(findings, checks, verbose)
+    """Returns a command for each finding, a notice for what wasn't planned, and the summary.
+
+    With `verbose`, each check that wasn't made of a planned workload gets a notice too.
+    """
+    commands = []
+    for finding in findings:
+        message_lines = [finding.message, *f"fix: {finding.fix}".split("\n")]
+        commands.append(_command(finding.severity, finding.file, finding.line, finding.code, message_lines))
+    for check in checks:
+        if check.reason and (verbose or not check.workload):
+            commands.append(_command("notice", check.file, check.line, "not checked", [check.message]))
+    return "".join(commands) + text.summary(findings, checks, verbose)
 
 
-def _command(level: str, file: str, line: int, title: str, message: Sequence[str]) -> str:
-    path = _escaped(os.path.normpath(file)).replace(":", "%3A").replace(",", "%2C")
-    return f"::{level} file={path},line={line},title=lwsboot {title}::{'%0A'.join(map(_escaped, message))}\n"
+def _command(level: str, file: str, line: int, title: str, message_lines: Sequence[str]) -> str:
+    path = _escape(os.path.normpath(file)).replace(":", "%3A").replace(",", "%2C")
+    message = "%0A".join(map(_escape, message_lines))
+    return f"::{level} file={path},line={line},title=lwsboot {title}::{message}\n"
 
 
-def _escaped(line: str) -> str:
+def _escape(line: str) -> str:
     return printable(line).replace("%", "%25")

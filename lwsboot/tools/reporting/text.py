@@ -1,4 +1,4 @@
-"""For a terminal or a log."""
+"""Formats findings for a terminal or a log."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,44 +13,63 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
 def report(findings: Sequence[Finding], checks: Sequence[CoverageCheck], excerpts: Excerpts, verbose: bool) -> str:
-    """With colour codes, which `click.unstyle` removes."""
-    parts = [_finding(each, excerpts.line(each.file, each.line)) for each in findings]
-    listed = [*(_listing(checks) if verbose else ()), *(_note(each) for each in checks if not each.workload)]
-    return "".join([*parts, *listed, "\n" if listed else "", summary(findings, checks, verbose)])
+    """Returns the findings, notes on what wasn't planned, and the summary. `verbose` adds each workload's checks.
+
+    The text has colour codes, which `click.unstyle` removes.
+    """
+    paragraphs = [_format_finding(finding, excerpts.line(finding.file, finding.line)) for finding in findings]
+    coverage_lines: list[str] = []
+    if verbose:
+        coverage_lines.extend(_checks_by_workload(checks))
+    coverage_lines.extend(_format_note(check) for check in checks if not check.workload)
+    if coverage_lines:
+        paragraphs.append("".join(coverage_lines) + "\n")
+    return "".join(paragraphs) + summary(findings, checks, verbose)
 
 
-def _head(file: str, line: int, severity: str) -> str:
+def summary(findings: Sequence[Finding], checks: Sequence[CoverageCheck], verbose: bool = False) -> str:
+    """Returns the report's last line, which counts the errors, the warnings and the checks."""
+    outcome = "No findings"
+    if findings:
+        errors = sum(finding.severity == "error" for finding in findings)
+        outcome = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
+    not_checked = sum(1 for check in checks if check.reason)
+    coverage = f"{counted(len(checks) - not_checked, 'thing')} checked, {not_checked} not checked"
+    if not_checked and not verbose:
+        coverage += " (-v lists them)"
+    return f"{outcome}. {coverage}.\n"
+
+
+def _format_finding(finding: Finding, excerpt: str) -> str:
+    heading = _heading(finding.file, finding.line, finding.severity)
+    lines = [f"{heading} [{finding.code}] {printable(finding.message)}"]
+    if excerpt:
+        margin = click.style(f"{finding.line} |", dim=True)
+        lines.append(f"  {margin} {excerpt}")
+    first_fix_line, *other_fix_lines = map(printable, finding.fix.rstrip("\n").split("\n"))
+    lines.append(f"  {click.style('fix:', fg='green')} {first_fix_line}")
+    lines.extend(f"       {line}" for line in other_fix_lines)
+    return "\n".join(lines) + "\n\n"
+
+
+def _format_note(check: CoverageCheck) -> str:
+    return f"{_heading(check.file, check.line, 'note')} {printable(check.message)}\n"
+
+
+def _heading(file: str, line: int, severity: str) -> str:
     place = click.style(printable(f"{file}:{line}:"), bold=True)
     return f"{place} {click.style(severity, fg=_COLOURS[severity], bold=True)}"
 
 
-def _finding(finding: Finding, excerpt: str) -> str:
-    first, *rest = map(printable, finding.fix.rstrip("\n").split("\n"))
-    lines = [
-        f"{_head(finding.file, finding.line, finding.severity)} [{finding.code}] {printable(finding.message)}",
-        *([f"  {click.style(f'{finding.line} |', dim=True)} {excerpt}"] if excerpt else []),
-        f"  {click.style('fix:', fg='green')} {first}",
-        *(f"       {line}" for line in rest),
-    ]
-    return "\n".join(lines) + "\n\n"
-
-
-def _note(check: CoverageCheck) -> str:
-    return f"{_head(check.file, check.line, 'note')} {printable(check.message)}\n"
-
-
-def _listing(checks: Sequence[CoverageCheck]) -> Iterator[str]:
+def _checks_by_workload(checks: Sequence[CoverageCheck]) -> Iterator[str]:
+    """Yields, for each workload, a line that lists what was checked, and then a note for each thing that wasn't."""
     by_workload: dict[str, list[CoverageCheck]] = {}
-    for check in (each for each in checks if each.workload):
-        by_workload.setdefault(check.workload, []).append(check)
-    for title, own in by_workload.items():
-        made = ", ".join(dict.fromkeys(each.what for each in own if not each.reason))
-        yield printable(f"{title}: checked {made or 'nothing'}") + "\n"
-        yield from (f"  {_note(each)}" for each in own if each.reason)
-
-
-def summary(findings: Sequence[Finding], checks: Sequence[CoverageCheck], verbose: bool = False) -> str:
-    errors, missed = sum(each.severity == "error" for each in findings), sum(bool(each.reason) for each in checks)
-    found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "No findings"
-    hint = " (-v lists them)" if missed and not verbose else ""
-    return f"{found}. {counted(len(checks) - missed, 'thing')} checked, {missed} not checked{hint}.\n"
+    for check in checks:
+        if check.workload:
+            by_workload.setdefault(check.workload, []).append(check)
+    for workload, workload_checks in by_workload.items():
+        checked = ", ".join(dict.fromkeys(check.what for check in workload_checks if not check.reason))
+        yield printable(f"{workload}: checked {checked or 'nothing'}") + "\n"
+        for check in workload_checks:
+            if check.reason:
+                yield f"  {_format_note(check)}"
