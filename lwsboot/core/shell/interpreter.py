@@ -1,343 +1,192 @@
-"""Follows a script's statements. Where a condition can't be worked out, it follows both ways and keeps what they share.
+"""What all paths through a script share, and the basic operations for following a statement.
 
-A method that takes a State uses it up, and gives the one that follows: None if the script doesn't go on from there.
+Throughout this package, a function that follows a statement takes over the state that it is given, and returns the
+state after the statement. It returns None if the path doesn't go on from there, as after `exit`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from lwsboot.core.base import limits
-from lwsboot.core.shell import arithmetic, builtins, conditions, patterns, syntax, values
-from lwsboot.core.shell.state import Doubt, ShellState, merged
+from lwsboot.core.command.programs import ScriptSource
+from lwsboot.core.model.command import Call
+from lwsboot.core.shell import syntax, values
+from lwsboot.core.shell.expansion import Expander
+from lwsboot.core.shell.state import AssumedResult, ShellState, merged
 from lwsboot.core.shell.syntax import Statement
-from lwsboot.core.shell.values import HaltError, is_known, unknown
-from lwsboot.core.shell.words import Expander
+from lwsboot.core.shell.values import HaltError
 
-Ways = tuple[ShellState | None, ShellState | None]  # After success, and after failure.
-_MOST_ROUNDS = 16  # Of a loop, one by one. A longer one is followed as if their number weren't known.
-_ASKING = ("[", "test", "grep", "egrep", "cmp", "diff", "expr")  # Other programs are expected to succeed.
+# Under `set -e`, the shell exits if one of these fails.
+_SUBJECT_TO_ERREXIT = (
+    syntax.SimpleCommand,
+    syntax.Pipeline,
+    syntax.Subshell,
+    syntax.Condition,
+    syntax.ArithmeticCommand,
+)
+
+
+class RecordedCall(NamedTuple):
+    """A call that the script makes if the assumptions are right."""
+
+    call: Call
+    assumptions: tuple[AssumedResult, ...] | None  # None means that it may not be made even then.
 
 
 @dataclass
-class Loop:
-    broken: list[ShellState] = field(default_factory=list)
-    continued: list[ShellState] = field(default_factory=list)
+class LoopExits:
+    """The paths that have left a loop's body by `break` or `continue`."""
+
+    at_break: list[ShellState] = field(default_factory=list)
+    at_continue: list[ShellState] = field(default_factory=list)
 
 
 @dataclass
 class ExitPaths:
-    """Where the ways go that leave a shell, or the function that it is in."""
+    """The paths that have left the current shell, function and loops early."""
 
     exited: list[ShellState] = field(default_factory=list)
-    returned: list[ShellState] | None = None
-    loops: list[Loop] = field(default_factory=list)
+    returned: list[ShellState] | None = None  # It is None where `return` isn't allowed.
+    loops: list[LoopExits] = field(default_factory=list)  # The innermost loop comes last.
 
 
 class Interpreter:
-    """Its subclass in `commands` runs the simple commands."""
+    """The progress through one command's script, and through the scripts that it starts.
 
-    def __init__(self) -> None:
-        self.scope = ExitPaths()
-        self.functions: dict[str, Statement | None] = {}  # None for one whose body isn't known.
-        self.settled: set[Doubt] = set()  # With the other answer, the script fails.
-        self.is_astray = False  # It may have ended by now, or was misread.
-        self.is_captured = self.is_piped = self.in_background = False
+    `dispatch` follows one statement of any kind. It is passed in because its module imports this one.
+    """
+
+    def __init__(self, dispatch: Callable[["Interpreter", Statement, ShellState], ShellState | None]) -> None:
+        self._dispatch = dispatch
+
+        # These are the results.
+        self.calls: list[RecordedCall] = []
+        self.files_read: dict[str, None] = {}
         self.problem = ""
-        self.follows_failure = False  # After `||`.
-        self.loop = 0  # The number of the outermost loop that is being followed.
-        self._questions, self._loop_numbers = count(), count(1)
-        self._depth = self._steps = self._tests = 0
+        self.safe_assumptions: set[AssumedResult] = set()  # If one of these is wrong, the script fails.
 
-    def command(self, command: syntax.SimpleCommand, state: ShellState) -> ShellState | None:
-        raise NotImplementedError
+        # These describe the shell that is being followed.
+        self.exits = ExitPaths()
+        self.functions: dict[str, Statement | None] = {}  # None stands for a body that isn't known.
+        self.function_sources: dict[str, ScriptSource] = {}
+        self.open_scripts: list[ScriptSource] = []  # The innermost script comes last.
 
-    def recording(self) -> list[object]:
-        """What `command` has recorded so far."""
-        raise NotImplementedError
+        # These describe where the current statement stands.
+        self.source = ScriptSource("")
+        self.may_be_unreached = False  # The script may have ended before it, or was misread.
+        self.is_captured = False
+        self.is_piped = False
+        self.in_background = False
+        self.in_condition = False
+        self.follows_failure = False  # It comes after `||`.
+        self.outermost_loop = 0
 
-    def spend(self, steps: int) -> None:
+        self._condition_numbers = count()
+        self._loop_numbers = count(1)
+        self._depth = 0
+        self._steps = 0
+
+    def count_steps(self, steps: int) -> None:
+        """Adds to the work that was done for this script. Raises HaltError once that passes the limit."""
         self._steps += steps
         if self._steps > limits.SCRIPT_STEPS:
             raise HaltError(f"takes more than {limits.SCRIPT_STEPS} steps to follow")
 
     def expander(self, state: ShellState) -> Expander:
-        return Expander(state, self._output_of, self.spend)
+        """Returns an expander for the words on this path."""
+        return Expander(state, self._substitute_command, self.count_steps)
 
-    def run(self, statement: Statement, state: ShellState | None) -> ShellState | None:
+    def follow(self, statement: Statement, state: ShellState | None) -> ShellState | None:
+        """Follows one statement, and ends the path if the statement fails under `set -e`."""
         if state is None:
             return None
-        self.spend(1 + len(state.variables) // 32)
+        self.count_steps(1 + len(state.variables) // 32)
         self._depth += 1
         if self._depth > 2 * limits.SCRIPT_DEPTH:  # A block and its statement are one level.
             raise HaltError(f"nests more than {limits.SCRIPT_DEPTH} levels deep")
-        state = self._dispatch(statement, state)
+        after = self._dispatch(self, statement, state)
         self._depth -= 1
-        can_end_it = (
-            syntax.SimpleCommand,
-            syntax.Pipeline,
-            syntax.Subshell,
-            syntax.Condition,
-            syntax.ArithmeticCommand,
-        )
-        if (
-            state
-            and state.status
-            and state.options.get("errexit")
-            and not self._tests
-            and isinstance(statement, can_end_it)
-        ):
-            self.exit(state)
+        if after is None or not after.status:
+            return after
+        if after.options.get("errexit") and not self.in_condition and isinstance(statement, _SUBJECT_TO_ERREXIT):
+            self.exit(after)
             return None
-        return state
+        return after
 
     def exit(self, state: ShellState) -> None:
-        if state.doubts and state.status != 0:
-            question, answer = state.doubts[-1]
-            self.settled.add((question, not answer))
-        self.scope.exited.append(state)
+        """Ends a path. Unless it ends in success, the opposite of its last assumption is safe from then on."""
+        if state.assumptions and state.status != 0:
+            last = state.assumptions[-1]
+            self.safe_assumptions.add(AssumedResult(last.condition, not last.is_true))
+        self.exits.exited.append(state)
 
-    def _dispatch(self, statement: Statement, state: ShellState) -> ShellState | None:
-        match statement:
-            case syntax.SimpleCommand():
-                return self.command(statement, state)
-            case syntax.Block(statements):
-                current: ShellState | None = state
-                state.status = state.status if statements else 0
-                for each in statements:
-                    current = self.run(each, current)
-                return current
-            case syntax.AndOrList():
-                return merged(self._chain(statement, state))
-            case syntax.Negation():
-                return merged(self.ways(statement, state))
-            case syntax.IfStatement():
-                return self._if(statement, state)
-            case syntax.CaseStatement():
-                return self._case(statement, state)
-            case syntax.ForLoop():
-                with self._in_a_loop():
-                    return self._for(statement, state)
-            case syntax.WhileLoop():
-                with self._in_a_loop():
-                    return self._while(statement, state)
-            case syntax.Pipeline(stages):
-                return self._pipeline(stages, state)
-            case syntax.Subshell(body, in_background):
-                was_in_background, self.in_background = self.in_background, self.in_background or in_background
-                after = self.apart(partial(self.run, body, state.fork()))
-                self.in_background = was_in_background
-                if after is None and not in_background:
-                    return None
-                state.status, state.output = 0 if in_background or not after else after.status, unknown("...")
-            case syntax.FunctionDefinition(name, body):
-                is_sure = not state.doubts or self.functions.get(name, body) == body
-                self.functions[name], state.status = body if is_sure else None, 0
-            case syntax.Condition(words):
-                state.status = builtins.status_of(conditions.extended(words, self.expander(state), state))
-            case syntax.ArithmeticCommand(expression):
-                result = arithmetic.calculate(self.expander(state).text(expression), state)
-                state.status = builtins.status_of(result != "0") if is_known(result) else None
-            case syntax.Unreadable(commands):
-                self.is_astray, self.problem = True, self.problem or "has syntax that isn't understood"
-                state.forget_all("a line")
-                for each in commands:
-                    self.apart(partial(self.run, each, state.fork()))
-                state.status, state.output = None, unknown("...")
-                state.arguments = (unknown("0"), values.spread(unknown("@")))
-        return state
-
-    def apart(self, run: Callable[[], ShellState | None]) -> ShellState | None:
-        """In a shell of its own. Gives that one's last state."""
-        outer, functions, self.scope = self.scope, dict(self.functions), ExitPaths()
-        self.scope.returned = None if outer.returned is None else self.scope.exited
-        was_astray = self.is_astray
-        ends = [run(), *self.scope.exited]
-        self.scope, self.functions, self.is_astray = outer, functions, was_astray or bool(self.problem)
-        for end in filter(None, ends):
-            end.shadowed = ()
-        return merged(ends)
-
-    def _output_of(self, output: syntax.CommandSubstitution, state: ShellState) -> str:
-        inner = state.fork()
-        inner.output, inner.options["errexit"] = "", False
-        was_captured, self.is_captured = self.is_captured, True
-        after = self.apart(lambda: self.run(output.body, inner))
-        self.is_captured, state.status = was_captured, after.status if after else None
-        if after and values.label_in(after.output, "") != "...":
-            return after.output.rstrip("\n")
-        return state.unknown(output.label, "is a command's output")
-
-    def _pipeline(self, stages: Sequence[Statement], state: ShellState) -> ShellState | None:
-        ends, was_piped = [], self.is_piped
-        for number, stage in enumerate(stages, 1):
-            self.is_piped = was_piped or number < len(stages)
-            ends.append(self.apart(partial(self.run, stage, state.fork())))
-        statuses = [end.status if end else None for end in ends]
-        last_failure = next((each for each in reversed(statuses) if each != 0), 0)
-        fails_by_any = state.options.get("pipefail", False)
-        is_clear = fails_by_any is not None or last_failure == statuses[-1]
-        state.status = (last_failure if fails_by_any else statuses[-1]) if is_clear else None
-        state.output = unknown("...")
-        return state
-
-    # Conditions.
-
-    @contextmanager
-    def testing(self, is_on: bool = True) -> Iterator[None]:
-        """Here a failure doesn't end a script that has `set -e`."""
-        before, self._tests = self._tests, is_on
-        yield
-        self._tests = before
-
-    def ways(self, statement: Statement, state: ShellState | None, is_a_question: bool = False) -> Ways:
-        if state is None:
-            return None, None
-        with self.testing():
-            match statement:
-                case syntax.Block((*earlier, last)):
-                    state = self.run(syntax.Block(tuple(earlier)), state) if earlier else state
-                    return self.ways(last, state, is_a_question)
-                case syntax.AndOrList():
-                    return self._chain(statement, state, is_a_question)
-                case syntax.Negation(body):
-                    failed, passed = self.ways(body, state, is_a_question)
-                    for way, status in ((passed, 0), (failed, 1)):
-                        if way:
-                            way.status = status
-                    return passed, failed
-            return self._by_status(self.run(statement, state), is_a_question or _asks(statement))
-
-    def _by_status(self, state: ShellState | None, is_a_question: bool) -> Ways:
-        if state is None or state.status is not None:
-            return (state, None) if state and state.status == 0 else (None, state)
-        passed, failed = self._both(state)
-        passed.status, passed.doubts = 0, passed.doubts if is_a_question else passed.doubts[:-1]
-        return passed, failed
-
-    def _both(self, state: ShellState) -> tuple[ShellState, ShellState]:
-        question, other = next(self._questions), state.fork()
-        state.doubts, other.doubts = (*state.doubts, (question, True)), (*state.doubts, (question, False))
+    def fork_on_condition(self, state: ShellState) -> tuple[ShellState, ShellState]:
+        """Returns a path that assumes that an unknown condition is true, and one that assumes that it is false."""
+        condition = next(self._condition_numbers)
+        other = state.fork()
+        state.assumptions += (AssumedResult(condition, True),)
+        other.assumptions += (AssumedResult(condition, False),)
         return state, other
 
-    def _chain(self, chain: syntax.AndOrList, state: ShellState, is_a_question: bool = False) -> Ways:
-        passed, failed = self.ways(chain.first, state, is_a_question)
-        for at, (operator, link) in enumerate(chain.rest, 1):
-            start = passed if operator == "&&" else failed
-            before, self.follows_failure = self.follows_failure, operator == "||"
-            if at == len(chain.rest) and not self._tests:
-                more_passed, more_failed = self._by_status(self.run(link, start), is_a_question=False)
-            else:
-                more_passed, more_failed = self.ways(link, start, is_a_question)
-            self.follows_failure = before
-            passed = more_passed if operator == "&&" else merged([passed, more_passed])
-            failed = merged([failed, more_failed]) if operator == "&&" else more_failed
-        return passed, failed
+    def follow_in_subshell(self, statement: Statement, state: ShellState) -> ShellState | None:
+        """Follows a statement in a copy of the shell, and returns the copy's last state. `state` is left as it is."""
+        return self.in_separate_shell(partial(self.follow, statement, state.fork()))
 
-    def _if(self, statement: syntax.IfStatement, state: ShellState) -> ShellState | None:
-        ends: list[ShellState | None] = []
-        rest: ShellState | None = state
-        for condition, body in statement.branches:
-            taken, rest = self.ways(condition, rest, is_a_question=True)
-            ends.append(self.run(body, taken))
-        return merged([*ends, self.run(statement.otherwise, rest)])
+    def in_separate_shell(self, follow: Callable[[], ShellState | None]) -> ShellState | None:
+        """Calls `follow` so that its exits and functions stay in a shell of its own. Returns that one's last state."""
+        outer_exits = self.exits
+        outer_functions = dict(self.functions)
+        outer_may_be_unreached = self.may_be_unreached
+        self.exits = ExitPaths()
+        if outer_exits.returned is not None:
+            self.exits.returned = self.exits.exited  # In a subshell, `return` ends only the subshell.
 
-    def _case(self, statement: syntax.CaseStatement, state: ShellState) -> ShellState | None:
-        subject = self.expander(state).text(statement.subject)
-        ends: list[ShellState | None] = []
-        for written, body in statement.arms:
-            answers = {patterns.matches(subject, self.expander(state).pieces(each)) for each in written}
-            if True in answers:
-                return merged([*ends, self.run(body, state)])
-            if None in answers:
-                taken, state = self._both(state)
-                ends.append(self.run(body, taken))
-        state.status = 0
-        return merged([*ends, state])
+        final_states = [follow(), *self.exits.exited]
 
-    # Loops.
+        self.exits = outer_exits
+        self.functions = outer_functions
+        self.may_be_unreached = outer_may_be_unreached or bool(self.problem)
+        for state in final_states:
+            if state:
+                state.shadowed = ()  # The paths may have ended in different functions.
+        return merged(final_states)
+
+    def _substitute_command(self, substitution: syntax.CommandSubstitution, state: ShellState) -> str:
+        """Returns the output of a command substitution, and gives the state its exit status."""
+        subshell = state.fork()
+        subshell.output = ""
+        subshell.options["errexit"] = False
+        was_captured = self.is_captured
+        self.is_captured = True
+        after = self.in_separate_shell(partial(self.follow, substitution.body, subshell))
+        self.is_captured = was_captured
+
+        state.status = None
+        if after:
+            state.status = after.status
+            if values.label_in(after.output, default="") != values.NO_LABEL:
+                return after.output.rstrip("\n")
+        return state.unknown(substitution.label, "is a command's output")
+
+    # These two restore nothing after a HaltError, which ends the whole script.
 
     @contextmanager
-    def _in_a_loop(self) -> Iterator[None]:
-        outer = self.loop
-        self.loop = outer or next(self._loop_numbers)
+    def condition_context(self, in_condition: bool) -> Iterator[None]:
+        """Sets whether the statements are part of a condition, where a failure doesn't trigger `set -e`."""
+        was_in_condition = self.in_condition
+        self.in_condition = in_condition
         yield
-        self.loop = outer
+        self.in_condition = was_in_condition
 
-    def _for(self, statement: syntax.ForLoop, state: ShellState) -> ShellState | None:
-        items = [each for word in statement.words for each in self.expander(state).fields(word)]
-        state.status = state.status if items else 0
-
-        def round_with(item: str, start: ShellState | None, loop: Loop) -> ShellState | None:
-            if start:
-                start.assign(statement.name, item)
-            return self._round(statement.body, start, loop)
-
-        if len(items) <= _MOST_ROUNDS and not any(map(values.is_spread, items)):
-            loop = Loop()
-            current: ShellState | None = state
-            for item in items:
-                current = round_with(item, current, loop)
-            return merged([current, *loop.broken])
-        item = state.unknown(statement.name, "changes in a loop")
-        may_be_empty = all(map(values.is_spread, items))
-
-        def one_round(start: ShellState, loop: Loop) -> Ways:
-            if may_be_empty:
-                again, done = self._both(start)
-                return round_with(item, again, loop), done
-            after = round_with(item, start, loop)
-            return after, after and after.fork()
-
-        return self._repeat(state, one_round)
-
-    def _while(self, statement: syntax.WhileLoop, state: ShellState) -> ShellState | None:
-        def one_round(start: ShellState, loop: Loop) -> Ways:
-            self.scope.loops.append(loop)
-            again, done = self.ways(statement.condition, start, is_a_question=True)
-            self.scope.loops.pop()
-            if done:
-                done.status = None
-            return self.run(statement.step, self._round(statement.body, again, loop)), done
-
-        ends: list[ShellState | None] = []
-        for _ in range(_MOST_ROUNDS):
-            loop, before = Loop(), state.fork()
-            again, done = one_round(state, loop)
-            ends += [done, *loop.broken]
-            if again is None:
-                return merged(ends)
-            state = again
-            if any(ends) or again.variables == before.variables:
-                break
-        return merged([*ends, self._repeat(state, one_round)])
-
-    def _round(self, body: Statement, state: ShellState | None, loop: Loop) -> ShellState | None:
-        self.scope.loops.append(loop)
-        after = self.run(body, state)
-        self.scope.loops.pop()
-        ends, loop.continued = [after, *loop.continued], []
-        return merged(ends)
-
-    def _repeat(self, state: ShellState, one_round: Callable[[ShellState, Loop], Ways]) -> ShellState | None:
-        """Any number of rounds: it forgets what one changes, until one changes nothing that is still known."""
-        recorded = len(self.recording())
-        while True:
-            del self.recording()[recorded:]
-            loop = Loop()
-            again, done = one_round(state.fork(), loop)
-            wider = merged([state.fork(), again])
-            assert wider
-            if wider.knowledge() == state.knowledge():
-                return merged([done, *loop.broken])
-            state = wider
-
-
-def _asks(statement: Statement) -> bool:
-    if isinstance(statement, syntax.Pipeline):
-        return _asks(statement.stages[-1])
-    if isinstance(statement, syntax.SimpleCommand):
-        return any(isinstance(word, syntax.Word) and word.bare in _ASKING for word in statement.words[:1])
-    return isinstance(statement, syntax.Condition | syntax.ArithmeticCommand)
+    @contextmanager
+    def loop_context(self) -> Iterator[None]:
+        """Gives a loop its number, unless it stands in another loop."""
+        enclosing_loop = self.outermost_loop
+        if not enclosing_loop:
+            self.outermost_loop = next(self._loop_numbers)
+        yield
+        self.outermost_loop = enclosing_loop

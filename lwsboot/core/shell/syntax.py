@@ -1,34 +1,42 @@
-"""A script's parts, as far as they matter to what it starts."""
+"""The syntax tree of a script, as far as it matters to which programs the script starts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+# These two stand in `Parameter.operator`, beside the operators that are kept as they were written.
+LENGTH = "length"  # The form ${#name}.
+UNSUPPORTED = "unsupported"  # A form that isn't evaluated, such as ${!name}.
+
 
 class PlainText(NamedTuple):
+    """Text without expansions. If it is quoted, it is neither split into words nor taken for a pattern."""
+
     text: str
     is_quoted: bool
 
 
 class Parameter(NamedTuple):
-    """$name, or ${name[subscript] operator operands}."""
+    """A parameter expansion: `$name`, or `${name[subscript] operator operands}`."""
 
     name: str
     is_quoted: bool
     subscript: "Word | None" = None
-    operator: str = ""  # As written; "length" for ${#name}, and "unread" for a form that isn't worked out.
+    operator: str = ""
     operands: "tuple[Word, ...]" = ()
 
 
 class Arithmetic(NamedTuple):
+    """An arithmetic expansion: `$((expression))`."""
+
     expression: "Word"
     is_quoted: bool
 
 
 class CommandSubstitution(NamedTuple):
-    """$(body)"""
+    """A command substitution: `$(body)`, or the same in backquotes."""
 
     body: "Statement"
-    label: str
+    label: str  # What its output is called if it is unknown.
     is_quoted: bool
 
 
@@ -36,76 +44,101 @@ Part = PlainText | Parameter | Arithmetic | CommandSubstitution
 
 
 class Word(NamedTuple):
+    """One word as it was written, before expansion."""
+
     parts: tuple[Part, ...]
-    offset: int  # In the script.
+    offset: int  # Its position in the script.
 
     @property
-    def bare(self) -> str:
-        """Its text, if it has neither quotes nor expansions."""
-        only = self.parts[0] if len(self.parts) == 1 else None
-        return only.text if isinstance(only, PlainText) and not only.is_quoted else ""
+    def literal(self) -> str:
+        """The word's text if it has neither quotes nor expansions, and otherwise an empty string."""
+        if len(self.parts) != 1:
+            return ""
+        part = self.parts[0]
+        if isinstance(part, PlainText) and not part.is_quoted:
+            return part.text
+        return ""
 
 
 class Assignment(NamedTuple):
+    """A variable assignment: `name=value` or `name+=value`."""
+
     name: str
-    value: Word | list[Word] | None  # A list makes an array. None sets one of its elements.
+    value: Word | list[Word] | None  # A list makes an array. None sets one element of an array.
     appends: bool
 
 
-# Statements are no NamedTuples, since mypy takes minutes over a recursive union of those.
+# Statements are not NamedTuples, because mypy takes minutes over a recursive union of those.
 
 
 @dataclass(frozen=True)
 class SimpleCommand:
+    """A command with its arguments, and the assignments in front of it."""
+
     assignments: tuple[Assignment, ...]
-    words: tuple[Word | Assignment, ...]  # Only `export` and its kin have assignments here.
+    words: tuple[Word | Assignment, ...]  # Only declaration commands, such as `export`, have assignments here.
     is_redirected: bool
-    document: "tuple[SimpleCommand, ...]" = ()  # Those that can be made out in its here-document, if a shell may get that.
+    # The commands that can be recognised in its here-document, if a shell may run that.
+    here_document: "tuple[SimpleCommand, ...]" = ()
 
 
 @dataclass(frozen=True)
 class Block:
+    """Statements that run one after another."""
+
     statements: "tuple[Statement, ...]"
 
 
 @dataclass(frozen=True)
 class AndOrList:
-    """first && second || third"""
+    """A list of the form `first && second || third`."""
 
     first: "Statement"
-    rest: "tuple[tuple[str, Statement], ...]"
+    rest: "tuple[tuple[str, Statement], ...]"  # Each statement comes with the operator before it.
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """Two or more commands that are joined by `|`."""
+
     stages: "tuple[Statement, ...]"
 
 
 @dataclass(frozen=True)
 class Negation:
+    """A statement whose exit status is inverted: `! body`."""
+
     body: "Statement"
 
 
 @dataclass(frozen=True)
 class Subshell:
+    """A statement that runs in a copy of the shell: `( body )` or `body &`."""
+
     body: "Statement"
     in_background: bool = False
 
 
 @dataclass(frozen=True)
 class IfStatement:
-    branches: "tuple[tuple[Statement, Statement], ...]"  # Each with its condition.
+    """An `if` with all of its `elif` and `else` branches."""
+
+    branches: "tuple[tuple[Statement, Statement], ...]"  # Each is a condition and a body.
     otherwise: "Statement"
 
 
 @dataclass(frozen=True)
 class CaseStatement:
+    """A statement of the form `case subject in pattern) body;; esac`."""
+
     subject: Word
-    arms: "tuple[tuple[tuple[Word, ...], Statement], ...]"
+    clauses: "tuple[tuple[tuple[Word, ...], Statement], ...]"  # Each has its patterns and a body.
 
 
 @dataclass(frozen=True)
 class ForLoop:
+    """A loop of the form `for name in words; do body; done`."""
+
     name: str
     words: tuple[Word, ...]
     body: "Statement"
@@ -113,34 +146,40 @@ class ForLoop:
 
 @dataclass(frozen=True)
 class WhileLoop:
+    """A `while` loop. An `until` loop and a `for ((...))` loop are turned into one too."""
+
     condition: "Statement"
     body: "Statement"
-    step: "Statement" = Block(())
+    step: "Statement" = Block(())  # It runs after each iteration, even one that ends in `continue`.
 
 
 @dataclass(frozen=True)
 class FunctionDefinition:
+    """A definition of the form `name() body`."""
+
     name: str
     body: "Statement"
 
 
 @dataclass(frozen=True)
 class Condition:
-    """[[ words ]]"""
+    """A conditional command: `[[ words ]]`."""
 
     words: tuple[Word, ...]
 
 
 @dataclass(frozen=True)
 class ArithmeticCommand:
-    """(( expression ))"""
+    """An arithmetic command: `(( expression ))`."""
 
     expression: Word
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    commands: tuple[SimpleCommand, ...]  # Those that can still be made out in it.
+    """A statement whose syntax isn't understood."""
+
+    commands: tuple[SimpleCommand, ...]  # The commands that can still be recognised in it.
     offset: int
 
 
