@@ -1,4 +1,4 @@
-"""What `run` makes of a script."""
+"""Tests what `lwsboot run` makes of a script in a pod."""
 
 import pytest
 
@@ -9,9 +9,9 @@ from lwsboot.core.command.script_context import ScriptContext
 from tests.support import lwsboot
 
 
-def exported(lws_env, script, name, **variables):
-    done = lwsboot("show", "-o", "dotenv", "--", "bash", "-c", script, env={**lws_env(1), **variables})
-    return done, f"\n{name}=" in f"\n{done.stdout}"
+def show(lws_env, script, **variables):
+    """Runs `lwsboot show` on the script in a worker pod, and returns the finished process."""
+    return lwsboot("show", "-o", "dotenv", "--", "bash", "-c", script, env={**lws_env(1), **variables})
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,14 @@ def exported(lws_env, script, name, **variables):
     ],
 )
 def test_the_launcher_is_found_where_bash_would_run_it(lws_env, script, runs_it):
-    assert exported(lws_env, script, "PET_NNODES")[1] == runs_it
+    lines = show(lws_env, script).stdout.split("\n")
+    configures_torchrun = any(line.startswith("PET_NNODES=") for line in lines)
+    assert configures_torchrun == runs_it
 
 
 @pytest.mark.parametrize("script", ["torchrun --nnodes 1 x", "torchrun --nnodes $N x", "M=$N; torchrun --nnodes $M x"])
 def test_a_contradiction_stops_the_start_wherever_its_value_comes_from(lws_env, script):
-    done, _ = exported(lws_env, script, "PET_NNODES", N="1")
+    done = show(lws_env, script, N="1")
     assert done.returncode == 2 and "--nnodes is '1', but the group has 2 pods" in done.stderr
 
 
@@ -59,9 +61,10 @@ def test_a_scripts_own_secret_stays_out_of_the_log(lws_env):
 
 @pytest.mark.parametrize("name", frameworks.PROGRAMS)
 def test_a_script_is_not_taken_to_lack_what_lwsboot_exports(launch, name):
-    made = launch("python x", framework=name)
-    ours = [variable for variable, origin in made.origins.items() if origin == "framework"]
-    assert ours and [variable for variable in ours if not frameworks.EXPORTED.fullmatch(variable)] == []
+    origins = launch("python x", framework=name).origins
+    exported = [variable for variable, origin in origins.items() if origin == "framework"]
+    assert exported
+    assert [variable for variable in exported if not frameworks.EXPORTED.fullmatch(variable)] == []
 
 
 @pytest.mark.parametrize(
