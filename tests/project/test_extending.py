@@ -14,7 +14,11 @@ from tests.tools.status.cluster import unschedule
 
 ADDITIONS = {  # The new module, the file with the table, and the new line in it.
     "framework": ("core/frameworks/chirp.py", "core/frameworks/__init__.py", '"chirp": ("chirp",),'),
-    "controller": ("core/controllers/flock.py", "core/controllers/__init__.py", '"flock",'),
+    "controller": (
+        "core/controllers/flock.py",
+        "core/controllers/__init__.py",
+        '"flock": lambda pod: "FLOCK_PLACE" in pod.env,',
+    ),
     "kind": ("tools/manifest/kinds/flock.py", "tools/manifest/kinds/__init__.py", '"flock",'),
     "rule": ("tools/lint/birds.py", "tools/lint/__init__.py", '"birds",'),
     "gate": (
@@ -34,7 +38,7 @@ def extended(tmp_path_factory):
         shutil.copy(REPOSITORY / f"tests/toys/{toy}.py", module)
         table = root / "lwsboot" / table_path
         end = r"\n\}" if toy == "framework" else r"\n\)"
-        place = r"(?m)^_TABLE = \($" if toy == "controller" else rf"(?ms)^_TABLE\b.*?(?={end})"  # First, or last.
+        place = r"(?m)^_TABLE.*\{$" if toy == "controller" else rf"(?ms)^_TABLE\b.*?(?={end})"  # First, or last.
         text, count = re.subn(place, rf"\g<0>\n    {line}", table.read_text(), count=1)
         assert count == 1
         table.write_text(text)

@@ -8,7 +8,9 @@ from lwsboot.core.model.pod import Pod
 
 
 def derive(pod: Pod, options: Options) -> Group:
-    rank, size = int(pod.env["FLOCK_PLACE"]), int(pod.env["FLOCK_BIRDS"])
+    """Returns the group of all birds of the flock."""
+    rank = int(pod.env["FLOCK_PLACE"])
+    size = int(pod.env["FLOCK_BIRDS"])
     zone = facts.find_zone(pod, options, None, alone=size == 1)
     member_list = MemberList(member(f"bird{place}", zone.suffix) for place in range(size))
     sources = {"rank": "FLOCK_PLACE", "size": "FLOCK_BIRDS", "names": zone.source}
@@ -22,9 +24,4 @@ def derive(pod: Pod, options: Options) -> Group:
     )
 
 
-CONTROLLER = Controller(
-    owns=lambda pod: "FLOCK_PLACE" in pod.env,
-    derive=derive,
-    exports=lambda pod: {},
-    options_from=lambda spec, pod, options: {},
-)
+CONTROLLER = Controller(derive)

@@ -4,6 +4,7 @@ import json
 
 from lwsboot.core.base.errors import Error, mount_podinfo
 from lwsboot.core.controllers import facts, kubeflow, tasks
+from lwsboot.core.controllers.contract import Controller
 from lwsboot.core.controllers.tasks import TaskLayout, TaskPosition
 from lwsboot.core.model.group import Group, OperatorSetup
 from lwsboot.core.model.options import TF_ROLES, Options, Task
@@ -13,44 +14,62 @@ OPERATOR = "tfjob-controller"
 REPLICAS_FIELD = "tfReplicaSpecs"
 
 
-def _config(pod: Pod) -> tuple[TaskLayout | None, TaskPosition | None]:
-    """With `enableDynamicWorker` the workers are a mapping that holds only this pod, and the size is unknown."""
-    try:
-        config = json.loads(pod.env.get("TF_CONFIG", ""))
-        cluster, role, index = config["cluster"], config["task"]["type"], config["task"]["index"]
-        is_whole = all(isinstance(hosts, list) for hosts in cluster.values())
-        host, *rest = cluster[role][index if isinstance(cluster[role], list) else str(index)].split(":")[0].split(".")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None, None
-    layout = TaskLayout(
-        tasks.in_rank_order(Task(name, len(hosts)) for name, hosts in cluster.items() if hosts), "TF_CONFIG"
-    )
-    place = tasks.place_in(Fact(host, "TF_CONFIG"), [role]) if rest[1:2] == ["svc"] else None
-    return layout if is_whole else None, place
-
-
 def owns(pod: Pod) -> bool:
+    """Returns whether the pod has the operator's label, or else a TF_CONFIG that names it as the operator would."""
     if kubeflow.operator_of(pod) == OPERATOR:
         return True
-    if "TF_CONFIG" not in pod.env or not kubeflow.may_be_unlabelled(pod) or not (place := _config(pod)[1]):
+    if not kubeflow.may_be_unlabelled(pod):
         return False
-    return pod.hosts.host_network or pod.host == "-".join(fact.value for fact in place)
+    _, position = _read_tf_config(pod)
+    if not position:
+        return False
+    return pod.hosts.host_network or pod.host == "-".join(fact.value for fact in position)
 
 
 def derive(pod: Pod, options: Options) -> Group:
+    """Returns the group of all roles, or under `--scope task` that of the pod's own role."""
     facts.check_scope(options, "a TFJob", "group", "task")
-    seen, by_config = _config(pod)
-    if not (place := kubeflow.place_of(pod, (*TF_ROLES, "master")) or by_config):
+    observed, by_config = _read_tf_config(pod)
+    position = kubeflow.position_of(pod, (*TF_ROLES, "master")) or by_config
+    if not position:
         raise Error("nothing in this pod gives its place in its TFJob", mount_podinfo(options.podinfo))
-    for what, ours, theirs in zip(("job's name", "role", "index"), place, by_config or (), strict=False):
-        facts.agree(f"the {what}", ours, theirs)
-    owner = facts.owner_of(pod, "tfjobs", kubeflow.API_VERSION, place.job)
-    layout = tasks.choose(options, place, seen, owner)
-    group = tasks.group_of("tfjob", options, place, layout, facts.namespace_zone(pod, options), owner)
-    set_up = ("tensorflow",) if pod.variable("TF_CONFIG") else ()
-    has_chief = group.leader.job in ("chief", "master")  # The job ends with it, so no pod comes later.
-    may_be_independent = not has_chief or "none" in options.framework
-    return group._replace(operator=OperatorSetup(set_up, pods_may_be_independent=may_be_independent))
+    if by_config:
+        facts.agree("the job's name", position.job, by_config.job)
+        facts.agree("the role", position.task, by_config.task)
+        facts.agree("the index", position.number, by_config.number)
+    owner = facts.owner_of(pod, "tfjobs", kubeflow.API_VERSION, position.job)
+    layout = tasks.choose(options, position, observed, owner)
+    group = tasks.group_of("tfjob", options, position, layout, facts.namespace_zone(pod, options), owner)
+
+    has_chief = group.leader.job in ("chief", "master")  # The job ends with its chief, so no pod comes later.
+    setup = OperatorSetup(pods_may_be_independent=not has_chief or "none" in options.framework)
+    if pod.variable("TF_CONFIG"):
+        setup = setup._replace(frameworks=("tensorflow",))
+    return group._replace(operator=setup)
 
 
-CONTROLLER = kubeflow.controller(owns, derive, lambda pod, task_names: not facts.own_subdomain(pod), REPLICAS_FIELD)
+def _read_tf_config(pod: Pod) -> tuple[TaskLayout | None, TaskPosition | None]:
+    """Returns the tasks and this pod's place, as far as TF_CONFIG shows them."""
+    try:
+        config = json.loads(pod.env.get("TF_CONFIG", ""))
+        cluster = config["cluster"]
+        role = config["task"]["type"]
+        index = config["task"]["index"]
+        # With `enableDynamicWorker` the workers are a mapping that holds only this pod, and the size is unknown.
+        lists_all_pods = all(isinstance(addresses, list) for addresses in cluster.values())
+        if not isinstance(cluster[role], list):
+            index = str(index)
+        own_name = cluster[role][index].split(":")[0]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None, None
+    layout = None
+    if lists_all_pods:
+        roles = [Task(name, len(addresses)) for name, addresses in cluster.items() if addresses]
+        layout = TaskLayout(tasks.in_rank_order(roles), "TF_CONFIG")
+    labels = own_name.split(".")
+    if labels[2:3] != ["svc"]:  # The operator writes <pod>.<namespace>.svc.
+        return layout, None
+    return layout, tasks.position_in(Fact(labels[0], "TF_CONFIG"), [role])
+
+
+CONTROLLER = Controller(derive, owns, may_run_alone=True, options_from=kubeflow.tasks_reader(REPLICAS_FIELD))
