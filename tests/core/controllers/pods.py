@@ -2,12 +2,14 @@
 
 import json
 
-KUBEFLOW, VOLCANO, JOBSET = "training.kubeflow.org/", "volcano.sh/", "jobset.sigs.k8s.io/"
+KUBEFLOW = "training.kubeflow.org/"
+VOLCANO = "volcano.sh/"
+JOBSET = "jobset.sigs.k8s.io/"
 SUFFIX = "ml.svc.cluster.local"
 
 
 def pod(host, env=None, labels=None, subdomain="", annotations=None, files=None):
-    """Without `labels` it has no Downward API volume."""
+    """Returns a case for `write_pod`. Without `labels`, the pod has no Downward API volume."""
     names = f"{host}.{subdomain}.{SUFFIX}\t{host}" if subdomain else host
     return {
         "hostname": host,
@@ -24,14 +26,17 @@ def pod(host, env=None, labels=None, subdomain="", annotations=None, files=None)
 
 
 def unlabelled(case):
+    """Returns the same pod without a Downward API volume."""
     return case | {"podinfo": False}
 
 
 def in_an_init_container(case):
+    """Returns the same pod without the variables and files that the operator gives its main container."""
     return case | {"env": {}, "files": {}}
 
 
 def on_the_host(case):
+    """Returns the same pod under hostNetwork."""
     hosts = "# Kubernetes-managed hosts file (host network).\n127.0.0.1\tlocalhost\n"
     return case | {"hostname": "node-7", "etc_hosts": hosts}
 
@@ -42,27 +47,33 @@ def _replica(operator, role, index, env):
 
 
 def pytorch(role, index, workers=2, master=True, processes="auto", **more):
-    pods, env = workers + master, {"PYTHONUNBUFFERED": 1, "PET_NPROC_PER_NODE": processes}
+    """Returns a PyTorchJob's pod. `more` adds variables."""
+    pods = workers + master
+    env = {"PYTHONUNBUFFERED": 1, "PET_NPROC_PER_NODE": processes}
     if master:
-        rank, address = index + (role == "worker"), {"MASTER_ADDR": "my-job-master-0", "MASTER_PORT": 23456}
+        rank = index + 1 if role == "worker" else index
+        address = {"MASTER_ADDR": "my-job-master-0", "MASTER_PORT": 23456}
         env |= address | {f"PET_{name}": value for name, value in address.items()}
         env |= {"RANK": rank, "PET_NODE_RANK": rank, "WORLD_SIZE": pods * (1 if processes == "auto" else processes)}
     return _replica("pytorchjob-controller", role, index, {**env, "PET_NNODES": pods, **more})
 
 
 def tf(role, index, **sizes):
+    """Returns a TFJob's pod. `sizes` has the replicas of each role."""
     cluster = {name: [f"my-job-{name}-{at}.ml.svc:2222" for at in range(size)] for name, size in sizes.items()}
     config = {"cluster": cluster, "task": {"type": role, "index": index}, "environment": "cloud"}
     return _replica("tfjob-controller", role, index, {"TF_CONFIG": json.dumps(config)})
 
 
 def mpi_worker(index, label=None):
+    """Returns an MPIJob's worker. `label` is its replica-index, if that differs from the index in its name."""
     labels = {"operator-name": "mpi-operator", "job-name": "pi", "job-role": "worker"}
     labels = {KUBEFLOW + key: value for key, value in {**labels, "replica-index": str(label or index)}.items()}
     return pod(f"pi-worker-{index}", {"K_MPI_JOB_ROLE": "worker"}, labels, "pi")
 
 
 def mpi_launcher(workers=2):
+    """Returns an MPIJob's launcher, with its hostfile."""
     labels = {
         KUBEFLOW + "operator-name": "mpi-operator",
         KUBEFLOW + "job-name": "pi",
@@ -75,6 +86,7 @@ def mpi_launcher(workers=2):
 
 
 def volcano(task, index, sizes, svc=True, lists=True, **env):
+    """Returns a Volcano Job's pod. `lists` says whether the svc plugin sets VC_<TASK>_HOSTS."""
     for name, size in sizes.items() if svc and lists else ():
         prefix = "VC_" + name.upper().replace("-", "_")
         env |= {f"{prefix}_HOSTS": ",".join(f"v-j-{name}-{at}.v-j" for at in range(size)), f"{prefix}_NUM": size}
@@ -83,6 +95,7 @@ def volcano(task, index, sizes, svc=True, lists=True, **env):
 
 
 def trainer(index, nodes=3, **more):
+    """Returns a TrainJob's pod under the torch policy. `more` adds variables."""
     own = {"jobset-name": "t", "replicatedjob-name": "node", "replicatedjob-replicas": "1", "job-index": "0"}
     labels = {JOBSET + key: value for key, value in own.items()} | {"batch.kubernetes.io/job-name": "t-node-0"}
     env = {"JOB_COMPLETION_INDEX": index, "PET_NODE_RANK": index, "PET_NNODES": nodes, "PET_MASTER_PORT": 29500}
@@ -90,6 +103,7 @@ def trainer(index, nodes=3, **more):
 
 
 def role_based(rank, size=3, all_named=False):
+    """Returns a RoleBasedGroup's pod. Unless `all_named` is set, only the leader has a DNS name."""
     env = {"RBG_LWP_WORKER_INDEX": rank, "RBG_LWP_GROUP_SIZE": size, "RBG_LWP_LEADER_ADDRESS": "g-r-0-0.s-g-r.ml"}
     env |= {"RBG_ROLE_INSTANCE_NAME": "g-r-0", "RBG_GROUP_NAME": "g", "RBG_ROLE_NAME": "r"}
     return pod(f"g-r-0-{rank}", env, subdomain="s-g-r" if all_named or not rank else "")

@@ -25,9 +25,9 @@ KUEUE = {"kueue.x-k8s.io/pod-group-total-count": "3"}
 @pytest.mark.parametrize("rank", range(3))
 def test_only_the_leader_has_a_name(start, rank):
     launch = start(role_based(rank), "torchrun x.py", **WHO, **LEADER)
-    found, leader = exports(launch), f"g-r-0-0.s-g-r.{SUFFIX}"
-    assert (found["LWSBOOT_RANK"], found["PET_NNODES"], found["PET_MASTER_ADDR"]) == (str(rank), "3", leader)
-    assert "LWSBOOT_PEERS" not in found and json_output.as_json(launch)["peers"] is None
+    exported, leader = exports(launch), f"g-r-0-0.s-g-r.{SUFFIX}"
+    assert (exported["LWSBOOT_RANK"], exported["PET_NNODES"], exported["PET_MASTER_ADDR"]) == (str(rank), "3", leader)
+    assert "LWSBOOT_PEERS" not in exported and json_output.as_json(launch)["peers"] is None
     assert (launch.group.controller, launch.wait, events(launch)) == ("custom", "leader", [])
 
 
@@ -231,8 +231,8 @@ def test_a_statefulset_under_kueue_has_its_size(start):
 
 
 def test_the_spec_still_gives_the_first_ordinal_under_kueue(start):
-    seen = start(queued(2)).pod
-    group = pipeline.derive(seen, {}, None, lambda owner: {"replicas": 3, "ordinals": {"start": 1}}).group
+    pod_inside = start(queued(2)).pod
+    group = pipeline.derive(pod_inside, {}, None, lambda owner: {"replicas": 3, "ordinals": {"start": 1}}).group
     assert (group.rank, group.leader.host) == (1, "web-1")
 
 
@@ -242,5 +242,5 @@ def test_the_pods_name_less_one(start):
 
 
 def test_a_nameless_worker_that_is_switched_off_leads_itself(start):
-    found = exports(start(role_based(1), "torchrun x.py", **WHO, **LEADER, scope="pod"))
-    assert found["LWSBOOT_LEADER"] == found["PET_MASTER_ADDR"] == "localhost"
+    exported = exports(start(role_based(1), "torchrun x.py", **WHO, **LEADER, scope="pod"))
+    assert exported["LWSBOOT_LEADER"] == exported["PET_MASTER_ADDR"] == "localhost"

@@ -16,9 +16,9 @@ from tests.core.controllers.pods import (
 )
 from tests.support import command_of, events, exports, refused
 
-SIGHTS = pytest.mark.parametrize("seen", [lambda case: case, unlabelled], ids=["labels", "no labels"])
-EVERY_SIGHT = pytest.mark.parametrize(
-    "seen",
+WITH_AND_WITHOUT_LABELS = pytest.mark.parametrize("view", [lambda case: case, unlabelled], ids=["labels", "no labels"])
+IN_EVERY_VIEW = pytest.mark.parametrize(
+    "view",
     [lambda case: case, unlabelled, on_the_host, lambda case: on_the_host(unlabelled(case))],
     ids=["labels", "no labels", "hostNetwork", "neither"],
 )
@@ -33,10 +33,10 @@ def for_the_framework(launch):
     return {name: value for name, value in exports(launch).items() if not name.startswith(own)}
 
 
-@EVERY_SIGHT
+@IN_EVERY_VIEW
 @pytest.mark.parametrize(("role", "index", "rank"), [("master", 0, 0), ("worker", 0, 1), ("worker", 1, 2)])
-def test_a_pytorchjob_counts_pods_and_not_processes(start, seen, role, index, rank):
-    launch = start(seen(pytorch(role, index, processes=8)), "torchrun x.py")
+def test_a_pytorchjob_counts_pods_and_not_processes(start, view, role, index, rank):
+    launch = start(view(pytorch(role, index, processes=8)), "torchrun x.py")
     assert identity(launch) == ("pytorchjob", rank, ["my-job-master-0", "my-job-worker-0", "my-job-worker-1"])
     assert exports(launch)["LWSBOOT_LEADER"] == f"my-job-master-0.{SUFFIX}"
     assert (for_the_framework(launch), events(launch)) == ({}, [])
@@ -61,16 +61,20 @@ def test_an_operator_before_the_pet_variables(start):
     assert identity(start(pod("my-job-worker-1", env)))[:2] == ("pytorchjob", 2)
 
 
-@SIGHTS
-def test_workers_without_a_master_get_the_rank_that_the_operator_withholds(start, seen):
-    launch = start(seen(pytorch("worker", 1, master=False)), "./train.sh", framework="torchrun,torch")
+@WITH_AND_WITHOUT_LABELS
+def test_workers_without_a_master_get_the_rank_that_the_operator_withholds(start, view):
+    launch = start(view(pytorch("worker", 1, master=False)), "./train.sh", framework="torchrun,torch")
     assert identity(launch) == ("pytorchjob", 1, ["my-job-worker-0", "my-job-worker-1"])
-    found = exports(launch)
-    assert (found["RANK"], found["PET_NODE_RANK"], found["PET_MASTER_ADDR"]) == ("1", "1", f"my-job-worker-0.{SUFFIX}")
+    exported = exports(launch)
+    assert (exported["RANK"], exported["PET_NODE_RANK"], exported["PET_MASTER_ADDR"]) == (
+        "1",
+        "1",
+        f"my-job-worker-0.{SUFFIX}",
+    )
 
 
 @pytest.mark.parametrize(("index", "size"), [(0, 2), (4, 5)])
-def test_an_elastic_job_is_counted_up_to_this_pod_and_holds_no_roll_call(start, index, size):
+def test_an_elastic_job_is_counted_up_to_this_pod_and_has_no_roll_call(start, index, size):
     elastic = {"PET_NNODES": "2:8", "PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "my-job-worker-0:23456"}
     launch = start(pytorch("worker", index, master=False, **elastic), "./train.sh", roll_call="on")
     assert (launch.group.rank, launch.group.size, launch.roll_call) == (index, size, None)
@@ -115,10 +119,10 @@ def test_a_statefulset_that_is_named_like_a_master_stays_one(start):
     assert start(pod("x-master-0", env, subdomain="x"), size=2).group.controller == "statefulset"
 
 
-@EVERY_SIGHT
+@IN_EVERY_VIEW
 @pytest.mark.parametrize(("role", "index", "rank"), [("chief", 0, 0), ("worker", 1, 2), ("ps", 0, 3)])
-def test_a_tfjob_keeps_its_tf_config(start, seen, role, index, rank):
-    launch = start(seen(tf(role, index, ps=1, worker=2, chief=1)), "python x.py")
+def test_a_tfjob_keeps_its_tf_config(start, view, role, index, rank):
+    launch = start(view(tf(role, index, ps=1, worker=2, chief=1)), "python x.py")
     hosts = ["my-job-chief-0", "my-job-worker-0", "my-job-worker-1", "my-job-ps-0"]
     assert identity(launch) == ("tfjob", rank, hosts)
     assert (for_the_framework(launch), events(launch), launch.wait) == ({}, [], "none")
@@ -130,9 +134,9 @@ def test_tf_config_for_a_container_that_the_operator_leaves_out(start):
     assert json.loads(exports(launch)["TF_CONFIG"]) == {"cluster": cluster, "task": {"type": "ps", "index": 0}}
 
 
-@SIGHTS
-def test_an_mpi_launcher_waits_for_its_workers_and_keeps_the_operators_hostfile(start, seen):
-    launch = start(seen(mpi_launcher()), "mpirun --hostfile $(LWSBOOT_HOSTFILE) ./pi")
+@WITH_AND_WITHOUT_LABELS
+def test_an_mpi_launcher_waits_for_its_workers_and_keeps_the_operators_hostfile(start, view):
+    launch = start(view(mpi_launcher()), "mpirun --hostfile $(LWSBOOT_HOSTFILE) ./pi")
     assert identity(launch) == ("mpijob", 0, ["pi-launcher", "pi-worker-0", "pi-worker-1"])
     assert (launch.awaited, launch.slots, for_the_framework(launch)) == (launch.group.members, None, {})
     assert command_of(launch) == "mpirun --hostfile /etc/mpi/hostfile ./pi"
@@ -161,9 +165,9 @@ def test_mpi_workers_with_a_size_form_a_group_of_their_own_as_they_always_have(s
     assert (launch.group.rank, exports(launch)["PET_MASTER_ADDR"]) == (1, f"pi-worker-0.pi.{SUFFIX}")
 
 
-@pytest.mark.parametrize("seen", [lambda case: case, unlabelled, on_the_host])
-def test_a_trainjob_needs_no_size(start, seen):
-    launch = start(seen(trainer(2)), "torchrun x.py")
+@pytest.mark.parametrize("view", [lambda case: case, unlabelled, on_the_host])
+def test_a_trainjob_needs_no_size(start, view):
+    launch = start(view(trainer(2)), "torchrun x.py")
     assert identity(launch) == ("trainjob", 2, ["t-node-0-0", "t-node-0-1", "t-node-0-2"])
     assert (launch.group.leader.name, for_the_framework(launch), events(launch)) == (f"t-node-0-0.t.{SUFFIX}", {}, [])
 
@@ -244,5 +248,5 @@ def test_tasks_are_enough_for_an_init_container_without_labels(start, case, task
     assert identity(start(unlabelled(in_an_init_container(case)), tasks=tasks))[:2] == expected
 
 
-def test_a_pod_that_is_switched_off_does_not_dial_its_own_service(start):
+def test_a_pod_that_is_switched_off_does_not_connect_to_its_own_service(start):
     assert exports(start(pytorch("worker", 1), scope="pod"))["LWSBOOT_LEADER"] == "localhost"

@@ -12,10 +12,10 @@ def hosts(launch):
     return [peer.host.removeprefix("v-j-") for peer in launch.group.members]
 
 
-@pytest.mark.parametrize("seen", [lambda case: case, unlabelled, on_the_host])
+@pytest.mark.parametrize("view", [lambda case: case, unlabelled, on_the_host])
 @pytest.mark.parametrize(("task", "index", "rank"), [("master", 0, 0), ("gpu-worker", 1, 2), ("ps", 0, 3)])
-def test_all_tasks_form_the_group(start, seen, task, index, rank):
-    launch = start(seen(volcano(task, index, SIZES)), "torchrun x.py")
+def test_all_tasks_form_the_group(start, view, task, index, rank):
+    launch = start(view(volcano(task, index, SIZES)), "torchrun x.py")
     assert (launch.group.controller, launch.group.rank) == ("volcano", rank)
     assert hosts(launch) == ["master-0", "gpu-worker-0", "gpu-worker-1", "ps-0"]
     assert (exports(launch)["PET_MASTER_ADDR"], events(launch)) == (f"v-j-master-0.v-j.{SUFFIX}", [])
