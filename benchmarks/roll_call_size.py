@@ -62,7 +62,7 @@ def _trial(size: int, soft_limit: int, folder: Path) -> Callable[[], tuple[float
         for rank in (0, 1)
     )
     launch = late_values.bind(prepare(workers_env, command, roll_call="on"), {name_of(0): address_of(0)})
-    greetings = simulation.check_ins(check_in.fill_in(launch, "", DEFAULT_PORT + 1, True), size)
+    greetings = simulation.check_ins(check_in.build(launch, "", DEFAULT_PORT + 1, True), size)
     as_pod = f'mount --bind {folder}/0/etc/hosts /etc/hosts; ulimit -Sn {soft_limit}; exec "$@"'
     ours = ["unshare", "--mount", "sh", "-ec", as_pod, "sh"]
     ours += [LWSBOOT, "run", "--roll-call=on", "--timeout=60", "--", *command]

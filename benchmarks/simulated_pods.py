@@ -6,7 +6,7 @@ import time
 
 from benchmarks.forked_pods import address_of
 from lwsboot.agent.roll_call import messages
-from lwsboot.agent.roll_call.messages import Answer, Checked, CheckIn, Knock, Ping
+from lwsboot.agent.roll_call.messages import CheckIn, ConnectivityReport, IdentifyReply, IdentifyRequest, Ping
 from lwsboot.core.model.roll_call import DEFAULT_PORT
 from tests.support import name_of
 
@@ -17,14 +17,14 @@ def check_ins(model: CheckIn, size: int) -> list[bytes]:
         routes = [model.routes[0]._replace(address=address)]
         return model._replace(identity=str(rank), name=f"llm-0-{rank}", rank=rank, routes=routes, addresses=[address])
 
-    return [messages.encode(Knock()) + messages.encode(of(rank)) for rank in range(1, size)]
+    return [messages.encode(IdentifyRequest()) + messages.encode(of(rank)) for rank in range(1, size)]
 
 
 def meet(greetings: list[bytes], go: bytes) -> float:
     """The seconds from the first connection until each has heard `go`."""
     ping, connections = messages.encode(Ping()), []
-    with selectors.DefaultSelector() as selector, socket.create_server(("", DEFAULT_PORT + 1)) as first_door:
-        selector.register(first_door, selectors.EVENT_READ)
+    with selectors.DefaultSelector() as selector, socket.create_server(("", DEFAULT_PORT + 1)) as first_listener:
+        selector.register(first_listener, selectors.EVENT_READ)
         began = time.monotonic()
         for rank, greeting in enumerate(greetings, 1):
             # Each to another of this host's addresses, or the search for a free source port would grow with the group.
@@ -37,16 +37,16 @@ def meet(greetings: list[bytes], go: bytes) -> float:
             assert ready, "the leader has stalled"
             for key, _ in ready:
                 if key.data is None:  # The leader's part of the ring.
-                    with first_door.accept()[0] as knock:
-                        knock.recv(4096)
-                        knock.sendall(messages.encode(Answer(name_of(1))))
+                    with first_listener.accept()[0] as ring_connection:
+                        ring_connection.recv(4096)
+                        ring_connection.sendall(messages.encode(IdentifyReply(name_of(1))))
                 elif go in (heard := key.data.recv(65536)):
                     selector.unregister(key.data)
                     waiting -= 1
                 else:
                     assert heard, "the leader has hung up"
                     if b'"Check"' in heard:
-                        checked = checked or messages.encode(Checked(0, {}, ""))
+                        checked = checked or messages.encode(ConnectivityReport(0, {}, ""))
                         key.data.sendall(checked)
                     if b'"Ping"' in heard:
                         key.data.sendall(ping)

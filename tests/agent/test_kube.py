@@ -105,7 +105,7 @@ def test_429_is_honoured(served):
     ],
 )
 def test_failures_end_in_the_flag_to_use(served, monkeypatch, status, body, requests, fragment):
-    monkeypatch.setattr(owners, "_pause", lambda attempt: 0)
+    monkeypatch.setattr(owners, "_backoff", lambda attempt: 0)
     api, env = served("statefulset-tensorflow")
     api.reply = lambda path: (status, body, {})
     with refused(fragment, "LWSBOOT_SIZE"):
@@ -114,7 +114,7 @@ def test_failures_end_in_the_flag_to_use(served, monkeypatch, status, body, requ
 
 
 def test_an_api_that_hangs(served, monkeypatch):
-    monkeypatch.setattr(owners, "_PATIENCE", 0.5)
+    monkeypatch.setattr(owners, "_TIMEOUT", 0.5)
     monkeypatch.setattr(clients, "TIMEOUT", 600)
     api, env = served("statefulset-tensorflow")
     api.reply = lambda path: threading.Event().wait()
@@ -123,7 +123,7 @@ def test_an_api_that_hangs(served, monkeypatch):
 
 
 def test_an_api_that_is_gone(served, monkeypatch):
-    monkeypatch.setattr(owners, "_pause", lambda attempt: 0)
+    monkeypatch.setattr(owners, "_backoff", lambda attempt: 0)
     with refused("can't be reached"):
         prepare({**served("job-indexed")[1], "KUBERNETES_SERVICE_PORT": "1"})
 

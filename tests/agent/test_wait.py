@@ -97,7 +97,7 @@ def test_a_start_during_an_outage_leads_to_no_cached_denial(site):
 def test_a_server_that_only_libc_can_reach(site):
     pod = site(resolv_conf="nameserver 127.0.0.1\noptions use-vc\n")
     pod.dns.records[LEADER], pod.dns.ignores_udp = "127.0.0.2", True
-    starts(pod.run(settings={"agent.dns.existence.PATIENCE": 0.1}))
+    starts(pod.run(settings={"agent.dns.existence.TIMEOUT": 0.1}))
 
 
 def test_an_expired_denial_is_not_believed(site):
@@ -199,7 +199,7 @@ def test_flapping_dns(site):
 def test_silent_dns_delays_neither_the_timeout_nor_a_signal(site):
     pod = site(resolv_conf="nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")  # A look-up blocks for minutes.
     pod.dns.fault = lambda name, kind: "silent"
-    brief = {"agent.wait.diagnosis._PATIENCE": 0.1, "agent.wait.names._LAST_LOOK": 0.1}
+    brief = {"agent.wait.diagnosis._LOOKUP_TIMEOUT": 0.1, "agent.wait.names._FINAL_LOOKUP_TIMEOUT": 0.1}
     timed, signalled = pod.run("--timeout=3", settings=brief), pod.run()
     assert timed.wait(30) == 124
     assert "DNS at 127.0.0.1 gives no answer" in timed.log()

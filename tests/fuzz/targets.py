@@ -136,23 +136,23 @@ def manifests(data):
 
 def roll_call(data):
     """As the leader hears it, and as a worker does."""
-    seats, teller, said = Registry(THREE, DEFAULT_PORT), ProgressLog(Deadline(0)), io.StringIO()
-    with suppress(messages.JunkError), redirect_stderr(said):
-        for message in messages.Inbox().add(data):
+    registry, progress_log, stderr = Registry(THREE, DEFAULT_PORT), ProgressLog(Deadline(0)), io.StringIO()
+    with suppress(messages.ProtocolError), redirect_stderr(stderr):
+        for message in messages.MessageBuffer().add(data):
             assert messages.decode(messages.encode(message).rstrip()) == message
-            if isinstance(message, messages.State):
-                teller.take(message)
-                encode(teller.timed_out().cause)
-            elif isinstance(message, messages.Go):
-                teller.let_go(message.verdicts)
-            elif isinstance(message, messages.CheckIn) and message.identity not in seats.by_identity:
-                if objection := seats.objection_to(message):
-                    assert objection.isprintable()
+            if isinstance(message, messages.RollCallState):
+                progress_log.update(message)
+                encode(progress_log.timed_out().cause)
+            elif isinstance(message, messages.StartSignal):
+                progress_log.log_start(message.verdicts)
+            elif isinstance(message, messages.CheckIn) and message.identity not in registry.by_identity:
+                if reason := registry.reason_to_reject(message):
+                    assert reason.isprintable()
                 else:
-                    seats.add(Registration(Connection(None, "10.0.0.9"), message, 0, message.clock))
-    assert all(line.startswith("lwsboot: ") and line.isprintable() for line in said.getvalue().split("\n")[:-1])
-    for ruling in verdicts.on_check_ins(seats):
-        assert ruling.own.message.isprintable() and ruling.sent.message.isprintable()
+                    registry.add(Registration(Connection(None, "10.0.0.9"), message, 0, message.clock))
+    assert all(line.startswith("lwsboot: ") and line.isprintable() for line in stderr.getvalue().split("\n")[:-1])
+    for decision in verdicts.on_check_ins(registry):
+        assert decision.private.message.isprintable() and decision.public.message.isprintable()
 
 
 def _conversations():
@@ -166,9 +166,20 @@ def _conversations():
     for conversation in (
         (check_in(0), check_in(1, seed="1"), check_in(2, seed=None)),
         (check_in(0), check_in(1), check_in(1, "2"), check_in(3, "4")),
-        (messages.State(1, 3, ["llm-0-2"], ["it is Pending"], [verdict]), messages.Go([verdict], True)),
-        (messages.Knock(), messages.Answer("a"), messages.Ping(), messages.Addresses({"1": ["10.0.0.1"]})),
-        (messages.Check(0, "a", 9903, ["10.0.0.1"]), messages.Checked(0, {"10.0.0.1": "no reply"}, "")),
+        (
+            messages.RollCallState(1, 3, ["llm-0-2"], ["it is Pending"], [verdict]),
+            messages.StartSignal([verdict], True),
+        ),
+        (
+            messages.IdentifyRequest(),
+            messages.IdentifyReply("a"),
+            messages.Ping(),
+            messages.PeerAddresses({"1": ["10.0.0.1"]}),
+        ),
+        (
+            messages.ConnectivityRequest(0, "a", 9903, ["10.0.0.1"]),
+            messages.ConnectivityReport(0, {"10.0.0.1": "no reply"}, ""),
+        ),
     ):
         yield b"".join(map(messages.encode, conversation)).decode()
 

@@ -17,10 +17,10 @@ LONG = 60
 SETTINGS = {
     "agent.health._PATIENCE": LONG,
     "agent.kube.client.TIMEOUT": LONG,
-    "agent.wait.diagnosis._PATIENCE": LONG,
+    "agent.wait.diagnosis._LOOKUP_TIMEOUT": LONG,
     "agent.wait.leader._API_GRACE": LONG,
-    "agent.wait.names._LAST_LOOK": LONG,
-    "agent.wait.progress._DIAGNOSIS_PATIENCE": LONG,
+    "agent.wait.names._FINAL_LOOKUP_TIMEOUT": LONG,
+    "agent.wait.progress._DIAGNOSIS_TIMEOUT": LONG,
 }
 
 skipped, changes = Path(sys.argv.pop(1)), json.loads(sys.argv.pop(1))

@@ -1,7 +1,7 @@
 """Asks whether a name exists without leaving a cached denial for it.
 
 CoreDNS caches by name and query type, and answers a type that it doesn't know with NOERROR if the name exists. So the
-probe uses a private-use type that rotates with the clock. Pods that ask in the same slot share one cache entry.
+probe uses a private-use type that rotates with the clock. Pods that ask in the same time slot share one cache entry.
 """
 
 import time
@@ -10,103 +10,121 @@ from enum import Enum
 
 from lwsboot.agent.dns.packets import DnsReply, QuerySocket
 
-SLOT = 0.2  # 255 types come round after 51 s, past the usual TTL of 30 s.
-NOERROR, SERVFAIL, NXDOMAIN, REFUSED = 0, 2, 3, 5
+SLOT_SECONDS = 0.2  # The 255 types repeat after 51 s, which is past the usual TTL of 30 s.
 PORT = 53
-ADDRESS_TYPE, IPV6_ADDRESS_TYPE = 1, 28
-PATIENCE = 2.0
+TIMEOUT = 2.0
+
+NOERROR = 0
+SERVFAIL = 2
+NXDOMAIN = 3
+REFUSED = 5
+
+ADDRESS_TYPE = 1
+IPV6_ADDRESS_TYPE = 28
 _FIRST_PRIVATE_TYPE = 65280
-_PAUSES = (0.3, 0.05, 0.05, 0.05, 0.05, 0.1, 0.1)
-_PAUSES_FOR_A_REFRESH = (0.01, 0.04, 0.15)
+
+_PROBE_PAUSES = (0.3, 0.05, 0.05, 0.05, 0.05, 0.1, 0.1)
+_REFRESH_PAUSES = (0.01, 0.04, 0.15)
 _WALL_CLOCK_AT_ZERO = time.time() - time.monotonic()
 
 
 class ProbeSupport(Enum):
-    FIT = "fit"
-    UNFIT = "unfit"
+    """Whether a server answers the probe correctly."""
+
+    SUPPORTED = "supported"
+    UNSUPPORTED = "unsupported"
     UNKNOWN = "unknown"  # The server is down, or too slow to tell.
 
 
 def _slot() -> int:
-    return int((_WALL_CLOCK_AT_ZERO + time.monotonic()) / SLOT) % 255
+    return int((_WALL_CLOCK_AT_ZERO + time.monotonic()) / SLOT_SECONDS) % 255
 
 
-def query(server: str, name: str, query_type: int, patience: float = PATIENCE) -> DnsReply | None:
-    with closing(QuerySocket(server, PORT)) as line:
-        line.send(name, query_type)
-        return line.receive(patience)
+def query(server: str, name: str, query_type: int, timeout: float = TIMEOUT) -> DnsReply | None:
+    """Sends one query, and returns the reply, or None if none comes."""
+    with closing(QuerySocket(server, PORT)) as query_socket:
+        query_socket.send(name, query_type)
+        return query_socket.receive(timeout)
 
 
 def ask(server: str, name: str, query_type: int | None = None) -> int | None:
-    """The response code, or None without a reply."""
+    """Returns the response code for one query, or None without a reply. The default type is the probe's."""
     reply = query(server, name, query_type or _FIRST_PRIVATE_TYPE + _slot(), 0.5)
-    return reply.code if reply else None
+    if not reply:
+        return None
+    return reply.code
 
 
 def _is_definite(reply: DnsReply | None) -> bool:
     return reply is not None and reply.code in (NOERROR, NXDOMAIN)
 
 
-def insist(server: str, name: str, patience: float = PATIENCE) -> DnsReply | ProbeSupport:
-    """The server's yes or no; failing that, whether it is down or only fails the probe.
+def probe(server: str, name: str, timeout: float = TIMEOUT) -> DnsReply | ProbeSupport:
+    """Returns the server's yes or no. Failing that, it returns whether the server is down or only fails the probe.
 
-    Taking a slow server for an unfit one would lead to a plain look-up, and so to a denial cached for every pod. So a
-    late reply still counts, and the server is unfit only if it keeps answering plain queries that were sent later.
+    Taking a slow server for one without support would lead to a plain lookup, and so to a denial cached for every pod.
+    So a late reply still counts, and the result is UNSUPPORTED only if the server keeps answering plain queries that
+    were sent later.
     """
-    with closing(QuerySocket(server, PORT)) as line:
-        for pause in _PAUSES:
-            line.send(name, _FIRST_PRIVATE_TYPE + _slot())
-            reply = line.receive(pause)
+    with closing(QuerySocket(server, PORT)) as query_socket:
+        for pause in _PROBE_PAUSES:
+            query_socket.send(name, _FIRST_PRIVATE_TYPE + _slot())
+            reply = query_socket.receive(pause)
             if not _is_definite(reply):
                 if reply and reply.code == SERVFAIL:
-                    time.sleep(pause)  # That is cached too, so let the type move on.
-                if not _is_up(server, name, patience):
+                    time.sleep(pause)  # SERVFAIL is cached too, so the query type must move on first.
+                if not _is_up(server, name, timeout):
                     return ProbeSupport.UNKNOWN
-                reply = line.receive(0)
+                reply = query_socket.receive(0)
             if reply and _is_definite(reply):
                 return _refreshed(server, name, reply)
-    return ProbeSupport.UNFIT
+    return ProbeSupport.UNSUPPORTED
 
 
-def _is_up(server: str, beside: str, patience: float) -> bool:
-    """By a name that no cache on the way holds, so that it travels as far as the probe does."""
-    return _is_definite(query(server, f"no_such_pod_{_slot()}.{beside.partition('.')[2]}", ADDRESS_TYPE, patience))
+def _is_up(server: str, probed_name: str, timeout: float) -> bool:
+    """Asks for a name in the same zone that no cache on the way holds, so that it travels as far as the probe does."""
+    zone = probed_name.partition(".")[2]
+    return _is_definite(query(server, f"no_such_pod_{_slot()}.{zone}", ADDRESS_TYPE, timeout))
 
 
 def _refreshed(server: str, name: str, reply: DnsReply) -> DnsReply:
-    """Under `serve_stale`, a type's answer from its last turn comes once more, with a TTL of 0, while it is renewed."""
-    for pause in _PAUSES_FOR_A_REFRESH:
+    """Repeats a query whose reply has a TTL of 0.
+
+    Under `serve_stale`, a type's answer from its last turn comes once more, with that TTL, while it is renewed.
+    """
+    for pause in _REFRESH_PAUSES:
         if reply.ttl != 0:
             break
         time.sleep(pause)
-        again = query(server, name, reply.query_type)
-        reply = again if again and _is_definite(again) else reply
+        newer = query(server, name, reply.query_type)
+        if newer and _is_definite(newer):
+            reply = newer
     return reply
 
 
-def calibrate(server: str, present: str, absent: str, patience: float = PATIENCE) -> ProbeSupport:
-    """Checks that the server tells a name that exists from one that can't.
+def calibrate(server: str, present: str, absent: str, timeout: float = TIMEOUT) -> ProbeSupport:
+    """Checks that the server tells the name `present`, which exists, from `absent`, which can't.
 
     A DNS policy may refuse every name outside the pod's namespace, and so `present`. Then `absent` alone decides.
     """
-    fitness = _calibrate_with(server, present, NOERROR, patience)
-    if fitness is not ProbeSupport.FIT and _refuses(server, present, patience):
-        fitness = ProbeSupport.FIT
-    if fitness is not ProbeSupport.FIT:
-        return fitness
-    fitness = _calibrate_with(server, absent, NXDOMAIN, patience)
-    if fitness is ProbeSupport.UNKNOWN and _refuses(server, absent, patience):
-        return ProbeSupport.UNFIT
-    return fitness
+    support = _calibrate_with(server, present, NOERROR, timeout)
+    if support is not ProbeSupport.SUPPORTED and not _refuses(server, present, timeout):
+        return support
+    support = _calibrate_with(server, absent, NXDOMAIN, timeout)
+    if support is ProbeSupport.UNKNOWN and _refuses(server, absent, timeout):
+        return ProbeSupport.UNSUPPORTED
+    return support
 
 
-def _calibrate_with(server: str, name: str, expected: int, patience: float) -> ProbeSupport:
-    reply = insist(server, name, patience)
+def _calibrate_with(server: str, name: str, expected_code: int, timeout: float) -> ProbeSupport:
+    reply = probe(server, name, timeout)
     if isinstance(reply, ProbeSupport):
         return reply
-    return ProbeSupport.FIT if reply.code == expected else ProbeSupport.UNFIT
+    if reply.code == expected_code:
+        return ProbeSupport.SUPPORTED
+    return ProbeSupport.UNSUPPORTED
 
 
-def _refuses(server: str, name: str, patience: float) -> bool:
-    reply = query(server, name, ADDRESS_TYPE, min(patience, 0.5))
+def _refuses(server: str, name: str, timeout: float) -> bool:
+    reply = query(server, name, ADDRESS_TYPE, min(timeout, 0.5))
     return reply is not None and reply.code == REFUSED

@@ -1,4 +1,4 @@
-"""DNS questions to one server. Packed by hand, since importing dnspython costs more than ten thousand of them."""
+"""Sends DNS queries to one server. They are packed by hand: importing dnspython costs more than ten thousand do."""
 
 import os
 import socket
@@ -6,72 +6,86 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from lwsboot.agent import sockets
+
 _HEADER = struct.Struct("!2s5H")  # The ID, the flags, and the number of entries in each section.
-_RECURSE, _TRUNCATED, _IS_REPLY = 0x0100, 0x0200, 0x8000
+_RECURSION_DESIRED = 0x0100
+_TRUNCATED = 0x0200
+_IS_REPLY = 0x8000
+_RESPONSE_CODE = 0x000F
+_NAME_POINTER = 0xC0
 
 
 class DnsReply(NamedTuple):
+    """The parts of a reply that the probe needs."""
+
     query_type: int
     code: int
-    ttl: int | None  # Of its first record: the answer, or for a denial the zone's SOA.
+    ttl: int | None  # The TTL of the first record, which is the answer, or for a denial the zone's SOA.
 
 
 class QuerySocket:
-    """A socket on which the reply to any question sent so far is accepted. A failure shows as no reply."""
+    """A socket that accepts the reply to any query sent so far. A failure shows as no reply."""
 
     def __init__(self, server: str, port: int) -> None:
-        self._server = server, port
-        self._questions: dict[bytes, tuple[str, int]] = {}
+        self._server = server
+        self._port = port
+        self._queries: dict[bytes, tuple[str, int]] = {}  # The name and the type, by the query's ID.
         self._udp: socket.socket | None = None
 
     def close(self) -> None:
+        """Closes the socket, if one was opened."""
         if self._udp:
             self._udp.close()
 
     def send(self, name: str, query_type: int) -> None:
-        identity = os.urandom(2)
-        self._questions[identity] = name, query_type
+        """Sends one query over UDP, and never raises."""
+        query_id = os.urandom(2)
+        self._queries[query_id] = (name, query_type)
         with suppress(OSError, ValueError):
-            labels = b"".join(bytes([len(label)]) + label for label in name.encode().split(b"."))
+            packet = _pack_query(query_id, name, query_type)
             if not self._udp:
-                self._udp = socket.socket(
-                    socket.AF_INET6 if ":" in self._server[0] else socket.AF_INET, socket.SOCK_DGRAM
-                )
-                self._udp.connect(self._server)
-            self._udp.send(
-                _HEADER.pack(identity, _RECURSE, 1, 0, 0, 0) + labels + struct.pack("!BHH", 0, query_type, 1)
-            )
+                self._udp = socket.socket(sockets.family_of(self._server), socket.SOCK_DGRAM)
+                self._udp.connect((self._server, self._port))
+            self._udp.send(packet)
 
-    def receive(self, patience: float) -> DnsReply | None:
+    def receive(self, timeout: float) -> DnsReply | None:
+        """Returns the next reply, or None if none comes or it answers no query of this socket."""
         if not self._udp:
             return None
         try:
-            self._udp.settimeout(patience)
+            self._udp.settimeout(timeout)
             data = self._udp.recv(512)
-            identity, flags, *_ = _HEADER.unpack_from(data)
+            query_id, flags, *_ = _HEADER.unpack_from(data)
         except (OSError, struct.error):
             return None
-        if identity not in self._questions or not flags & _IS_REPLY:
+        if query_id not in self._queries or not flags & _IS_REPLY:
             return None
-        name, query_type = self._questions[identity]
-        if flags & _TRUNCATED and _first_ttl(data) is None:
-            return self._over_tcp(name, query_type)
-        return DnsReply(query_type, flags & 0x0F, _first_ttl(data))
+        name, query_type = self._queries[query_id]
+        ttl = _first_ttl(data)
+        if flags & _TRUNCATED and ttl is None:
+            return self._query_over_tcp(name, query_type)
+        return DnsReply(query_type, flags & _RESPONSE_CODE, ttl)
 
-    def _over_tcp(self, name: str, query_type: int) -> DnsReply | None:
+    def _query_over_tcp(self, name: str, query_type: int) -> DnsReply | None:
         import dns.exception
         import dns.message
         import dns.query
         import dns.rdatatype
 
         try:
-            question = dns.message.make_query(name, dns.rdatatype.RdataType.make(query_type))
-            reply = dns.query.tcp(question, self._server[0], timeout=2, port=self._server[1])
+            query = dns.message.make_query(name, dns.rdatatype.RdataType.make(query_type))
+            reply = dns.query.tcp(query, self._server, timeout=2, port=self._port)
         except (OSError, EOFError, ValueError, dns.exception.DNSException):
             return None
-        return DnsReply(
-            query_type, int(reply.rcode()), next((each.ttl for each in reply.answer + reply.authority), None)
-        )
+        first_ttl = next((record_set.ttl for record_set in reply.answer + reply.authority), None)
+        return DnsReply(query_type, int(reply.rcode()), first_ttl)
+
+
+def _pack_query(query_id: bytes, name: str, query_type: int) -> bytes:
+    header = _HEADER.pack(query_id, _RECURSION_DESIRED, 1, 0, 0, 0)
+    labels = b"".join(bytes([len(label)]) + label for label in name.encode().split(b"."))
+    return header + labels + struct.pack("!BHH", 0, query_type, 1)  # The empty label, the type and the class IN.
 
 
 def _first_ttl(data: bytes) -> int | None:
@@ -79,13 +93,17 @@ def _first_ttl(data: bytes) -> int | None:
     if questions != 1 or not (answers or authorities):
         return None
     try:
-        record = _after_name(data, _HEADER.size) + 4  # The question ends in its type and class.
-        return int(struct.unpack_from("!HHI", data, _after_name(data, record))[2])
+        first_record = _skip_name(data, _HEADER.size) + 4  # The question ends in its type and class.
+        _, _, ttl = struct.unpack_from("!HHI", data, _skip_name(data, first_record))
     except (IndexError, struct.error):
         return None
+    return int(ttl)
 
 
-def _after_name(data: bytes, at: int) -> int:
-    while 0 < data[at] < 0xC0:
-        at += data[at] + 1
-    return at + (2 if data[at] else 1)  # A pointer to an earlier name, or the empty label.
+def _skip_name(data: bytes, offset: int) -> int:
+    """Returns the offset after the name that begins at `offset`."""
+    while 0 < data[offset] < _NAME_POINTER:
+        offset += data[offset] + 1
+    if data[offset]:  # The name ends in a pointer to an earlier one, and not in the empty label.
+        return offset + 2
+    return offset + 1

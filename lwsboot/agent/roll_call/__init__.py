@@ -1,1 +1,1 @@
-"""The roll call. Start reading at `attendance.py`, which every pod runs, and `roll.py`, which the leader runs too."""
+"""The roll call. Start reading at `session.py`, which every pod runs, and `coordinator.py`, which the leader runs."""

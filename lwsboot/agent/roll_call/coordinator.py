@@ -1,206 +1,216 @@
-"""The leader's part: seat the pods, compare them, have each check its way to the others, and let all go at once.
+"""The leader's part: registers the pods, compares them, has them check their connectivity, and starts all at once.
 
-It runs in the door's thread. The leader's main thread attends like any other pod, over a pair of sockets.
+It runs in the server's thread. The leader's main thread takes part like any other pod, over a pair of sockets.
 """
 
 import time
 from math import inf
 
 from lwsboot.agent.roll_call import verdicts
-from lwsboot.agent.roll_call.messages import Addresses, Check, Checked, CheckIn, Go, Message, Ping, State, encode
+from lwsboot.agent.roll_call.messages import (
+    CheckIn,
+    ConnectivityReport,
+    Message,
+    Ping,
+    RollCallState,
+    StartSignal,
+    encode,
+)
 from lwsboot.agent.roll_call.missing_pods import MissingPodCheck
 from lwsboot.agent.roll_call.registry import Registration, Registry
+from lwsboot.agent.roll_call.ring import RingCheck
 from lwsboot.agent.roll_call.server import Connection, Server
-from lwsboot.agent.roll_call.verdicts import BrokenLink, Decision
+from lwsboot.agent.roll_call.verdicts import Decision
+from lwsboot.core.model.group import Member
 from lwsboot.core.model.launch import Launch
 
-PING_EVERY = 5.0
-SILENCE = 20.0  # After this, either side takes the other for dead.
-_LOOK_EVERY, _LULL, _LONGEST_RUSH = 0.25, 0.05, 2.0
-_SLOW_CHECK = 4.0
-_FAREWELL = 2.0  # For the pods to hang up, which shows that they have heard the Go.
+PING_INTERVAL = 5.0
+SILENCE_TIMEOUT = 20.0  # After this, either side takes the other for dead.
+_REVIEW_INTERVAL = 0.25
+_BURST_GAP = 0.05  # Changes that are closer together than this belong to one burst.
+_LONGEST_BURST = 2.0
+_CLOSE_TIMEOUT = 2.0  # The time for the pods to disconnect, which shows that they have received the StartSignal.
 
 
 class Coordinator:
-    def __init__(self, launch: Launch, door: Server) -> None:
+    """The MessageHandler of the leader's server."""
+
+    def __init__(self, launch: Launch, server: Server) -> None:
         assert launch.roll_call
-        self._group, self._door = launch.group, door
-        self._holds_on_conflict = launch.options.on_conflict == "fail"
-        self._seats = Registry(launch.group, launch.roll_call.port)
-        self._inquiry = MissingPodCheck(launch)
-        self._rulings: list[Decision] = []
-        self._has_changed = False  # Since those were made.
-        self._now = self._changed_at = time.monotonic()
-        self._look_at, self._ping_at, self._ends_at = self._now, self._now + PING_EVERY, inf
+        self._group = launch.group
+        self._server = server
+        self._blocks_on_conflict = launch.options.on_conflict == "fail"
+        self._registry = Registry(launch.group, launch.roll_call.port)
+        self._missing_pods = MissingPodCheck(launch)
+        self._ring = RingCheck(self._registry, server, launch.group.size, self._blocks_on_conflict)
+        self._decisions: list[Decision] = []  # Those on the check-ins.
+        self._decisions_are_stale = False
 
-        # The checks. Any change of seats starts a new round.
-        self._round = 0
-        self._checking_since: float | None = None
-        self._unanswered: set[Registration] = set()
-        self._troubled: dict[Registration, list[BrokenLink]] = {}
-        self._ask_again_at = inf
-        self._address_lists: dict[tuple[int, ...] | None, bytes] = {}
-
-        # What has been told.
-        self._seen: State | None = None
-        self._told: State | None = None
-        self._told_at, self._tellings = self._now, 0
-
-    # What the door calls.
-
-    def hear(self, line: Connection, message: Message) -> None:
-        if seat := self._seats.by_line.get(line):
-            seat.heard_at = time.monotonic()
-            self._has_changed |= len(self._seats.by_rank.get(seat.card.rank, ())) > 1  # A rival is alive.
-            if isinstance(message, Checked) and message.round == self._round and seat in self._unanswered:
-                self._take_report(seat, message)
-        elif not isinstance(message, CheckIn):
-            self._door.turn_away(line, "spoke before it had checked in")
-        elif self._ends_at < inf:
-            self._door.hang_up(line)
-        else:
-            self._seat(line, message)
-
-    def lose(self, line: Connection) -> None:
-        if seat := self._seats.by_line.get(line):
-            self._seats.remove(seat)
-            if self._ends_at == inf:
-                self._inquiry.has_left.add(min(seat.card.rank, self._group.size))
-                self._start_over()
-
-    def carry_on(self) -> bool:
         self._now = time.monotonic()
-        if self._ends_at < inf:
-            return len(self._seats.by_line) > 1 and self._now < self._ends_at
-        is_rush = self._now - self._changed_at < _LULL  # Each look goes over all seats, so it waits for a lull.
-        is_time_to_look = self._now >= self._look_at + (_LONGEST_RUSH if is_rush else 0)
-        if self._has_changed and (self._seats.is_full or is_time_to_look):
-            self._rulings, self._has_changed = verdicts.on_check_ins(self._seats), False
-        if self._seats.is_full and not self._is_held():
-            self._see_to_checks()
-        if is_time_to_look and self._ends_at == inf:
-            self._keep_in_touch()
-            self._tell()
-            self._look_at = self._now + max(_LOOK_EVERY, 10 * (time.monotonic() - self._now))
+        self._changed_at = self._now
+        self._review_at = self._now
+        self._ping_at = self._now + PING_INTERVAL
+        self._ends_at = inf
+
+        self._last_state: RollCallState | None = None
+        self._broadcast_state: RollCallState | None = None
+        self._broadcast_at = self._now
+        self._broadcast_count = 0
+
+    def on_message(self, connection: Connection, message: Message) -> None:
+        """Registers a new pod, or takes note of what a registered one has sent."""
+        if registration := self._registry.by_connection.get(connection):
+            self._on_message_of_registered(registration, message)
+        elif not isinstance(message, CheckIn):
+            self._server.reject(connection, "spoke before it had checked in")
+        elif self._has_sent_start:
+            self._server.disconnect(connection)
+        else:
+            self._register(connection, message)
+
+    def on_disconnect(self, connection: Connection) -> None:
+        """Removes the pod's registration. Before the start, the pod counts as missing again."""
+        registration = self._registry.by_connection.get(connection)
+        if not registration:
+            return
+        self._registry.remove(registration)
+        if not self._has_sent_start:
+            self._missing_pods.departed_ranks.add(min(registration.check_in.rank, self._group.size))
+            self._on_registry_change()
+
+    def tick(self) -> bool:
+        """Does whatever is due, and returns whether the server is still needed."""
+        self._now = time.monotonic()
+        if self._has_sent_start:
+            return len(self._registry.by_connection) > 1 and self._now < self._ends_at
+        is_review_due = self._is_review_due()
+        if self._decisions_are_stale and (self._registry.is_full or is_review_due):
+            self._decisions = verdicts.on_check_ins(self._registry)
+            self._decisions_are_stale = False
+        if self._registry.is_full and not self._is_blocked():
+            has_passed = self._ring.advance(self._now)
+            if has_passed:
+                self._send_start()
+        if is_review_due and not self._has_sent_start:
+            self._ping_if_due()
+            self._broadcast_if_due()
+            review_seconds = time.monotonic() - self._now
+            self._review_at = self._now + max(_REVIEW_INTERVAL, 10 * review_seconds)
         return True
 
-    # Seats.
+    @property
+    def _has_sent_start(self) -> bool:
+        return self._ends_at < inf
 
-    def _seat(self, line: Connection, card: CheckIn) -> None:
-        if objection := self._seats.objection_to(card):
-            self._door.turn_away(line, objection)
+    def _is_review_due(self) -> bool:
+        """A review goes over all registrations, so it waits for a burst of check-ins to end."""
+        if self._now - self._changed_at < _BURST_GAP:
+            return self._now >= self._review_at + _LONGEST_BURST
+        return self._now >= self._review_at
+
+    def _on_message_of_registered(self, registration: Registration, message: Message) -> None:
+        registration.last_message_at = time.monotonic()
+        if len(self._registry.by_rank.get(registration.check_in.rank, ())) > 1:
+            self._decisions_are_stale = True  # One of several pods with the same rank has proved to be alive.
+        if isinstance(message, ConnectivityReport):
+            self._ring.take_report(registration, message, self._now)
+
+    def _register(self, connection: Connection, check_in: CheckIn) -> None:
+        if reason := self._registry.reason_to_reject(check_in):
+            self._server.reject(connection, reason)
             return
-        self._door.send(line, self._door.answer)
-        if earlier := self._seats.by_identity.get(card.identity):
-            self._door.hang_up(earlier.line)
-            self._seats.remove(earlier)
-        seat = Registration(line, card, time.monotonic(), card.clock - time.time())
-        for rival in self._seats.by_rank.get(card.rank, ()):
-            self._door.send(rival.line, encode(Ping()))
-        self._door.admit(line)
-        self._seats.add(seat)
-        self._inquiry.has_left.discard(card.rank)
-        self._start_over()
+        self._server.send(connection, self._server.identify_reply)
+        if earlier := self._registry.by_identity.get(check_in.identity):
+            self._server.disconnect(earlier.connection)
+            self._registry.remove(earlier)
+        registration = Registration(connection, check_in, time.monotonic(), check_in.clock - time.time())
+        for same_rank in self._registry.by_rank.get(check_in.rank, ()):
+            self._server.send(same_rank.connection, encode(Ping()))
+        self._server.lift_limits(connection)
+        self._registry.add(registration)
+        self._missing_pods.departed_ranks.discard(check_in.rank)
+        self._on_registry_change()
 
-    def _start_over(self) -> None:
-        self._has_changed, self._told = True, None  # A newcomer hasn't heard it, even if it is the same again.
+    def _on_registry_change(self) -> None:
+        self._decisions_are_stale = True
+        self._broadcast_state = None  # A new pod hasn't received the state, even if it turns out the same again.
         self._changed_at = time.monotonic()
-        if self._checking_since is not None:
-            self._round, self._checking_since, self._ask_again_at = self._round + 1, None, inf
-            self._unanswered, self._troubled, self._address_lists = set(), {}, {}
+        self._ring.reset()
 
-    def _is_held(self) -> bool:
-        is_at_fault = any(each.own.is_fatal for each in self._rulings) or any(self._seats.contested())
-        return is_at_fault and self._holds_on_conflict
+    def _is_blocked(self) -> bool:
+        has_fatal_verdict = any(decision.private.is_fatal for decision in self._decisions)
+        return (has_fatal_verdict or any(self._registry.duplicate_ranks())) and self._blocks_on_conflict
 
-    def _keep_in_touch(self) -> None:
-        if self._now >= self._ping_at:
-            self._ping_at, ping = self._now + PING_EVERY, encode(Ping())
-            for line, seat in self._seats.by_line.items():
-                if self._now - seat.heard_at < SILENCE or line is self._door.own_line:
-                    self._door.send(line, ping)
-                else:
-                    self._door.hang_up(line)
+    def _ping_if_due(self) -> None:
+        if self._now < self._ping_at:
+            return
+        self._ping_at = self._now + PING_INTERVAL
+        ping = encode(Ping())
+        for connection, registration in self._registry.by_connection.items():
+            is_alive = self._now - registration.last_message_at < SILENCE_TIMEOUT
+            if is_alive or connection is self._server.local_connection:
+                self._server.send(connection, ping)
+            else:
+                self._server.disconnect(connection)
 
-    # The checks.
+    def _all_decisions(self) -> list[Decision]:
+        return [*verdicts.on_broken_links(self._ring.broken_links()), *self._decisions]
 
-    def _see_to_checks(self) -> None:
-        if self._checking_since is None:
-            self._checking_since = self._now
-            self._ask([holders[-1] for holders in self._seats.by_rank.values()])
-        elif self._now >= self._ask_again_at:
-            self._ask_again_at = inf
-            self._ask([seat for seat in self._troubled if self._holds_up(seat) and seat not in self._unanswered])
-        elif not self._unanswered and not any(map(self._holds_up, self._troubled)):
-            self._let_go()
+    def _send_start(self) -> None:
+        self._server.stop_listening()
+        decisions = self._all_decisions()
+        steer_nccl = any(link.route.if_unreachable == "steer" for link in self._ring.broken_links())
+        self._send_to_all(
+            private=StartSignal([decision.private for decision in decisions], steer_nccl),
+            public=StartSignal([decision.public for decision in decisions], steer_nccl),
+        )
+        self._ends_at = time.monotonic() + _CLOSE_TIMEOUT
 
-    def _after(self, seat: Registration) -> Registration:
-        return self._seats.by_rank[(seat.card.rank + 1) % self._group.size][-1]
+    def _broadcast_if_due(self) -> None:
+        """Sends a changed state to all pods once it has settled, or has kept changing for a while.
 
-    def _ask(self, seats: list[Registration]) -> None:
-        self._unanswered.update(seats)
-        for seat in seats:
-            if seat.report is None or seat.report.round != self._round:
-                self._send_addresses(seat)
-            after = self._after(seat).card
-            addresses = [route.address for route in after.routes if route.address]
-            self._door.send(seat.line, encode(Check(self._round, after.name, after.port, addresses)))
+        The pause between two broadcasts grows, so that a flapping pod can't flood the logs.
+        """
+        decisions = self._all_decisions()
+        state = self._current_state(decisions)
+        pause = min(0.25 + max(self._broadcast_count - 20, 0) / 4, 60)
+        if state != self._last_state:
+            pause += 5
+        self._last_state = state
+        if state == self._broadcast_state or not self._is_worth_logging(state):
+            return
+        if self._now - self._broadcast_at < pause:
+            return
+        self._broadcast_state = state
+        self._broadcast_at = self._now
+        self._broadcast_count += 1
+        self._send_to_all(private=state, public=state._replace(verdicts=[decision.public for decision in decisions]))
 
-    def _send_addresses(self, seat: Registration) -> None:
-        wanted, by_rank = None if seat.card.dials_all else tuple(seat.card.dials), self._seats.by_rank
-        if wanted != ():
-            if wanted not in self._address_lists:
-                listed = {str(rank): by_rank[rank][-1].card.addresses for rank in wanted or by_rank if rank in by_rank}
-                self._address_lists[wanted] = encode(Addresses(listed))
-            self._door.send(seat.line, self._address_lists[wanted])
+    def _current_state(self, decisions: list[Decision]) -> RollCallState:
+        missing = self._registry.missing(10)
+        return RollCallState(
+            here=len(self._registry.by_rank),
+            size=self._group.size,
+            missing=[pod.host for pod in missing],
+            causes=self._causes_of_delay(missing),
+            verdicts=[decision.private for decision in decisions],
+        )
 
-    def _take_report(self, seat: Registration, report: Checked) -> None:
-        self._unanswered.remove(seat)
-        seat.report = report
-        self._troubled[seat] = list(verdicts.breaks(seat, self._after(seat)))
-        if self._holds_up(seat):
-            pause = min(0.2 + (self._now - (self._checking_since or self._now)) / 60, 5)
-            self._ask_again_at = min(self._ask_again_at, time.monotonic() + pause)
-        elif not self._troubled[seat]:
-            del self._troubled[seat]
+    def _causes_of_delay(self, missing: list[Member]) -> list[str]:
+        if missing:
+            return self._missing_pods.causes(missing)
+        return self._ring.causes_of_delay(self._now)
 
-    def _holds_up(self, seat: Registration) -> bool:
-        is_cut_off = any(each.route.if_unreachable == "hold" for each in self._troubled[seat])
-        return bool(seat.report and seat.report.awaits) or (is_cut_off and self._holds_on_conflict)
+    def _is_worth_logging(self, state: RollCallState) -> bool:
+        if state.missing or state.causes:
+            return True
+        return self._blocks_on_conflict and any(verdict.is_fatal for verdict in state.verdicts)
 
-    def _all_rulings(self) -> list[Decision]:
-        return [*verdicts.on_breaks(each for found in self._troubled.values() for each in found), *self._rulings]
-
-    def _let_go(self) -> None:
-        self._door.stop_listening()
-        rulings = self._all_rulings()
-        steer_nccl = any(each.route.if_unreachable == "steer" for found in self._troubled.values() for each in found)
-        own, sent = (encode(Go([each[side] for each in rulings], steer_nccl)) for side in (0, 1))
-        for line in self._seats.by_line:
-            self._door.send(line, own if line is self._door.own_line else sent)
-        self._ends_at = time.monotonic() + _FAREWELL
-
-    # Telling.
-
-    def _tell(self) -> None:
-        """Once a change has settled, or has gone on for long. Ever more rarely, so that no flapping floods the logs."""
-        missing, rulings = self._seats.missing(10), self._all_rulings()
-        causes = self._inquiry.causes(missing) if missing else self._what_checks_await()
-        names = [each.host for each in missing]
-        state = State(len(self._seats.by_rank), self._group.size, names, causes, [each.own for each in rulings])
-        has_settled, self._seen = state == self._seen, state
-        quiet, pause = self._now - self._told_at, min(0.25 + max(self._tellings - 20, 0) / 4, 60)
-        is_worth_telling = missing or causes or (self._holds_on_conflict and any(v.is_fatal for v in state.verdicts))
-        if state != self._told and is_worth_telling and quiet >= (pause if has_settled else pause + 5):
-            self._told, self._told_at, self._tellings = state, self._now, self._tellings + 1
-            sent = encode(state._replace(verdicts=[each.sent for each in rulings]))
-            for line in self._seats.by_line:
-                self._door.send(line, encode(state) if line is self._door.own_line else sent)
-
-    def _what_checks_await(self) -> list[str]:
-        reports = [(seat.card.name, seat.report.awaits[:300]) for seat in self._troubled if seat.report]
-        causes = sorted(f"{name} waits for {awaits}" for name, awaits in reports if awaits)[:3]
-        if self._checking_since is not None and self._now - self._checking_since > _SLOW_CHECK:
-            silent = sorted(seat.card.name for seat in self._unanswered if seat not in self._troubled)
-            causes += [f"{name} has checked in, but not finished its checks" for name in silent[:3]]
-        return causes
+    def _send_to_all(self, private: Message, public: Message) -> None:
+        """Sends `private` to the leader's own main thread, and `public` to every other pod."""
+        public_bytes = encode(public)
+        for connection in self._registry.by_connection:
+            if connection is self._server.local_connection:
+                self._server.send(connection, encode(private))
+            else:
+                self._server.send(connection, public_bytes)

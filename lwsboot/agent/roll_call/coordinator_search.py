@@ -1,4 +1,4 @@
-"""A worker looks for its leader's door. A cached address may be old, so only the leader's own answer counts."""
+"""A worker's search for its leader's server. A cached address may be stale, so only the leader's own reply counts."""
 
 from collections.abc import Callable
 from math import inf
@@ -7,157 +7,210 @@ from typing import NamedTuple
 from lwsboot.agent.dns import uncached
 from lwsboot.agent.dns.resolver import Resolver
 from lwsboot.agent.roll_call import client
-from lwsboot.agent.roll_call.client import Client, HungUpError, NoAnswerError
+from lwsboot.agent.roll_call.client import Client, NoAnswerError, PeerClosedError
 from lwsboot.agent.roll_call.messages import CheckIn
 from lwsboot.agent.wait.leader_search import LeaderSearch
 from lwsboot.agent.wait.names import poll_interval
-from lwsboot.agent.wait.state import WaitState
+from lwsboot.agent.wait.state import WaitState, unresolved_state
 from lwsboot.core.base import limits
 from lwsboot.core.base.wording import quoted
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.system.background import Deadline
 
-_FIRST_PATIENCE = 0.25  # For the first dial. An old address is usually silent.
-_DOUBT_REFUSAL_AFTER = 1.0  # It is usually the right pod, a moment early. But another pod may have its old address.
-_API_PATIENCE = 1.0
+_FIRST_CONNECT_TIMEOUT = 0.25  # It is short, since a stale address is usually silent.
+# A refusal usually comes from the right pod, a moment early. But another pod may have got the leader's old address.
+_REFRESH_AFTER_REFUSALS_FOR = 1.0
+_API_TIMEOUT = 1.0
 
 
 class FoundCoordinator(NamedTuple):
+    """The leader's address, and the connection on which this pod has checked in."""
+
     address: str
-    call: Client | None  # None where the leader is past its roll call, and the framework takes this pod in.
-    is_confirmed: bool  # By the leader's own answer, or by the API. An open port may be another pod's.
+    client: Client | None  # It is None if the leader is past its roll call, and the framework takes this pod in.
+    is_confirmed: bool  # The leader's own reply or the API confirms an address. An open port may be another pod's.
 
 
 class CoordinatorSearch:
-    """`step` blocks, so it belongs in a background thread."""
+    """One search, which goes on in steps. `step` blocks, so it belongs in a background thread."""
 
     def __init__(
-        self, launch: Launch, resolver: Resolver, deadline: Deadline, card: Callable[[str], CheckIn], was_let_go: bool
+        self,
+        launch: Launch,
+        resolver: Resolver,
+        deadline: Deadline,
+        check_in_for: Callable[[str], CheckIn],
+        has_passed_roll_call: bool,
     ) -> None:
-        """With `was_let_go`, it waits for the leader's own port, unless a new leader holds another roll call."""
+        """`check_in_for` returns this pod's check-in, given the leader's address.
+
+        With `has_passed_roll_call`, the search waits for the port of the leader's workload, unless a new leader holds
+        another roll call.
+        """
         assert launch.roll_call
         self.status = WaitState("resolving", (launch.group.leader,))
         self.in_dns: tuple[str, ...] = ()
-        self._launch, self._resolver, self._deadline, self._card = launch, resolver, deadline, card
-        self._leader, self._was_let_go = launch.group.leader, was_let_go
+        self._launch = launch
+        self._resolver = resolver
+        self._deadline = deadline
+        self._check_in_for = check_in_for
+        self._has_passed_roll_call = has_passed_roll_call
+        self._leader = launch.group.leader
         self._port = launch.roll_call.port + self._leader.port_offset
-        self._may_join = was_let_go or launch.roll_call.rejoining != "never"
-        self._workloads_port = launch.wait_port if was_let_go else launch.roll_call.running_port
-        self._search = LeaderSearch(launch, resolver, deadline)
-        self._look_up_at = self._stepped_at = 0.0
-        self._start_afresh()
+        self._may_join_workload = has_passed_roll_call or launch.roll_call.rejoining != "never"
+        self._workload_port = launch.roll_call.running_port
+        if has_passed_roll_call:
+            self._workload_port = launch.wait_port
+        self._leader_search = LeaderSearch(launch, resolver, deadline)
+        self._look_up_at = 0.0
+        self._stepped_at = 0.0
+        self._reset()
 
-    def _start_afresh(self) -> None:
-        """Whatever was learnt before now may be of another pod."""
-        self.candidates: tuple[str, ...] = ()
-        self._since = self._deadline.elapsed
-        self._refused_since, self._doubted_at, self._doubts = inf, -inf, 0
-        self._patience, self._is_running = _FIRST_PATIENCE, False
+    def _reset(self) -> None:
+        """Forgets what has been learnt so far, which may be about another pod."""
+        self.candidates: tuple[str, ...] = ()  # If there are any, they are tried in place of `in_dns`.
+        self._reset_at = self._deadline.elapsed
+        self._refused_since = inf
+        self._refreshed_at = -inf
+        self._refresh_count = 0
+        self._connect_timeout = _FIRST_CONNECT_TIMEOUT
+        self._workload_is_running = False
 
     @property
     def pause(self) -> float:
-        return 0 if self._doubted_at == self._stepped_at else poll_interval(self._deadline.elapsed) / 2
+        """The seconds to wait before the next step. There is no pause after a step that asked for a newer address."""
+        if self._refreshed_at == self._stepped_at:
+            return 0
+        return poll_interval(self._deadline.elapsed) / 2
 
     def step(self) -> FoundCoordinator | None:
-        now = self._stepped_at = self._deadline.elapsed
+        """Tries the leader's likely addresses once. Returns None if that fails, and then `status` says why."""
+        now = self._deadline.elapsed
+        self._stepped_at = now
         if now >= self._look_up_at and not self._look_up():
             return None
         failures = {}
         for address in (self.candidates or self.in_dns)[:4]:
             try:
-                return self._dial(address)
+                return self._check_in_at(address)
             except NoAnswerError as error:
                 failures[address] = error
-        address, failure = max(failures.items(), key=lambda each: each[1].is_refused)
-        is_hung_up = isinstance(failure, HungUpError)
+        address = max(failures, key=lambda address: failures[address].is_refused)
+        failure = failures[address]
+        was_closed = isinstance(failure, PeerClosedError)
         if failure.is_refused:
-            return self._on_refusal(address, now, through_proxy=is_hung_up)
-        if is_hung_up:
-            self._say("it turned this pod away", f"the log of {self._leader.host} says why")
+            return self._on_refusal(address, now, through_proxy=was_closed)
+        if was_closed:
+            self._set_status("it turned this pod away", f"the log of {self._leader.host} says why")
             return None
-        if self._was_let_go and self._workloads_port and client.is_open(address, self._workloads_port, False):
-            return FoundCoordinator(
-                address, None, False
-            )  # Under hostNetwork, another job's roll call may have the port by now.
-        self._refused_since, self._is_running, self._look_up_at = inf, False, 0
-        self._patience = min(2 * self._patience, 1 if now < 10 else 3)
-        if self._doubts:
-            self._say(
+        return self._on_no_answer(address, failure, now)
+
+    def _look_up(self) -> bool:
+        """Updates `in_dns`, and returns whether there is an address to try."""
+        answer = self._resolver.look_up(self._leader)
+        if answer.dns_down and (self.candidates or self.in_dns):
+            return True
+        if not answer.addresses:
+            self._reset()
+            self.in_dns = ()
+            self.status = WaitState(unresolved_state(answer.dns_down), (self._leader,))
+            return False
+        if set(answer.addresses) != set(self.in_dns):
+            candidates = self.candidates
+            self._reset()
+            if not self.in_dns:  # A first answer is no sign that the leader has moved.
+                self.candidates = candidates
+            self.in_dns = answer.addresses
+        return True
+
+    def _check_in_at(self, address: str) -> FoundCoordinator:
+        # A message of the leader may list every pod.
+        message_limit = limits.ROLL_CALL_MESSAGE_BYTES * 4 + 1024 * self._launch.group.size
+        connection = Client(client.connect(address, self._port, self._connect_timeout), message_limit)
+        try:
+            name = connection.identify()
+            if name != self._leader.name:  # A pod that has got the leader's old address must not see the check-in.
+                raise NoAnswerError(f"{quoted(name)} answers in its place")
+            connection.send(self._check_in_for(address))
+            connection.await_reply(client.REPLY_TIMEOUT)
+        except BaseException:
+            connection.close()
+            raise
+        return FoundCoordinator(address, connection, is_confirmed=True)
+
+    def _on_no_answer(self, address: str, failure: NoAnswerError, now: float) -> FoundCoordinator | None:
+        # Under hostNetwork, another job's roll call may have taken the port since this pod passed its own.
+        if (
+            self._has_passed_roll_call
+            and self._workload_port
+            and client.is_open(address, self._workload_port, through_proxy=False)
+        ):
+            return FoundCoordinator(address, None, is_confirmed=False)
+        self._refused_since = inf
+        self._workload_is_running = False
+        self._look_up_at = 0
+        longest_timeout = 1 if now < 10 else 3
+        self._connect_timeout = min(2 * self._connect_timeout, longest_timeout)
+        if self._refresh_count:
+            self._set_status(
                 f"port {self._port} at {address}: {failure}",
                 f"{self._leader.host} has a DNS name, but this pod can't get through; check the routes, the leader's "
                 f"node, and that no NetworkPolicy blocks port {self._port}",
             )
-        if now - self._doubted_at > min(2**self._doubts, 30):
-            self._doubt(now)
+        if now - self._refreshed_at > min(2**self._refresh_count, 30):
+            self._refresh_address(now)
         return None
-
-    def _look_up(self) -> bool:
-        answer = self._resolver.look_up(self._leader)
-        if answer.dns_down and (self.candidates or self.in_dns):
-            return True
-        if set(answer.addresses) != set(self.in_dns) or not answer.addresses:
-            candidates = () if self.in_dns or not answer.addresses else self.candidates
-            self._start_afresh()
-            self.in_dns, self.candidates = answer.addresses, candidates
-        if not answer.addresses:
-            self.status = WaitState("dns-down" if answer.dns_down else "absent", (self._leader,))
-        return bool(answer.addresses)
-
-    def _dial(self, address: str) -> FoundCoordinator:
-        longest = limits.ROLL_CALL_MESSAGE_BYTES * 4 + 1024 * self._launch.group.size  # It may list every pod.
-        call = Client(client.connect(address, self._port, self._patience), longest)
-        try:
-            if (name := call.knock()) != self._leader.name:  # The card is not for whoever has its old address.
-                raise NoAnswerError(f"{quoted(name)} answers in its place")
-            call.say(self._card(address))
-            call.expect_answer(client.ANSWER_PATIENCE)
-        except BaseException:
-            call.close()
-            raise
-        return FoundCoordinator(address, call, True)
 
     def _on_refusal(self, address: str, now: float, through_proxy: bool) -> FoundCoordinator | None:
         self._refused_since = min(self._refused_since, now)
-        if now >= self._look_up_at:  # The address is alive, so DNS can rest.
+        if now >= self._look_up_at:  # The address is alive, so DNS is asked less often.
             self._look_up_at = now + 5 * poll_interval(now)
-        if not self._was_let_go and not self._doubts:
-            if now - self._refused_since >= _DOUBT_REFUSAL_AFTER:
-                self._doubt(now)
-        elif self._workloads_port and (self._may_join or not self._is_running):
-            self._is_running = client.is_open(address, self._workloads_port, through_proxy)
-            if self._is_running and self._may_join and (found := self._running_leader(address)):
-                return found
-        if self._was_let_go:
-            self.status = WaitState("port-closed", (self._leader,), detail=f"port {self._workloads_port} at {address}")
-        elif self._is_running:
-            self._say(
+        if not self._has_passed_roll_call and not self._refresh_count:
+            if now - self._refused_since >= _REFRESH_AFTER_REFUSALS_FOR:
+                self._refresh_address(now)
+        elif self._workload_port and (self._may_join_workload or not self._workload_is_running):
+            self._workload_is_running = client.is_open(address, self._workload_port, through_proxy)
+            if self._workload_is_running and self._may_join_workload and (leader := self._running_leader(address)):
+                return leader
+        self._set_status_for_refusal(address)
+        return None
+
+    def _set_status_for_refusal(self, address: str) -> None:
+        if self._has_passed_roll_call:
+            self.status = WaitState("port-closed", (self._leader,), detail=f"port {self._workload_port} at {address}")
+        elif self._workload_is_running:
+            self._set_status(
                 "it runs its workload already, so this pod has restarted alone, and joins the next roll call",
                 "the other pods must restart too: delete them, or let the controller recreate the whole group",
             )
         else:
-            self._say(
+            self._set_status(
                 f"no roll call at {address} yet; if it runs its workload already, this pod has restarted alone, and "
                 "joins the next one",
                 f"{self._leader.host} is pulling its image, in an init container or crashing; or it has another "
                 "--roll-call-port, or no roll call; or it has started without this pod, and must be restarted",
             )
-        return None
 
-    def _say(self, detail: str, guess: str) -> None:
+    def _set_status(self, detail: str, guess: str) -> None:
         self.status = WaitState("no-roll-call", (self._leader,), detail=detail, guess=guess)
 
     def _running_leader(self, address: str) -> FoundCoordinator | None:
-        """Returns None if the API shows that the leader is being replaced."""
-        finding = None if self._was_let_go else self._search.ask_api((address,), _API_PATIENCE)
-        if finding and finding.objection:
+        """Returns the leader whose workload runs at this address, or None if the API shows it being replaced."""
+        result = None
+        if not self._has_passed_roll_call:
+            result = self._leader_search.ask_api((address,), _API_TIMEOUT)
+        if result and result.stale:
             return None
-        return FoundCoordinator(address, None, is_confirmed=bool(finding and address in finding.confirmed))
+        return FoundCoordinator(address, None, is_confirmed=bool(result and address in result.confirmed))
 
-    def _doubt(self, now: float) -> None:
-        """Asks for a newer address than DNS has cached."""
-        young_enough = self._deadline.elapsed - max(self._since, self._doubted_at)
-        finding = self._search.find(self.in_dns, _API_PATIENCE, young_enough)
-        newer = finding.confirmed or uncached.addresses_in(finding.newest_in_dns, self._leader)
+    def _refresh_address(self, now: float) -> None:
+        """Asks for a newer address than the one that DNS has cached."""
+        max_age = self._deadline.elapsed - max(self._reset_at, self._refreshed_at)
+        result = self._leader_search.find(self.in_dns, _API_TIMEOUT, max_age)
+        newer = result.confirmed or uncached.addresses_in(result.newest_in_dns, self._leader)
         if newer and set(newer).isdisjoint(self.candidates or self.in_dns):
-            self.candidates, self._patience, self._refused_since = newer, _FIRST_PATIENCE, inf
-        self._doubted_at, self._doubts = now, self._doubts + 1
+            self.candidates = newer
+            self._connect_timeout = _FIRST_CONNECT_TIMEOUT
+            self._refused_since = inf
+        self._refreshed_at = now
+        self._refresh_count += 1

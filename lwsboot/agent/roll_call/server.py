@@ -1,242 +1,229 @@
-"""A pod's listening port, served by one thread. Whoever is unknown there gets little time, room and memory."""
+"""Serves a pod's roll call port from one thread. Unregistered connections are limited in time, number and memory."""
 
 import errno
-import resource
 import selectors
 import socket
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Protocol
 
-from lwsboot.agent.roll_call import messages
-from lwsboot.agent.roll_call.messages import Answer, Inbox, JunkError, Knock, Message, OtherVersionError
-from lwsboot.core.base.errors import Error, set_option
-from lwsboot.core.model.launch import Launch
-from lwsboot.core.model.roll_call import PORTS
+from lwsboot.agent.roll_call.messages import (
+    IdentifyReply,
+    IdentifyRequest,
+    Message,
+    MessageBuffer,
+    Ping,
+    ProtocolError,
+    ProtocolVersionError,
+    encode,
+)
 from lwsboot.core.system import log
 
-SPARE_LINES = 256  # Beyond one for each pod.
-_OTHER_DESCRIPTORS = 128
-_BATCH = 64  # Of new lines. Then the others have their turn, so that a flood can't push a pod out unheard.
-_STRANGERS_PATIENCE = 10.0
-_MOST_UNFINISHED = 128  # Strangers with half a message.
-_MOST_QUEUED = 32  # Messages for one who doesn't read.
-_MOST_COMPLAINTS = 20
+# After this many new connections the others are read, so that a flood can't evict a pod before its check-in is read.
+_ACCEPT_BATCH = 64
+_UNREGISTERED_TIMEOUT = 10.0
+_MAX_PARTIAL_MESSAGES = 128  # This many unregistered connections may have sent part of a message.
+_MAX_QUEUED_MESSAGES = 32  # This many may wait for a peer that doesn't read.
+_MAX_REJECTIONS_LOGGED = 20
 
 
 class Connection:
-    """One connection."""
+    """One accepted connection, with its buffers."""
 
-    __slots__ = ("address", "connection", "inbox", "is_open", "queued")
+    __slots__ = ("address", "buffer", "is_open", "send_queue", "socket")
 
-    def __init__(self, connection: socket.socket, address: str) -> None:
-        self.connection, self.address = connection, address.removeprefix("::ffff:")
-        self.inbox = Inbox()
-        self.queued: deque[memoryview] | None = None
+    def __init__(self, accepted: socket.socket, address: str) -> None:
+        self.socket = accepted
+        self.address = address.removeprefix("::ffff:")
+        self.buffer = MessageBuffer()
+        self.send_queue: deque[memoryview] | None = None
         self.is_open = True
 
 
 class MessageHandler(Protocol):
-    """Gets all but the knocks."""
+    """The receiver of all messages except IdentifyRequest, which the server answers itself."""
 
-    def hear(self, line: Connection, message: Message) -> None: ...
-    def lose(self, line: Connection) -> None: ...
-    def carry_on(self) -> bool: ...
+    def on_message(self, connection: Connection, message: Message) -> None:
+        """Handles one message."""
 
+    def on_disconnect(self, connection: Connection) -> None:
+        """Takes note that the connection has been closed, by either side."""
 
-class PortInUseError(Error):
-    pass
-
-
-def listen(launch: Launch, first_port: int) -> socket.socket:
-    group = launch.group
-    ports = range(first_port + 1, first_port + PORTS) if group.rank else range(first_port, first_port + 1)
-    is_local = bool(launch.pod.port_offsets)
-    both = not is_local and socket.has_dualstack_ipv6()
-    for port in ports:
-        try:
-            return socket.create_server(
-                ("127.0.0.1" if is_local else "", port + group.me.port_offset),
-                family=socket.AF_INET6 if both else socket.AF_INET,
-                backlog=65535,
-                dualstack_ipv6=both,
-            )
-        except OSError as error:
-            failure = error
-    which = f"any port from {ports[0]} to {ports[-1]}" if group.rank else f"port {first_port}"
-    other = first_port + 100 if 1024 <= first_port < 65000 else 9902
-    fix = set_option("roll-call-port", other, "in every pod")
-    if failure.errno == errno.EADDRINUSE:
-        raise PortInUseError(f"the roll call can't listen on {which}: it is in use", fix)
-    raise Error(f"the roll call can't listen on {which}: {failure.strerror}", fix)
-
-
-@contextmanager
-def enough_descriptors(pods: int) -> Iterator[int]:
-    """Raises the soft limit for the time being, and gives the number of lines that fit."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * pods + SPARE_LINES + _OTHER_DESCRIPTORS
-    limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if limit < (needed := pods + 8 + _OTHER_DESCRIPTORS):
-        raise Error(
-            f"the roll call needs {needed} file descriptors here, and the hard limit is {hard}",
-            "Raise the container runtime's `nofile` limit, or set LWSBOOT_ROLL_CALL to off in every pod.",
-        )
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft if soft == resource.RLIM_INFINITY else max(soft, limit), hard))
-    try:
-        yield limit - _OTHER_DESCRIPTORS
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    def tick(self) -> bool:
+        """Runs once in each turn of the server's loop, and returns whether the server is to go on."""
 
 
 class Server:
-    def __init__(self, listener: socket.socket, own_end: socket.socket, name: str, room: int) -> None:
-        """`own_end` leads to this pod's main thread. When that hangs up, the door closes."""
-        self.answer = messages.encode(Answer(name))
-        self.own_line = Connection(own_end, "")
-        self._listener, self._room = listener, room
-        self._selector = selectors.DefaultSelector()
-        self._lines = {self.own_line}
-        self._strangers: dict[Connection, float] = {}  # Since when, oldest first.
-        self._unfinished: dict[Connection, None] = {}
-        self._lost: list[Connection] = []
-        self._complaints: set[str] = set()
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Each line inherits it.
-        for each, line in ((listener, None), (own_end, self.own_line)):
-            each.setblocking(False)
-            self._selector.register(each, selectors.EVENT_READ, line)
+    """The event loop behind the roll call's port. Only the thread that runs `serve` may call its other methods."""
 
-    def serve(self, keeper: MessageHandler | None) -> None:
+    def __init__(self, listener: socket.socket, local_socket: socket.socket, name: str, max_connections: int) -> None:
+        """`local_socket` leads to this pod's main thread. When that closes its end, the server stops."""
+        self.identify_reply = encode(IdentifyReply(name))
+        self.local_connection = Connection(local_socket, "")
+        self._listener = listener
+        self._max_connections = max_connections
+        self._selector = selectors.DefaultSelector()
+        self._connections = {self.local_connection}
+        self._unregistered: dict[Connection, float] = {}  # The time at which each was accepted, oldest first.
+        self._with_partial_message: dict[Connection, None] = {}  # An ordered set of unregistered connections.
+        self._closed: list[Connection] = []  # The handler has yet to be told of these.
+        self._logged_rejections: set[str] = set()
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Each connection inherits it.
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ, None)
+        local_socket.setblocking(False)
+        self._selector.register(local_socket, selectors.EVENT_READ, self.local_connection)
+
+    def serve(self, handler: MessageHandler | None) -> None:
+        """Serves until the handler or the main thread ends it, and closes every socket. A worker has no handler."""
         try:
-            while self.own_line.is_open and (not keeper or keeper.carry_on()):
-                for count, (key, events) in enumerate(self._selector.select(0 if self._lost else 0.1), 1):
-                    if count % _BATCH == 0:  # A rush. A pod that finds the kernel's queue full would lose a second.
-                        self._accept(self._room // 2 - len(self._lines))
-                    if key.data is None:
-                        self._accept(_BATCH)
-                        continue
-                    if events & selectors.EVENT_WRITE:
-                        self._flush(key.data)
-                    if events & selectors.EVENT_READ:
-                        self._read(key.data, keeper)
-                self._send_off_idlers()
-                while self._lost and (line := self._lost.pop()):
-                    if keeper:
-                        keeper.lose(line)
+            while self.local_connection.is_open and (not handler or handler.tick()):
+                self._handle_events(handler)
+                self._disconnect_idle()
+                while self._closed:
+                    connection = self._closed.pop()
+                    if handler:
+                        handler.on_disconnect(connection)
         finally:
             self._selector.close()
-            for each in (self._listener, *(line.connection for line in self._lines)):
-                each.close()
+            self._listener.close()
+            for connection in self._connections:
+                connection.socket.close()
 
     def stop_listening(self) -> None:
+        """Frees the port. The open connections are still served."""
         self._selector.unregister(self._listener)
         self._listener.close()
 
-    def admit(self, line: Connection) -> None:
-        """It is no stranger now."""
-        self._strangers.pop(line, None)
-        self._unfinished.pop(line, None)
+    def lift_limits(self, connection: Connection) -> None:
+        """Exempts the connection from the limits on unregistered ones."""
+        self._unregistered.pop(connection, None)
+        self._with_partial_message.pop(connection, None)
 
-    def send(self, line: Connection, data: bytes) -> None:
-        """Never blocks, and never copies: many lines may wait on the same long message."""
-        if line.queued is None:
-            sent = self._write(line, data)
-            if line.is_open and sent < len(data):
-                line.queued = deque([memoryview(data)[sent:]])
-                self._selector.modify(line.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, line)
-        elif len(line.queued) < _MOST_QUEUED:
-            line.queued.append(memoryview(data))
+    def send(self, connection: Connection, data: bytes) -> None:
+        """Sends or queues the data. It never blocks, and never copies: many peers may wait for one long message."""
+        if connection.send_queue is None:
+            sent = self._write(connection, data)
+            if connection.is_open and sent < len(data):
+                connection.send_queue = deque([memoryview(data)[sent:]])
+                self._selector.modify(connection.socket, selectors.EVENT_READ | selectors.EVENT_WRITE, connection)
+        elif len(connection.send_queue) < _MAX_QUEUED_MESSAGES:
+            connection.send_queue.append(memoryview(data))
         else:
-            self.hang_up(line)
+            self.disconnect(connection)
 
-    def hang_up(self, line: Connection) -> None:
-        if line.is_open:
-            line.is_open, line.queued = False, None
-            self.admit(line)
-            self._lines.remove(line)
-            self._lost.append(line)
-            self._selector.unregister(line.connection)
-            line.connection.close()
+    def disconnect(self, connection: Connection) -> None:
+        """Closes the connection if it is open. The handler is told at the end of the loop's turn."""
+        if not connection.is_open:
+            return
+        connection.is_open = False
+        connection.send_queue = None
+        self.lift_limits(connection)
+        self._connections.remove(connection)
+        self._closed.append(connection)
+        self._selector.unregister(connection.socket)
+        connection.socket.close()
 
-    def turn_away(self, line: Connection, why: str) -> None:
-        """Says so once, and not for ever more strangers."""
-        complaint = f"turned away a client at {line.address}: it {why}"
-        if complaint not in self._complaints and len(self._complaints) < _MOST_COMPLAINTS:
-            self._complaints.add(complaint)
-            log.warning("stranger", complaint, address=line.address)
-        self.hang_up(line)
+    def reject(self, connection: Connection, reason: str) -> None:
+        """Closes the connection with a warning. Each warning is logged once, and only the first few are."""
+        warning = f"turned away a client at {connection.address}: it {reason}"
+        if warning not in self._logged_rejections and len(self._logged_rejections) < _MAX_REJECTIONS_LOGGED:
+            self._logged_rejections.add(warning)
+            log.warning("stranger", warning, address=connection.address)
+        self.disconnect(connection)
 
-    def _accept(self, most: int) -> None:
-        for _ in range(most):
+    def _handle_events(self, handler: MessageHandler | None) -> None:
+        timeout = 0 if self._closed else 0.1
+        for count, (key, events) in enumerate(self._selector.select(timeout), 1):
+            if count % _ACCEPT_BATCH == 0:
+                # Many pods are arriving at once. One that finds the kernel's accept queue full would lose a second.
+                self._accept(self._max_connections // 2 - len(self._connections))
+            connection = key.data
+            if connection is None:
+                self._accept(_ACCEPT_BATCH)
+                continue
+            if events & selectors.EVENT_WRITE:
+                self._flush(connection)
+            if events & selectors.EVENT_READ:
+                self._read(connection, handler)
+
+    def _accept(self, limit: int) -> None:
+        for _ in range(limit):
             try:
-                connection, (address, *_) = self._listener.accept()
+                accepted, (address, *_) = self._listener.accept()
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE):
-                    self._room = max(len(self._lines) - 8, 1)
-                    self._make_room()
+                    self._max_connections = max(len(self._connections) - 8, 1)
+                    self._evict_oldest_unregistered()
                     time.sleep(0.01)
                 return
-            connection.setblocking(False)
-            line = Connection(connection, address)
-            self._lines.add(line)
-            self._strangers[line] = time.monotonic()
-            self._selector.register(connection, selectors.EVENT_READ, line)
-            self._make_room()
+            accepted.setblocking(False)
+            connection = Connection(accepted, address)
+            self._connections.add(connection)
+            self._unregistered[connection] = time.monotonic()
+            self._selector.register(accepted, selectors.EVENT_READ, connection)
+            self._evict_oldest_unregistered()
 
-    def _make_room(self) -> None:
-        while len(self._lines) > self._room and self._strangers:
-            self.hang_up(next(iter(self._strangers)))
+    def _evict_oldest_unregistered(self) -> None:
+        while len(self._connections) > self._max_connections and self._unregistered:
+            self.disconnect(next(iter(self._unregistered)))
 
-    def _send_off_idlers(self) -> None:
-        too_long_ago = time.monotonic() - _STRANGERS_PATIENCE
-        while self._strangers and self._strangers[oldest := next(iter(self._strangers))] < too_long_ago:
-            self.hang_up(oldest)
+    def _disconnect_idle(self) -> None:
+        cutoff = time.monotonic() - _UNREGISTERED_TIMEOUT
+        while self._unregistered:
+            oldest, accepted_at = next(iter(self._unregistered.items()))
+            if accepted_at >= cutoff:
+                return
+            self.disconnect(oldest)
 
-    def _read(self, line: Connection, keeper: MessageHandler | None) -> None:
+    def _read(self, connection: Connection, handler: MessageHandler | None) -> None:
         try:
-            data = line.connection.recv(16384)
+            data = connection.socket.recv(16384)
         except BlockingIOError:
             return
         except OSError:
             data = b""
-        try:
-            for message in line.inbox.add(data):
-                if isinstance(message, Knock):
-                    self.send(line, self.answer)
-                elif keeper:
-                    keeper.hear(line, message)
-                else:
-                    self.hang_up(line)
-                if not line.is_open:
-                    return
-        except JunkError as error:
-            if isinstance(error, OtherVersionError):
-                self.send(line, messages.encode(messages.Ping()))  # Any message shows it this side's version.
-            self.turn_away(line, str(error))
+        self._dispatch(connection, data, handler)
         if not data:
-            self.hang_up(line)
-        elif line.inbox.unfinished and line in self._strangers:
-            self._unfinished[line] = None
-            if len(self._unfinished) > _MOST_UNFINISHED:
-                self.hang_up(next(iter(self._unfinished)))
+            self.disconnect(connection)
+        elif connection.buffer.unfinished and connection in self._unregistered:
+            self._with_partial_message[connection] = None
+            if len(self._with_partial_message) > _MAX_PARTIAL_MESSAGES:
+                self.disconnect(next(iter(self._with_partial_message)))
 
-    def _write(self, line: Connection, data: bytes | memoryview) -> int:
+    def _dispatch(self, connection: Connection, data: bytes, handler: MessageHandler | None) -> None:
         try:
-            return line.connection.send(data)
+            for message in connection.buffer.add(data):
+                if isinstance(message, IdentifyRequest):
+                    self.send(connection, self.identify_reply)
+                elif handler:
+                    handler.on_message(connection, message)
+                else:
+                    self.disconnect(connection)
+                if not connection.is_open:
+                    return
+        except ProtocolError as error:
+            if isinstance(error, ProtocolVersionError):
+                self.send(connection, encode(Ping()))  # Any message shows the peer this side's version.
+            self.reject(connection, str(error))
+
+    def _write(self, connection: Connection, data: bytes | memoryview) -> int:
+        try:
+            return connection.socket.send(data)
         except BlockingIOError:
             return 0
         except OSError:
-            self.hang_up(line)
+            self.disconnect(connection)
             return 0
 
-    def _flush(self, line: Connection) -> None:
-        while queued := line.queued:
-            queued[0] = queued[0][self._write(line, queued[0]) :]
-            if queued[0]:
+    def _flush(self, connection: Connection) -> None:
+        while queue := connection.send_queue:
+            sent = self._write(connection, queue[0])
+            queue[0] = queue[0][sent:]
+            if queue[0]:
                 return
-            queued.popleft()
-        line.queued = None
-        with suppress(KeyError, ValueError):  # It may have been closed meanwhile.
-            self._selector.modify(line.connection, selectors.EVENT_READ, line)
+            queue.popleft()
+        connection.send_queue = None
+        with suppress(KeyError, ValueError):  # The connection may have been closed meanwhile.
+            self._selector.modify(connection.socket, selectors.EVENT_READ, connection)

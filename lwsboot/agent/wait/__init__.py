@@ -1,1 +1,1 @@
-"""The waits behind the gates, and what is said while they last."""
+"""The waits behind the gates, and the log lines that report on them."""

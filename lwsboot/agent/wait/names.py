@@ -1,7 +1,7 @@
 """Waits until every name resolves, at a query rate that doesn't grow with the group.
 
-The wait can't end before any one missing peer appears, so one is watched closely. The rest are swept in turn under a
-budget that only misses use up: peers that exist are found at full speed.
+The wait can't end before any one missing peer appears, so one is watched closely. The rest are looked up in turn under
+a budget that only misses use up, so peers that exist are found at full speed.
 """
 
 import threading
@@ -18,128 +18,168 @@ from lwsboot.agent.wait.state import State, WaitState
 from lwsboot.core.model.group import Member
 from lwsboot.core.system.background import Deadline
 
-_THREADS = 16
-_BURST = 16.0
-_STUCK_AFTER = 1.0
-_CURRENT_FOR = 1.0
-_LAST_LOOK = 0.5
+_MAX_THREADS = 16
+_MAX_BUDGET = 16.0
+_STUCK_AFTER = 1.0  # A lookup of the watched peer that takes longer than this is started again.
+_CURRENT_FOR = 1.0  # An address that was found at most this long ago needs no second lookup.
+_FINAL_LOOKUP_TIMEOUT = 0.5
 
 
 def poll_interval(elapsed: float) -> float:
-    return existence.SLOT if elapsed < 30 else 0.4 if elapsed < 600 else 1.0
+    """Returns the seconds between two lookups of one name, for a wait of this age."""
+    if elapsed < 30:
+        return existence.SLOT_SECONDS
+    if elapsed < 600:
+        return 0.4
+    return 1.0
 
 
 class NameWait:
+    """One wait for a set of names. The lookups run in a small pool of daemon threads."""
+
     def __init__(self, peers: Iterable[Member], resolver: Resolver, deadline: Deadline) -> None:
-        self.found: dict[str, tuple[str, ...]] = {}
-        self.ever_missing: set[str] = set()
-        self.missed_at: dict[str, float] = {}
-        self._peers, self._resolver, self._deadline = tuple(peers), resolver, deadline
-        self._found_at: dict[str, float] = {}
-        self._held_up_at = -inf
-        self._has_looked_again = False
-        self._queue = deque((0.0, peer) for peer in self._peers)  # Each with the time from which it may be asked for.
-        self._total = len(self._queue)
-        self._missing: dict[Member, None] = {}
-        self._dns_down, self._answered_at = False, deadline.elapsed
+        self.resolved: dict[str, tuple[str, ...]] = {}
+        self.missed_at: dict[str, float] = {}  # The time at which each name was last seen not to exist.
+        self._peers = tuple(peers)
+        self._resolver = resolver
+        self._deadline = deadline
+        self._resolved_at: dict[str, float] = {}
+        self._missing: dict[Member, None] = {}  # An ordered set of the peers whose last lookup gave no address.
+        self._delayed_at = -inf
+        self._has_rechecked = False
+        self._dns_down = False
+        self._answered_at = deadline.elapsed
+
+        self._queue = deque((0.0, peer) for peer in self._peers)  # Each peer comes with the time at which it is due.
         self._watched: Member | None = None
         self._watch_at = 0.0
-        self._budget, self._budget_at = _BURST, deadline.elapsed
-        self._requests: SimpleQueue[tuple[Member, bool] | None] = SimpleQueue()
+        self._budget = _MAX_BUDGET
+        self._budget_at = deadline.elapsed
+
+        self._requests: SimpleQueue[tuple[Member, bool] | None] = SimpleQueue()  # None ends a thread.
         self._answers: SimpleQueue[tuple[Member, LookupResult]] = SimpleQueue()
-        self._asked: list[Member] = []  # And not answered yet.
-        self._threads = 0
+        self._in_flight: list[Member] = []
+        self._thread_count = 0
+
+    @property
+    def _unresolved_count(self) -> int:
+        return len(self._peers) - len(self.resolved)
 
     def run(self, progress: Progress) -> bool:
-        """False at the deadline."""
-        while len(self.found) < self._total and not self._deadline.expired:
-            self._ask_what_is_due(self._deadline.elapsed)
-            until_watch = self._watch_at - self._deadline.elapsed if self._watched else 1
-            self._receive(self._deadline.clip(min(max(until_watch, 0.005), 0.1)))
+        """Returns True once every name resolves, and False at the deadline."""
+        while self._unresolved_count and not self._deadline.expired:
+            self._start_due_lookups(self._deadline.elapsed)
+            self._receive_answer(self._deadline.clip(self._receive_timeout()))
             progress.update(self.status)
-            if len(self.found) == self._total and not self._deadline.expired:
-                self._forget_early_finds()
-        if len(self.found) < self._total:
-            self._last_look()
-        for _ in range(self._threads):
+            if not self._unresolved_count and not self._deadline.expired:
+                self._recheck_early_results()
+        if self._unresolved_count:
+            self._final_lookups()
+        for _ in range(self._thread_count):
             self._requests.put(None)
-        return len(self.found) == self._total
-
-    def _forget_early_finds(self) -> None:
-        """While another peer held the wait up, those found before it may have moved or gone."""
-        now = self._deadline.elapsed
-        for peer in self._peers:
-            if self._found_at[peer.name] < min(self._held_up_at, now - _CURRENT_FOR):
-                del self.found[peer.name]
-                self._queue.appendleft((0.0, peer))
-                self._budget, self._has_looked_again = _BURST, True
+        return not self._unresolved_count
 
     def status(self) -> WaitState:
-        unresolved = self._total - len(self.found)
-        silent = bool(self._asked) and self._deadline.elapsed - self._answered_at > 2 * _STUCK_AFTER
-        state: State = "dns-down" if self._dns_down or silent else "absent" if self._missing else "resolving"
-        return WaitState(
-            state,
-            tuple(islice(self._missing or dict.fromkeys(self._asked), 10)),
-            unresolved,
-            unresolved - len(self._missing),
-        )
+        """Returns the state of the wait, with the first few peers that are missing or being looked up."""
+        peers = tuple(islice(self._missing or dict.fromkeys(self._in_flight), 10))
+        unresolved = self._unresolved_count
+        return WaitState(self._state(), peers, total=unresolved, unasked=unresolved - len(self._missing))
 
-    def _ask_what_is_due(self, now: float) -> None:
-        interval = poll_interval(now)
-        if self._watched and now >= self._watch_at and len(self._asked) < _THREADS:
-            self._ask(self._watched)
+    def _state(self) -> State:
+        is_dns_silent = self._in_flight and self._deadline.elapsed - self._answered_at > 2 * _STUCK_AFTER
+        if self._dns_down or is_dns_silent:
+            return "dns-down"
+        if self._missing:
+            return "absent"
+        return "resolving"
+
+    def _receive_timeout(self) -> float:
+        if not self._watched:
+            return 0.1
+        until_watch = self._watch_at - self._deadline.elapsed
+        return min(max(until_watch, 0.005), 0.1)
+
+    def _recheck_early_results(self) -> None:
+        """Queues the peers again that were found before another one delayed the wait. They may have moved or gone."""
+        cutoff = min(self._delayed_at, self._deadline.elapsed - _CURRENT_FOR)
+        for peer in self._peers:
+            if self._resolved_at[peer.name] < cutoff:
+                del self.resolved[peer.name]
+                self._queue.appendleft((0.0, peer))
+                self._budget = _MAX_BUDGET
+                self._has_rechecked = True
+
+    def _start_due_lookups(self, now: float) -> None:
+        if self._watched and now >= self._watch_at and len(self._in_flight) < _MAX_THREADS:
+            self._start_lookup(self._watched)
             self._watch_at = now + _STUCK_AFTER
-        self._budget = min(_BURST, self._budget + (now - self._budget_at) / (2 * interval))
+        earned = (now - self._budget_at) / (2 * poll_interval(now))
+        self._budget = min(_MAX_BUDGET, self._budget + earned)
         self._budget_at = now
-        while self._queue and self._queue[0][0] <= now and self._budget >= 1 and len(self._asked) < _THREADS - 1:
-            _, peer = self._queue.popleft()
-            if peer.name not in self.found:
+        # One thread is kept free for the watched peer.
+        while self._queue and self._budget >= 1 and len(self._in_flight) < _MAX_THREADS - 1:
+            due_at, peer = self._queue[0]
+            if due_at > now:
+                break
+            self._queue.popleft()
+            if peer.name not in self.resolved:
                 self._budget -= 1
-                self._ask(peer)
+                self._start_lookup(peer)
 
-    def _ask(self, peer: Member, doubt: bool = False) -> None:
-        self._asked.append(peer)
-        if self._threads < len(self._asked):
-            self._threads += 1
-            threading.Thread(target=self._answer_requests, daemon=True).start()
-        self._requests.put((peer, doubt))
+    def _start_lookup(self, peer: Member, cross_check: bool = False) -> None:
+        self._in_flight.append(peer)
+        if self._thread_count < len(self._in_flight):
+            self._thread_count += 1
+            threading.Thread(target=self._serve_requests, daemon=True).start()
+        self._requests.put((peer, cross_check))
 
-    def _answer_requests(self) -> None:
+    def _serve_requests(self) -> None:
         while request := self._requests.get():
-            self._answers.put((request[0], self._resolver.look_up(*request)))
+            peer, cross_check = request
+            self._answers.put((peer, self._resolver.look_up(peer, cross_check)))
 
-    def _receive(self, patience: float) -> None:
+    def _receive_answer(self, timeout: float) -> None:
         try:
-            peer, answer = self._answers.get(timeout=patience)
+            peer, answer = self._answers.get(timeout=timeout)
         except Empty:
             return
-        self._asked.remove(peer)
+        now = self._deadline.elapsed
+        self._in_flight.remove(peer)
         self._dns_down = answer.dns_down
-        now = self._answered_at = self._deadline.elapsed
+        self._answered_at = now
         if answer.addresses:
-            self.found[peer.name], self._found_at[peer.name] = answer.addresses, now
-            self._missing.pop(peer, None)
-            self._budget += 1.25  # A little more than it cost: when peers are arriving, look harder.
-            if peer == self._watched:
-                self._watched, self._watch_at = next(iter(self._missing), None), now
-        elif peer.name not in self.found:
-            self._missing[peer] = None
-            if not answer.dns_down:
-                self.ever_missing.add(peer.name)
-                self.missed_at[peer.name] = now
-            if not (answer.dns_down and self._has_looked_again):  # Or flapping DNS would keep the wait going round.
-                self._held_up_at = now
-            if self._watched in (None, peer):
-                self._watched, self._watch_at = peer, now + poll_interval(now)
-            else:
-                self._queue.append((now + poll_interval(now), peer))
+            self._on_hit(peer, answer.addresses, now)
+        elif peer.name not in self.resolved:
+            self._on_miss(peer, answer.dns_down, now)
 
-    def _last_look(self) -> None:
-        """So that a server that misleads the probe can't cause a timeout."""
-        if len(self._missing) == self._total - len(self.found) <= _THREADS:
-            for peer in tuple(self._missing):
-                self._ask(peer, doubt=True)
-            grace = Deadline(_LAST_LOOK)
-            while self._asked and not grace.expired:
-                self._receive(grace.clip(1))
+    def _on_hit(self, peer: Member, addresses: tuple[str, ...], now: float) -> None:
+        self.resolved[peer.name] = addresses
+        self._resolved_at[peer.name] = now
+        self._missing.pop(peer, None)
+        self._budget += 1.25  # This is a little more than it cost, so the rate rises while peers are arriving.
+        if peer == self._watched:
+            self._watched = next(iter(self._missing), None)
+            self._watch_at = now
+
+    def _on_miss(self, peer: Member, dns_down: bool, now: float) -> None:
+        self._missing[peer] = None
+        if not dns_down:
+            self.missed_at[peer.name] = now
+        if not (dns_down and self._has_rechecked):  # Otherwise flapping DNS would cause rechecks without end.
+            self._delayed_at = now
+        due_at = now + poll_interval(now)
+        if self._watched in (None, peer):
+            self._watched = peer
+            self._watch_at = due_at
+        else:
+            self._queue.append((due_at, peer))
+
+    def _final_lookups(self) -> None:
+        """Cross-checks the last few missing names, so that a server that misleads the probe can't cause a timeout."""
+        if len(self._missing) != self._unresolved_count or len(self._missing) > _MAX_THREADS:
+            return
+        for peer in tuple(self._missing):
+            self._start_lookup(peer, cross_check=True)
+        deadline = Deadline(_FINAL_LOOKUP_TIMEOUT)
+        while self._in_flight and not deadline.expired:
+            self._receive_answer(deadline.clip(1))

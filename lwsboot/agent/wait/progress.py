@@ -1,72 +1,113 @@
-"""Tells people what the wait is for: on a change, rarely otherwise, and with a diagnosis when it drags on."""
+"""Logs what a wait is for: on a change, rarely otherwise, and with a diagnosis when it takes long."""
 
 from collections.abc import Callable
 
 from lwsboot.agent.wait.state import WaitState
+from lwsboot.core import log_lines
 from lwsboot.core.base.errors import WaitTimeoutError
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.system import log
 from lwsboot.core.system.background import BackgroundCall, Deadline
 
+RAISE_TIMEOUT_ADVICE = "If the peers are only slow, raise --timeout (LWSBOOT_TIMEOUT)."
+_UPDATE_INTERVAL = 0.25
 _FIRST_DIAGNOSIS = 30.0
-_DIAGNOSIS_EVERY = 300.0
-_DIAGNOSIS_PATIENCE = 4.0
+_DIAGNOSIS_INTERVAL = 300.0
+_DIAGNOSIS_TIMEOUT = 4.0
+
+
+def reminder_interval(elapsed: float) -> float:
+    """Returns the seconds after which an unchanged state is logged again, for a wait of this age."""
+    if elapsed < 600:
+        return 60
+    return 300
 
 
 class Progress:
+    """The progress log of one wait."""
+
     def __init__(self, launch: Launch, deadline: Deadline) -> None:
-        self._launch, self._deadline = launch, deadline
-        self._shown: WaitState | None = None
-        self._shown_at = 0.0
-        self._look_at = deadline.elapsed + 0.25
+        self._launch = launch
+        self._deadline = deadline
+        self._logged_status: WaitState | None = None
+        self._logged_at = 0.0
+        self._update_at = deadline.elapsed + _UPDATE_INTERVAL
         self._diagnose_at = min(_FIRST_DIAGNOSIS, deadline.timeout / 2)
         self._diagnosis: BackgroundCall[list[str]] | None = None
         self._causes: list[str] = []
 
-    def update(self, current: Callable[[], WaitState]) -> None:
+    def update(self, get_status: Callable[[], WaitState]) -> None:
+        """Logs the status and the diagnosis when they are due. It is cheap enough for a tight loop."""
         now = self._deadline.elapsed
-        if now < self._look_at:
+        if now < self._update_at:
             return
-        self._look_at, status = now + 0.25, current()
-        quiet = now - self._shown_at
-        changed = status != self._shown and (not self._shown or quiet >= min(max(1, now / 4), 60))
-        if (changed or quiet >= (60 if now < 600 else 300)) and (status.state != "resolving" or now > 1):
-            self._shown, self._shown_at = status, now
-            log.info(
-                "waiting",
-                f"waiting for {status.describe()}; {now:.0f}s so far",
-                state=status.state,
-                missing=[peer.name for peer in status.peers],
-                missing_count=status.total,
-                seconds=round(now, 3),
-            )
-        if self._diagnosis and self._diagnosis.finishes_within(0):
-            causes, self._diagnosis = self._diagnosis.result() or [], None
-            for cause in causes:
-                if cause not in self._causes:
-                    log.warning("diagnosis", cause)
-            self._causes = causes
-        elif not self._diagnosis and now >= self._diagnose_at and status.state != "resolving":
-            self._diagnosis, self._diagnose_at = self._diagnose(status), now + _DIAGNOSIS_EVERY
+        self._update_at = now + _UPDATE_INTERVAL
+        status = get_status()
+        if self._is_line_due(status, now):
+            self._log_status(status, now)
+        if self._diagnosis:
+            self._log_diagnosis_if_done(self._diagnosis)
+        elif now >= self._diagnose_at and status.state != "resolving":
+            self._diagnosis = self._start_diagnosis(status)
+            self._diagnose_at = now + _DIAGNOSIS_INTERVAL
 
-    def _diagnose(self, status: WaitState) -> BackgroundCall[list[str]]:
+    def update_or_time_out(self, status: WaitState) -> None:
+        """Does what `update` does, and then raises WaitTimeoutError if the deadline has passed."""
+        self.update(lambda: status)
+        if self._deadline.expired:
+            raise self.timed_out(status)
+
+    def timed_out(self, status: WaitState) -> WaitTimeoutError:
+        """Returns the error to raise at the deadline. It waits briefly for a last diagnosis."""
+        diagnosis = self._diagnosis or self._start_diagnosis(status)
+        causes = diagnosis.result(_DIAGNOSIS_TIMEOUT) or self._causes
+        message = log_lines.WAIT_TIMED_OUT.format(seconds=self._deadline.timeout, what=status.describe())
+        return WaitTimeoutError(message, "\n".join([*causes, RAISE_TIMEOUT_ADVICE]))
+
+    def done(self, what: str) -> None:
+        """Logs that the wait for `what` is over."""
+        seconds = self._deadline.elapsed
+        log.info("ready", log_lines.WAITED.format(seconds=seconds, what=what), seconds=round(seconds, 3))
+
+    def _is_line_due(self, status: WaitState, now: float) -> bool:
+        if status.state == "resolving" and now <= 1:
+            return False
+        if not self._logged_status:
+            return True
+        since_last_line = now - self._logged_at
+        if status != self._logged_status:
+            return since_last_line >= min(max(1, now / 4), 60)
+        return since_last_line >= reminder_interval(now)
+
+    def _log_status(self, status: WaitState, now: float) -> None:
+        self._logged_status = status
+        self._logged_at = now
+        log.info(
+            "waiting",
+            log_lines.PROGRESS.format(summary=log_lines.WAITING.format(what=status.describe()), seconds=now),
+            state=status.state,
+            missing=[peer.name for peer in status.peers],
+            missing_count=status.total,
+            seconds=round(now, 3),
+        )
+
+    def _log_diagnosis_if_done(self, diagnosis: BackgroundCall[list[str]]) -> None:
+        if not diagnosis.finishes_within(0):
+            return
+        causes = diagnosis.result() or []
+        self._diagnosis = None
+        for cause in causes:
+            if cause not in self._causes:
+                log.warning("diagnosis", cause)
+        self._causes = causes
+
+    def _start_diagnosis(self, status: WaitState) -> BackgroundCall[list[str]]:
         def diagnose() -> list[str]:
             from lwsboot.agent.wait import diagnosis
 
             try:
                 return diagnosis.likely_causes(self._launch, status)
-            except Exception as error:  # It is only advice: no fault in it may end the wait.
+            except Exception as error:  # A diagnosis is only advice, so no fault in it may end the wait.
                 return [f"the diagnosis itself failed ({type(error).__name__})"]
 
         return BackgroundCall(diagnose)
-
-    def timed_out(self, status: WaitState) -> WaitTimeoutError:
-        causes = (self._diagnosis or self._diagnose(status)).result(_DIAGNOSIS_PATIENCE) or self._causes
-        advice = "If the peers are only slow, raise --timeout (LWSBOOT_TIMEOUT)."
-        return WaitTimeoutError(
-            f"timed out after {self._deadline.timeout:g}s waiting for {status.describe()}", "\n".join([*causes, advice])
-        )
-
-    def done(self, what: str) -> None:
-        seconds = self._deadline.elapsed
-        log.info("ready", f"waited {seconds:.1f}s for {what}", seconds=round(seconds, 3))

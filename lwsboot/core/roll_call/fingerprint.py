@@ -1,9 +1,10 @@
-"""A Launch -> the Terms in which pods are compared. Flags count by their meaning, and not by their spelling."""
+"""Builds the fingerprint by which pods are compared. Flags count by their meaning, and not by their spelling."""
 
 import json
 import re
 from binascii import crc32
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from lwsboot.core import frameworks
@@ -18,158 +19,247 @@ from lwsboot.core.model.pod import Fact
 from lwsboot.core.model.roll_call import Fingerprint, FrameworkConfig
 from lwsboot.core.pod_names import names_a_pod
 
-SIZE, ATTEMPT = "size", "restart attempt"
-MOST_SETTINGS = 200
-_LONGEST = 100
-_OF_EVERY_FRAMEWORK = ("NCCL_", "GLOO_", "UCX_", "CUDA_VERSION")
-_SETS_AN_ADDRESS = r"(PET|MASTER|COORDINATOR)_[A-Z_]{1,20}="  # In a script, after lwsboot.
-_FROM_A_SERVICE = r"_SERVICE_(HOST|PORT)|_PORT_\d+_"  # A pod has those of the Services that were there at its start.
+# These names are sent to the leader, which may be of another release.
+SIZE = "size"
+ATTEMPT = "restart attempt"
+
+MAX_SETTINGS = 200
+_MAX_TEXT_LENGTH = 100
+_PREFIXES_OF_EVERY_FRAMEWORK = ("NCCL_", "GLOO_", "UCX_", "CUDA_VERSION")
+_ADDRESS_ASSIGNMENT = r"(PET|MASTER|COORDINATOR)_[A-Z_]{1,20}="  # A script that runs after lwsboot may have one.
+_SERVICE_VARIABLE = r"_SERVICE_(HOST|PORT)|_PORT_\d+_"  # A pod has those of the Services that existed at its start.
+
+_Settings = dict[str, str | None]  # None stands for a value that isn't known.
 
 
 def of(launch: Launch, observed: Mapping[str, str] = {}) -> Fingerprint:
-    """`observed` has the traits that only a real pod can see."""
-    controller = CONTROLLERS.get(launch.group.controller)
-    attempt, revision = (
-        (controller.attempt(launch.pod), controller.revision(launch.pod)) if controller else (None, None)
-    )
-    operator = launch.group.operator
-    may_grow = (launch.options.min_size and not launch.options.size) or (operator and operator.is_elastic)
-    essentials = ({} if may_grow else {SIZE: str(launch.group.size)}) | ({ATTEMPT: attempt.value} if attempt else {})
-    only_joins_ray = launch.needs_ray and launch.group.rank > 0  # It never runs the user's command.
-    for wiring in launch.framework_configs:
-        essentials |= _rendezvous(launch, wiring) | ({} if only_joins_ray else _parallel_sizes(wiring))
-        for flag in frameworks.named(wiring.framework).roll_call.must_agree:
-            essentials |= {flag: value} if (value := _value(launch, wiring, wiring.given.get(flag))) else {}
-    program, given = ("ray", {}) if only_joins_ray else _command(launch)
-    settings = {**given, **_variables(launch)}
+    """Returns the pod's fingerprint. `observed` has the traits that only a real pod can see."""
+    essentials = _essentials(launch)
+    program, arguments = _program_and_arguments(launch)
+    settings: _Settings = {}
+    for name, value in islice({**arguments, **_variables(launch)}.items(), MAX_SETTINGS):
+        if not looks_secret(name) and name not in essentials and not _differs_by_role(launch, name):
+            settings[_shortened(name)] = _normalized(value)
     return Fingerprint(
-        essentials={name: _short(value) for name, value in essentials.items()},
-        traits={**({"revision": _short(revision.value)} if revision else {}), **observed},
+        essentials={name: _shortened(value) for name, value in essentials.items()},
+        traits={**_revision(launch), **observed},
         part=",".join(launch.frameworks),
-        program=_short(program),
-        settings={
-            _short(name): None if value is None else _normal(value)
-            for name, value in islice(settings.items(), MOST_SETTINGS)
-            if not looks_secret(name) and name not in essentials and not _differs_by_role(launch, name)
-        },
+        program=_shortened(program),
+        settings=settings,
     )
+
+
+def _essentials(launch: Launch) -> dict[str, str]:
+    essentials = {}
+    if not _may_grow(launch):
+        essentials[SIZE] = str(launch.group.size)
+    controller = CONTROLLERS.get(launch.group.controller)
+    if controller and (attempt := controller.attempt(launch.pod)):
+        essentials[ATTEMPT] = attempt.value
+    for config in launch.framework_configs:
+        essentials.update(_rendezvous(launch, config))
+        if not _only_joins_ray(launch):
+            essentials.update(_parallel_sizes(config))
+        for flag in frameworks.named(config.framework).roll_call.must_agree:
+            if value := _known_value(launch, config, config.given.get(flag)):
+                essentials[flag] = value
+    return essentials
+
+
+def _may_grow(launch: Launch) -> bool:
+    if launch.options.min_size and not launch.options.size:
+        return True
+    operator = launch.group.operator
+    return bool(operator and operator.is_elastic)
+
+
+def _only_joins_ray(launch: Launch) -> bool:
+    """Returns whether this is a Ray worker, which never runs the user's command."""
+    return launch.needs_ray and launch.group.rank > 0
+
+
+def _revision(launch: Launch) -> dict[str, str]:
+    controller = CONTROLLERS.get(launch.group.controller)
+    if controller and (revision := controller.revision(launch.pod)):
+        return {"revision": _shortened(revision.value)}
+    return {}
 
 
 def _is_known(text: str, in_script: bool) -> bool:
+    """Returns whether the text is a final value: nothing in it is left to expand, and nothing is masked."""
     return "$(" not in text and not (in_script and "$" in text) and MASK not in text
 
 
-def _value(launch: Launch, wiring: FrameworkConfig, fact: Fact | None) -> str | None:
-    """None also for a variable that the command's own script may change."""
-    if not fact or (fact.source.isupper() and any(f"{fact.source}=" in word for word in launch.command or ())):
+def _masked(launch: Launch, words: Sequence[str]) -> Sequence[str]:
+    return mask_all(words, launch.secrets, keep_code=False)
+
+
+def _known_value(launch: Launch, config: FrameworkConfig, fact: Fact | None) -> str | None:
+    """Returns the value if it is known. That of a variable which the command's own script may change is not."""
+    if not fact:
         return None
-    value = mask_all([fact.value], launch.secrets, keep_code=False)[0]
-    return value if _is_known(value, wiring.in_script) else None
+    is_variable = fact.source.isupper()
+    if is_variable and any(f"{fact.source}=" in word for word in launch.command or ()):
+        return None
+    value = _masked(launch, [fact.value])[0]
+    if not _is_known(value, config.in_script):
+        return None
+    return value
 
 
-def _rendezvous_port(launch: Launch, wiring: FrameworkConfig) -> int | None:
-    port = whole_number((_value(launch, wiring, wiring.port) or "").rpartition(":")[2])
-    return port if port and port < 65536 and _leader(launch, wiring) else None
-
-
-def _leader(launch: Launch, wiring: FrameworkConfig) -> str | None:
-    """None for an address or a Service: those may lead to the leader, and to another of its ports."""
-    leader = launch.group.leader
-    if not wiring.leader:
-        return leader.host
-    host = host_in(_value(launch, wiring, wiring.leader) or "").lower().rstrip(".")
-    is_itself = launch.group.rank == 0 and (is_loopback(host) or host.strip("[]") == launch.pod_ip)
-    if is_itself or host == leader.address or f"{leader.name}.".startswith(f"{host}."):
-        return leader.host
-    return host if host and names_a_pod(host.split("."), leader) else None
-
-
-def _rendezvous(launch: Launch, wiring: FrameworkConfig) -> dict[str, str]:
-    is_by_flag = wiring.port and wiring.port.source.startswith("-")
-    if not is_by_flag and any(re.search(_SETS_AN_ADDRESS, word) for word in launch.command or ()):
+def _rendezvous(launch: Launch, config: FrameworkConfig) -> dict[str, str]:
+    """Returns the pod and the port at which the framework's processes meet, as far as they are known."""
+    if not config.port:
         return {}
-    found = {"leader": wiring.port and _leader(launch, wiring), "rendezvous port": _rendezvous_port(launch, wiring)}
-    return {f"{wiring.framework} {thing}": str(value) for thing, value in found.items() if value}
+    is_set_by_flag = config.port.source.startswith("-")
+    if not is_set_by_flag and any(re.search(_ADDRESS_ASSIGNMENT, word) for word in launch.command or ()):
+        return {}
+    leader = _leader_host(launch, config)
+    if not leader:
+        return {}
+    rendezvous = {f"{config.framework} leader": leader}
+    port_or_endpoint = _known_value(launch, config, config.port) or ""
+    port = whole_number(port_or_endpoint.rpartition(":")[2])
+    if port and port < 65536:
+        rendezvous[f"{config.framework} rendezvous port"] = str(port)
+    return rendezvous
 
 
-def _parallel_sizes(wiring: FrameworkConfig) -> dict[str, str]:
-    unset = "1" if wiring.sees_all else ""
-    sizes = {
-        flag: whole_number(wiring.given[flag].value if flag in wiring.given else unset)
-        for flag in frameworks.named(wiring.framework).command_line.parallel_sizes
-    }
-    return {flag: str(size) for flag, size in sizes.items() if size}
+def _leader_host(launch: Launch, config: FrameworkConfig) -> str | None:
+    """Returns the pod that the framework takes for its leader.
+
+    It is None for an address or a Service, since those may lead to the leader, and to another of its ports.
+    """
+    leader = launch.group.leader
+    if not config.leader:
+        return leader.host
+    host = host_in(_known_value(launch, config, config.leader) or "").lower().rstrip(".")
+    is_own_address = launch.group.rank == 0 and (is_loopback(host) or host.strip("[]") == launch.pod_ip)
+    if is_own_address or host == leader.address or f"{leader.name}.".startswith(f"{host}."):
+        return leader.host
+    if host and names_a_pod(host.split("."), leader):
+        return host
+    return None
 
 
-def _command(launch: Launch) -> tuple[str, dict[str, str | None]]:
-    """The program, and its flags and operands."""
-    wiring = next((each for each in launch.framework_configs if each.arguments is not None), None)
-    if wiring is None:
-        call = next(calls(launch.command or ()), None)
-        if not call or call.in_script or any(is_script(call.words, at) for at in range(len(call.words))):
-            return "", {}
-        return call.program, dict(_unknown_flags(mask_all(call.arguments, launch.secrets, keep_code=False), False))
-    if not frameworks.named(wiring.framework).processes.are_the_job:  # Ray's head and workers have little in common.
+def _parallel_sizes(config: FrameworkConfig) -> dict[str, str]:
+    sizes = {}
+    for flag in frameworks.named(config.framework).command_line.parallel_sizes:
+        if flag in config.given:
+            if size := whole_number(config.given[flag].value):
+                sizes[flag] = str(size)
+        elif config.sees_all:
+            sizes[flag] = "1"
+    return sizes
+
+
+def _program_and_arguments(launch: Launch) -> tuple[str, _Settings]:
+    """Returns the program, and its flags and operands. Both are empty if they can't be compared."""
+    if _only_joins_ray(launch):
+        return "ray", {}
+    for config in launch.framework_configs:
+        if config.arguments is not None:
+            return _framework_and_arguments(launch, config)
+    call = next(calls(launch.command or ()), None)
+    if not call or call.in_script or any(is_script(call.words, index) for index in range(len(call.words))):
         return "", {}
-    words = mask_all(wiring.arguments or (), launch.secrets, keep_code=False)
-    framework = frameworks.named(wiring.framework)
-    spans = [span for _, _, span in flags.scan(words, framework.command_line.syntax)]
-    known = {at for span in spans for at in range(span.start, span.stop)}
-    found = dict(_unknown_flags([word for at, word in enumerate(words) if at not in known], wiring.in_script))
-    for flag, fact in wiring.given.items():
-        found[flag] = "" if flag in framework.command_line.syntax.switches else _value(launch, wiring, fact)
-    return (wiring.framework, found) if wiring.sees_all else ("", {})
+    return call.program, _unknown_flags(_masked(launch, call.arguments), in_script=False)
 
 
-def _unknown_flags(words: Sequence[str], in_script: bool) -> Iterator[tuple[str, str | None]]:
-    """A flag takes all words up to the next one."""
-    values: dict[str, list[str]] = {}
-    name = "the arguments"
+def _framework_and_arguments(launch: Launch, config: FrameworkConfig) -> tuple[str, _Settings]:
+    framework = frameworks.named(config.framework)
+    if not framework.processes.are_the_job:  # Ray's head and workers have little in common.
+        return "", {}
+    if not config.sees_all:
+        return "", {}
+    syntax = framework.command_line.syntax
+    words = _masked(launch, config.arguments or ())
+    known_indexes: set[int] = set()
+    for _, _, span in flags.scan(words, syntax):
+        known_indexes.update(range(span.start, span.stop))
+    other_words = [word for index, word in enumerate(words) if index not in known_indexes]
+    arguments = _unknown_flags(other_words, config.in_script)
+    for flag, fact in config.given.items():
+        if flag in syntax.switches:
+            arguments[flag] = ""
+        else:
+            arguments[flag] = _known_value(launch, config, fact)
+    return config.framework, arguments
+
+
+def _unknown_flags(words: Sequence[str], in_script: bool) -> _Settings:
+    """Parses flags whose syntax lwsboot doesn't know. Each takes all words up to the next flag as its value."""
+    words_by_flag: dict[str, list[str]] = {}
+    flag = "the arguments"
     for word in words:
         if re.match(r"--?[A-Za-z][-\w.]*(=|$)", word):
-            spelling, equals, word = word.partition("=")
-            name = spelling.replace("_", "-")
-            values.setdefault(name, []).extend([word] if equals else [])
+            spelling, equals, value = word.partition("=")
+            flag = spelling.replace("_", "-")
+            words_by_flag.setdefault(flag, [])
+            if equals:
+                words_by_flag[flag].append(value)
         else:
-            values.setdefault(name, []).append(word)
-    for name, parts in values.items():
-        yield name, " ".join(parts) if all(_is_known(part, in_script) for part in parts) else None
+            words_by_flag.setdefault(flag, []).append(word)
+    settings: _Settings = dict.fromkeys(words_by_flag)
+    for flag, values in words_by_flag.items():
+        if all(_is_known(value, in_script) for value in values):
+            settings[flag] = " ".join(values)
+    return settings
 
 
-def _variables(launch: Launch) -> dict[str, str | None]:
-    used, secrets = frameworks.of(launch), launch.secrets
-    prefixes = (
-        *(_OF_EVERY_FRAMEWORK if used else ()),
-        *(prefix for each in used for prefix in each.variables.prefixes),
-    )
-    found: dict[str, str | None] = {}
-    by_script = next((each.call.assigned for each in launch.framework_configs if each.call), {})
-    for name, value in sorted({**launch.environment(), **by_script}.items()):
-        is_compared = name.startswith(prefixes) and not _differs_by_role(launch, name)  # TF_CONFIG may be long.
-        if is_compared and not is_service_link(value) and not re.search(_FROM_A_SERVICE, name):
-            masked = mask_all([value], secrets, keep_code=False)[0]
-            if launch.origins.get(name) != "framework":
-                found[name] = masked if _is_known(masked, in_script=False) else None
-    return found
+def _variables(launch: Launch) -> _Settings:
+    """Returns the user's variables that the pod's frameworks read."""
+    prefixes = _variable_prefixes(launch)
+    secrets = launch.secrets
+    set_by_script = next((config.call.assigned for config in launch.framework_configs if config.call), {})
+    variables: _Settings = {}
+    for name, value in sorted({**launch.environment(), **set_by_script}.items()):
+        # What differs by role is skipped before it is masked, since TF_CONFIG may be long.
+        if not name.startswith(prefixes) or _differs_by_role(launch, name):
+            continue
+        if is_service_link(value) or re.search(_SERVICE_VARIABLE, name) or launch.origins.get(name) == "framework":
+            continue
+        masked = mask_all([value], secrets, keep_code=False)[0]
+        if _is_known(masked, in_script=False):
+            variables[name] = masked
+        else:
+            variables[name] = None
+    return variables
+
+
+def _variable_prefixes(launch: Launch) -> tuple[str, ...]:
+    used_frameworks = frameworks.of(launch)
+    if not used_frameworks:
+        return ()
+    prefixes = list(_PREFIXES_OF_EVERY_FRAMEWORK)
+    for framework in used_frameworks:
+        prefixes += framework.variables.prefixes
+    return tuple(prefixes)
 
 
 def _differs_by_role(launch: Launch, name: str) -> bool:
-    return any(
-        each.roll_call.may_differ and re.fullmatch(each.roll_call.may_differ, name) for each in frameworks.of(launch)
-    )
+    patterns = (framework.roll_call.may_differ for framework in frameworks.of(launch))
+    return any(pattern and re.fullmatch(pattern, name) for pattern in patterns)
 
 
-def _normal(value: str) -> str:
+def _normalized(value: str | None) -> str | None:
+    """Returns the value shortened, and with sorted keys and uniform spacing if it is a JSON object."""
+    if value is None:
+        return None
     if value.startswith("{"):
-        try:
+        with suppress(ValueError, RecursionError):
             value = json.dumps(json.loads(value), sort_keys=True)
-        except (ValueError, RecursionError):
-            return _short(value)
-    return _short(value)
+    return _shortened(value)
 
 
-def _short(text: str) -> str:
-    """The checksum keeps a difference that lies beyond the cut. Escapes count, since a message has a limit."""
-    if len(json.dumps(text)) <= _LONGEST:
+def _shortened(text: str) -> str:
+    """Cuts a long text, and adds a checksum that keeps a difference beyond the cut.
+
+    JSON escapes count towards the length, since a message has a size limit.
+    """
+    if len(json.dumps(text)) <= _MAX_TEXT_LENGTH:
         return text
-    return f"{text[: _LONGEST - 20 if text.isascii() and text.isprintable() else 7]}...#{crc32(encode(text)):08x}"
+    kept = 7  # One character can take 12 bytes when it is escaped.
+    if text.isascii() and text.isprintable():
+        kept = _MAX_TEXT_LENGTH - 20
+    return f"{text[:kept]}...#{crc32(encode(text)):08x}"

@@ -15,31 +15,31 @@ from tests.support.servers import Api, Dns, network
 
 LONG = 600
 UNHURRIED = {
-    "agent.roll_call.missing_pods._KNOCK_PATIENCE": LONG,
-    "agent.roll_call.client.ANSWER_PATIENCE": LONG,
-    "agent.roll_call.connectivity._RING_PATIENCE": LONG,
-    "agent.roll_call.server._STRANGERS_PATIENCE": LONG,
-    "agent.roll_call.coordinator.SILENCE": LONG,
-    "agent.roll_call.coordinator._SLOW_CHECK": LONG,
-    "agent.roll_call.coordinator._FAREWELL": LONG,
-    "agent.roll_call.coordinator_search._FIRST_PATIENCE": LONG,
-    "agent.roll_call.verdicts._FAR_OFF": LONG,
+    "agent.roll_call.missing_pods._CONNECT_TIMEOUT": LONG,
+    "agent.roll_call.client.REPLY_TIMEOUT": LONG,
+    "agent.roll_call.connectivity._RING_TIMEOUT": LONG,
+    "agent.roll_call.server._UNREGISTERED_TIMEOUT": LONG,
+    "agent.roll_call.coordinator.SILENCE_TIMEOUT": LONG,
+    "agent.roll_call.ring._SLOW_CHECK": LONG,
+    "agent.roll_call.coordinator._CLOSE_TIMEOUT": LONG,
+    "agent.roll_call.coordinator_search._FIRST_CONNECT_TIMEOUT": LONG,
+    "agent.roll_call.verdicts._MAX_CLOCK_SKEW": LONG,
 }
 
 
 class Client:
-    """Speaks to the leader's door by hand."""
+    """Speaks to the leader's server by hand."""
 
     def __init__(self, connection):
         self.connection, self._lines = connection, connection.makefile("rb")
 
-    def say(self, message):
+    def send(self, message):
         self.connection.sendall(messages.encode(message))
         return self
 
     def check_in(self, rank, size, essentials=None, settings=None, **changes):
-        terms = Fingerprint({"size": str(size), **(essentials or {})}, {}, "", "echo", settings or {})
-        card = messages.CheckIn(
+        fingerprint = Fingerprint({"size": str(size), **(essentials or {})}, {}, "", "echo", settings or {})
+        check_in = messages.CheckIn(
             f"by hand {id(self)}",
             name_of(rank).partition(".")[0],
             rank,
@@ -50,17 +50,17 @@ class Client:
             [],
             False,
             0,
-            terms,
+            fingerprint,
         )
-        return self.say(card._replace(**changes))
+        return self.send(check_in._replace(**changes))
 
-    def hear(self, kind):
+    def receive(self, kind):
         while not isinstance(message := messages.decode(self._lines.readline()), kind):
             pass
         return message
 
     def rest(self):
-        """All that comes until the door hangs up."""
+        """All that comes until the server disconnects."""
         try:
             return self._lines.read()
         except ConnectionResetError:

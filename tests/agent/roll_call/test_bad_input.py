@@ -7,7 +7,15 @@ from contextlib import suppress
 import pytest
 
 from lwsboot.agent.roll_call import messages
-from lwsboot.agent.roll_call.messages import Answer, Check, Checked, Go, Knock, Route, State
+from lwsboot.agent.roll_call.messages import (
+    ConnectivityReport,
+    ConnectivityRequest,
+    IdentifyReply,
+    IdentifyRequest,
+    RollCallState,
+    Route,
+    StartSignal,
+)
 from lwsboot.core.model.roll_call import RollCallVerdict
 from tests.support import logs, name_of, starts
 
@@ -19,7 +27,7 @@ JUNK = {
     b'{"a":' * 10000 + b"\n": "doesn't speak the roll call",
     b"{" + b" " * 70000: "sent a message past the limit of 64 KiB",
     b'{"v":2,"say":"CheckIn"}\n': "speaks version 2 of the roll call, and this lwsboot version 1",
-    messages.encode(Go([], False)): "spoke before it had checked in",
+    messages.encode(StartSignal([], False)): "spoke before it had checked in",
 }
 
 
@@ -40,13 +48,13 @@ def test_junk_gets_one_line(pods, data):
     assert leader.log().count(f"turned away a client at 127.0.0.1: it {JUNK[data]}") == 1
 
 
-def test_junk_at_a_workers_door(pods):
+def test_junk_at_a_workers_port(pods):
     worker = pods.start(1, 2)
     client = pods.client(9903)
     client.connection.sendall(b"junk\n")
     assert client.rest() == b""
     assert pods.client(9903).check_in(1, 2).rest() == b""
-    assert pods.client(9903).say(Knock()).hear(Answer).pod == name_of(1)
+    assert pods.client(9903).send(IdentifyRequest()).receive(IdentifyReply).pod == name_of(1)
     starts(pods.start(0, 2))
     starts(worker)
 
@@ -63,7 +71,7 @@ def test_a_flood_of_idle_or_slow_connections(pods, beginning):
 
 
 def test_an_idle_connection_is_closed_in_time(pods):
-    pods.start(0, 2, settings={"agent.roll_call.server._STRANGERS_PATIENCE": 0.1})
+    pods.start(0, 2, settings={"agent.roll_call.server._UNREGISTERED_TIMEOUT": 0.1})
     assert pods.client().rest() == b""
 
 
@@ -86,9 +94,9 @@ def test_a_check_in_that_does_not_belong(pods, changes, words):
 
 
 def test_a_stranger_who_claims_a_rank_and_falls_silent_is_dropped(pods):
-    settings = {"agent.roll_call.coordinator.SILENCE": 3, "agent.roll_call.coordinator.PING_EVERY": 0.2}
+    settings = {"agent.roll_call.coordinator.SILENCE_TIMEOUT": 3, "agent.roll_call.coordinator.PING_INTERVAL": 0.2}
     leader = pods.start(0, 2, "--wait none", settings=settings)
-    pods.client().check_in(1, 2, name="stranger").hear(Answer)
+    pods.client().check_in(1, 2, name="stranger").receive(IdentifyReply)
     then_both_start(pods, leader)
 
 
@@ -97,8 +105,8 @@ def test_no_client_reads_a_value_of_the_users(pods):
         0, 2, "--on-conflict warn", command=("echo", "STARTED", "-pprivate", "--path", "/private/model")
     )
     client = pods.client().check_in(1, 2, settings={"--path": "guess"}, clock=time.time())
-    client.say(Checked(client.hear(Check).round, {}, ""))
-    verdicts = client.hear(Go).verdicts
+    client.send(ConnectivityReport(client.receive(ConnectivityRequest).round, {}, ""))
+    verdicts = client.receive(StartSignal).verdicts
     client.close()
     assert leader.wait(60) == 0
     assert "--path" in str(verdicts) and "private" not in str(verdicts) and "STARTED" not in str(verdicts)
@@ -108,7 +116,7 @@ def test_no_client_reads_a_value_of_the_users(pods):
 def test_a_clock_that_is_far_off(pods):
     leader = pods.start(0, 2, "--on-conflict warn")
     client = pods.client().check_in(1, 2, clock=time.time() + 10**6 + 500)
-    client.say(Checked(client.hear(Check).round, {}, ""))
+    client.send(ConnectivityReport(client.receive(ConnectivityRequest).round, {}, ""))
     logs(leader, "warning: the clock of llm-0-1 is 1000")
     assert "s ahead of the others'" in leader.log()
 
@@ -128,7 +136,7 @@ def test_a_peers_text_stays_text(pods, log_format):
 
 class TestWhatListensInTheLeadersPlace:
     @pytest.fixture
-    def door(self, pods):
+    def listener(self, pods):
         pods.dns.records[name_of(0)] = "198.51.100.1"
         listener = pods.listen(9902)
         listener.settimeout(60)
@@ -139,43 +147,47 @@ class TestWhatListensInTheLeadersPlace:
         [
             (b"HTTP/1.1 400 Bad Request\r\n\r\n", "what listens there doesn't speak the roll call"),
             (b'{"v":7,"say":"Ping"}\n', "what listens there speaks version 7"),
-            (messages.encode(Answer("other-0.other")), "'other-0.other' answers in its place"),
+            (messages.encode(IdentifyReply("other-0.other")), "'other-0.other' answers in its place"),
             (b"{" + b" " * 300_000, "past the limit"),
         ],
         ids=range(4),
     )
-    def test_it_is_named_and_the_worker_waits_on(self, pods, door, reply, words):
+    def test_it_is_named_and_the_worker_waits_on(self, pods, listener, reply, words):
         worker = pods.start(1, 2)
         while words not in worker.log():
-            with door.accept()[0] as line, suppress(ConnectionError):
-                line.recv(65536)
-                line.sendall(reply)
+            with listener.accept()[0] as connection, suppress(ConnectionError):
+                connection.recv(65536)
+                connection.sendall(reply)
         assert worker.poll() is None
 
-    def test_it_gets_no_check_in(self, pods, door):
+    def test_it_gets_no_check_in(self, pods, listener):
         pods.start(1, 2)
-        with door.accept()[0] as line, line.makefile("rb") as lines:
-            line.sendall(messages.encode(Answer("other-0.other")))
-            assert lines.read() == messages.encode(Knock())
+        with listener.accept()[0] as connection, connection.makefile("rb") as lines:
+            connection.sendall(messages.encode(IdentifyReply("other-0.other")))
+            assert lines.read() == messages.encode(IdentifyRequest())
 
-    def test_a_leader_that_turns_the_pod_away(self, pods, door):
+    def test_a_leader_that_turns_the_pod_away(self, pods, listener):
         worker = pods.start(1, 2)
         while "it turned this pod away" not in worker.log():
-            with door.accept()[0] as line, line.makefile("rb") as lines:
-                line.sendall(messages.encode(Answer(name_of(0))))
+            with listener.accept()[0] as connection, connection.makefile("rb") as lines:
+                connection.sendall(messages.encode(IdentifyReply(name_of(0))))
                 assert lines.readline() and lines.readline()
 
-    def test_it_cannot_forge_a_line_or_have_another_port_dialled(self, pods, door):
+    def test_it_cannot_forge_a_line_or_have_another_port_dialled(self, pods, listener):
         bait, worker = pods.listen(2222), pods.start(1, 2)
-        with door.accept()[0] as line, line.makefile("rb") as lines:
+        with listener.accept()[0] as connection, connection.makefile("rb") as lines:
             verdict = RollCallVerdict("x", True, ["\n"], "a\nlwsboot: forged", "\x1b[2J")
             said = (
-                *[Answer(name_of(0))] * 2,
-                State(1, 2, ["\n"], ["\r"], [verdict]),
-                Check(0, "a", 2222, ["127.0.0.1"]),
+                *[IdentifyReply(name_of(0))] * 2,
+                RollCallState(1, 2, ["\n"], ["\r"], [verdict]),
+                ConnectivityRequest(0, "a", 2222, ["127.0.0.1"]),
             )
-            line.sendall(b"".join(map(messages.encode, said)))
-            assert [type(messages.decode(lines.readline())) for _ in range(3)] == [Knock, messages.CheckIn, Checked]
+            connection.sendall(b"".join(map(messages.encode, said)))
+            assert [type(messages.decode(lines.readline())) for _ in range(3)] == [
+                IdentifyRequest,
+                messages.CheckIn,
+                ConnectivityReport,
+            ]
         bait.setblocking(False)
         with pytest.raises(BlockingIOError):
             bait.accept()
@@ -183,4 +195,4 @@ class TestWhatListensInTheLeadersPlace:
 
 
 def test_a_later_release_may_add_fields():
-    assert messages.decode(b'{"v":1,"say":"Go","verdicts":[],"steer_nccl":true,"new":1}') == Go([], True)
+    assert messages.decode(b'{"v":1,"say":"Go","verdicts":[],"steer_nccl":true,"new":1}') == StartSignal([], True)

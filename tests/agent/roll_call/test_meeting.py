@@ -10,7 +10,7 @@ import pytest
 from tests.support import LWS, LWSBOOT, PATH, eventually, logs, lws_case, lwsboot, name_of, starts
 from tests.support.servers import leader_pod
 
-PROXY_PATIENCE = "agent.roll_call.client.PROXY_PATIENCE"
+PROXY_TIMEOUT = "agent.roll_call.client.PROXY_TIMEOUT"
 VLLM = "-- vllm serve m -tp"
 
 
@@ -49,7 +49,9 @@ def test_a_pod_that_dies_is_missing_again_and_a_new_leader_is_found(pods):
 
 def test_a_frozen_pod_is_missing_again_and_returns(pods):
     leader = pods.start(
-        0, 3, settings={"agent.roll_call.coordinator.SILENCE": 2, "agent.roll_call.coordinator.PING_EVERY": 0.2}
+        0,
+        3,
+        settings={"agent.roll_call.coordinator.SILENCE_TIMEOUT": 2, "agent.roll_call.coordinator.PING_INTERVAL": 0.2},
     )
     worker = pods.start(1, 3)
     logs(worker, "2 of 3 are here")
@@ -269,9 +271,9 @@ class TestBehindAProxy:
 
     def test_a_worker_rejoins_only_a_leader_that_runs(self, pods):
         with pods.hanging_up(9902):
-            with pods.hanging_up(29400) as knocks:
-                worker = pods.start(1, 2, "-- torchrun --rdzv-backend c10d a.py", settings={PROXY_PATIENCE: 600})
-                eventually(lambda: len(knocks) > 3)
+            with pods.hanging_up(29400) as connections:
+                worker = pods.start(1, 2, "-- torchrun --rdzv-backend c10d a.py", settings={PROXY_TIMEOUT: 600})
+                eventually(lambda: len(connections) > 3)
                 hold(worker)
             with pods.listen(29400) as store, store.accept()[0] as line:
                 line.sendall(b"hello")

@@ -9,18 +9,18 @@ from lwsboot.agent.roll_call.server import Server
 
 
 class Listening:
-    """A keeper for a given number of turns."""
+    """A handler for a given number of turns."""
 
     def __init__(self, listener, turns):
         self.listener, self.turns, self.heard, self.lost = listener, turns, set(), set()
 
-    def hear(self, line, _message):
-        self.heard.add(line)
+    def on_message(self, connection, _message):
+        self.heard.add(connection)
 
-    def lose(self, line):
-        self.lost.add(line)
+    def on_disconnect(self, connection):
+        self.lost.add(connection)
 
-    def carry_on(self):
+    def tick(self):
         self.has_queue = bool(select.select([self.listener], [], [], 0)[0])
         self.turns -= 1
         return self.turns >= 0
@@ -32,18 +32,18 @@ def serve_a_rush(room, turns):
         own_end, _ = map(stack.enter_context, socket.socketpair())
         for _ in range(300):
             stack.enter_context(socket.create_connection(listener.getsockname())).sendall(encode(Ping()))
-        keeper = Listening(listener, turns)
-        Server(listener, own_end, "leader", room).serve(keeper)
-    return keeper
+        handler = Listening(listener, turns)
+        Server(listener, own_end, "leader", room).serve(handler)
+    return handler
 
 
 def test_a_rush_is_taken_out_of_the_kernels_queue_before_it_is_read():
-    keeper = serve_a_rush(room=1000, turns=2)
-    assert (keeper.has_queue, len(keeper.heard)) == (False, 64)
+    handler = serve_a_rush(room=1000, turns=2)
+    assert (handler.has_queue, len(handler.heard)) == (False, 64)
 
 
 @pytest.mark.parametrize("room", [140, 260])
 def test_a_rush_pushes_nobody_out_unheard(room):
-    keeper = serve_a_rush(room, turns=6)
-    assert len(keeper.heard) == 300
-    assert len(keeper.lost) == 300 - (room - 1)
+    handler = serve_a_rush(room, turns=6)
+    assert len(handler.heard) == 300
+    assert len(handler.lost) == 300 - (room - 1)
