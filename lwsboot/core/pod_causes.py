@@ -1,4 +1,4 @@
-"""Why a pod is late, by the API's objects. A waiting pod and `status` both say it in these words."""
+"""Explains from the API's objects why a pod is late. A waiting pod and `status` both use these messages."""
 
 import re
 from typing import Any, NamedTuple
@@ -10,37 +10,45 @@ ApiObject = dict[str, Any]
 
 # A restart rule has the kubelet end all containers of a pod. It then reports this reason, exit code 137 and no times.
 RESTARTING_ALL = "RestartingAllContainers"
-_IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_IMAGE_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
 class Cause(NamedTuple):
+    """One reason why a pod is late, and what to do about it."""
+
     code: str
     message: str
     fix: str = ""
-    detail: str = ""  # The kubelet's own words.
+    detail: str = ""  # The kubelet's own message.
 
     def __str__(self) -> str:
-        return f"{self.message}; {self.fix}" if self.fix else self.message
+        if self.fix:
+            return f"{self.message}; {self.fix}"
+        return self.message
 
 
 def condition(item: ApiObject, kind: str) -> ApiObject:
-    return next((each for each in item.get("status", {}).get("conditions") or [] if each.get("type") == kind), {})
+    """Returns the object's status condition of this type. It is empty if there is none."""
+    conditions = item.get("status", {}).get("conditions") or []
+    return next((entry for entry in conditions if entry.get("type") == kind), {})
 
 
 def is_ready(pod: ApiObject) -> bool:
+    """Returns whether the pod's Ready condition is true."""
     return condition(pod, "Ready").get("status") == "True"
 
 
 def of_pod(pod: ApiObject) -> Cause | None:
-    """None once all its containers run."""
-    name, status = pod["metadata"]["name"], pod["status"]
+    """Returns why the pod doesn't run, or None once all its containers do."""
+    name = pod["metadata"]["name"]
+    status = pod["status"]
     if pod["metadata"].get("deletionTimestamp"):
         return Cause("terminating", f"{name} is terminating", "the wait goes on for its replacement")
     if status.get("phase") in ("Succeeded", "Failed"):
         message = f"{name} has finished ({status['phase']}) and lost its DNS record"
         return Cause("finished", message, "restart all pods of the group together")
     if not pod["spec"].get("nodeName"):
-        return _unplaced(name, pod)
+        return _of_unscheduled_pod(name, pod)
     for key in ("initContainerStatuses", "containerStatuses"):
         for container in status.get(key, []):
             if cause := _of_container(name, container, is_init=key == "initContainerStatuses"):
@@ -48,41 +56,49 @@ def of_pod(pod: ApiObject) -> Cause | None:
     return None
 
 
-def _unplaced(name: str, pod: ApiObject) -> Cause:
-    if gates := [each["name"] for each in pod["spec"].get("schedulingGates", [])]:
+def _of_unscheduled_pod(name: str, pod: ApiObject) -> Cause:
+    gates = [gate["name"] for gate in pod["spec"].get("schedulingGates", [])]
+    if gates:
         message = f"{name} is Pending (SchedulingGated by {shorten(', '.join(gates))})"
         return Cause("gated", message, "see why the controller that set the gate hasn't removed it")
-    if not (scheduled := condition(pod, "PodScheduled")):
+    scheduled = condition(pod, "PodScheduled")
+    if not scheduled:
         fix = f"check that the scheduler {pod['spec'].get('schedulerName', 'default-scheduler')} runs"
         return Cause("no-scheduler", f"{name} is Pending (no scheduler has looked at it)", fix)
     # What follows the count of nodes only says that the scheduler found no other way.
-    said = re.split(r"\.? (?:no new claims to deallocate|preemption:)", str(scheduled.get("message")))[0]
-    why = shorten(f"{scheduled.get('reason')}: {said}", 250)
-    return Cause("unschedulable", f"{name} is Pending ({why})", "free some nodes, or change what it asks for")
+    node_counts = re.split(r"\.? (?:no new claims to deallocate|preemption:)", str(scheduled.get("message")))[0]
+    reason = shorten(f"{scheduled.get('reason')}: {node_counts}", 250)
+    return Cause("unschedulable", f"{name} is Pending ({reason})", "free some nodes, or change what it asks for")
 
 
 def _of_container(name: str, container: ApiObject, is_init: bool) -> Cause | None:
     state = container.get("state", {})
-    waiting, describe = state.get("waiting", {}), f"see `kubectl describe pod {name}`"
-    reason, detail = waiting.get("reason"), waiting.get("message", "")
-    if reason in _IMAGE_TROUBLE:
+    waiting = state.get("waiting", {})
+    terminated = state.get("terminated", {})
+    reason = waiting.get("reason")
+    detail = waiting.get("message", "")
+    describe_pod = f"see `kubectl describe pod {name}`"
+    if reason in _IMAGE_PULL_REASONS:
         message = f"{name} can't pull its image {container['image']} ({reason})"
         return Cause("image", message, "check the name and the pull secret", detail)
-    if RESTARTING_ALL in (reason, state.get("terminated", {}).get("reason")):
-        return Cause("restarting", f"{name} restarts all its containers, by a restart rule", describe)
-    if reason == "CrashLoopBackOff" or state.get("terminated", {}).get("exitCode"):
-        code, where = ("init-crash", " in an init container") if is_init else ("crash", "")
+    if RESTARTING_ALL in (reason, terminated.get("reason")):
+        return Cause("restarting", f"{name} restarts all its containers, by a restart rule", describe_pod)
+    if reason == "CrashLoopBackOff" or terminated.get("exitCode"):
         fix = f"see `kubectl logs --previous {name} -c {container['name']}`"
-        return Cause(code, f"{name} is crash-looping{where}", fix)
+        if is_init:
+            return Cause("init-crash", f"{name} is crash-looping in an init container", fix)
+        return Cause("crash", f"{name} is crash-looping", fix)
     if reason == "ContainerCreating":
-        return Cause("pulling", f"{name} is pulling its image {container['image']} or mounting volumes", describe)
+        return Cause("pulling", f"{name} is pulling its image {container['image']} or mounting volumes", describe_pod)
     if reason == "PodInitializing":
-        return Cause("init", f"{name} is pulling images or running its init containers", describe)
-    return Cause("cant-start", f"{name} can't start ({reason}: {shorten(detail, 150)})") if reason else None
+        return Cause("init", f"{name} is pulling images or running its init containers", describe_pod)
+    if reason:
+        return Cause("cant-start", f"{name} can't start ({reason}: {shorten(detail, 150)})")
+    return None
 
 
 def of_service(name: str, spec: ApiObject | None) -> Cause | None:
-    """Of the one that gives the pods their names."""
+    """Returns what is wrong with the Service that gives the pods their names. `spec` is None if it is missing."""
     if spec is None:
         fix = "create it with `clusterIP: None` and `publishNotReadyAddresses: true`"
         return Cause("no-endpoint", f"the Service {name} is missing", fix)
@@ -92,35 +108,39 @@ def of_service(name: str, spec: ApiObject | None) -> Cause | None:
 
 
 def of_endpoint(service: str, spec: ApiObject, pod: ApiObject, host: str) -> Cause | None:
-    if not spec.get("selector", {}).items() <= pod["metadata"].get("labels", {}).items():
+    """Returns why the Service with this spec leaves out the pod, or None if it should list it."""
+    selector = spec.get("selector", {})
+    labels = pod["metadata"].get("labels", {})
+    if not selector.items() <= labels.items():
         return Cause("no-endpoint", f"the Service {service} does not select {host}", "correct its selector")
     if pod["status"].get("podIP") and not spec.get("publishNotReadyAddresses") and not is_ready(pod):
         message = f"the Service {service} hides unready pods such as {host}"
-        return Cause("no-endpoint", message, _how_to_publish(pod))
+        return Cause("no-endpoint", message, _how_to_publish_unready(labels))
     return None
 
 
-def _how_to_publish(pod: ApiObject) -> str:
-    """Volcano and Kubeflow make the Service themselves."""
-    labels = pod["metadata"].get("labels", {})
-    if volcano.PREFIX + "job-name" in labels:
+def _how_to_publish_unready(pod_labels: ApiObject) -> str:
+    """Volcano and Kubeflow create the Service themselves, so the user can't simply edit it."""
+    if volcano.PREFIX + "job-name" in pod_labels:
         return f"give the Volcano Job the plugin `{volcano.SVC_PLUGIN}`"
-    if kubeflow.OPERATOR in labels:
+    if kubeflow.OPERATOR in pod_labels:
         return "the operator has no setting for that, so let the pod get ready without its peers"
     return "set `publishNotReadyAddresses: true` on it"
 
 
 def of_pod_group(name: str, group: ApiObject) -> Cause:
-    """Volcano's. It has no fix once the gang runs."""
-    status, spec = group.get("status", {}), group.get("spec", {})
-    parts = [f"the PodGroup {name} is {status.get('phase', 'Pending')} in the queue {spec.get('queue', 'default')}"]
+    """Returns the state of a Volcano PodGroup. The cause has no fix once the gang runs."""
+    status = group.get("status", {})
+    queue = group.get("spec", {}).get("queue", "default")
+    parts = [f"the PodGroup {name} is {status.get('phase', 'Pending')} in the queue {queue}"]
     if conditions := status.get("conditions"):
-        newest = max(conditions, key=lambda each: each.get("lastTransitionTime", ""))
+        newest = max(conditions, key=lambda entry: entry.get("lastTransitionTime", ""))
         parts.append(f"{newest.get('type')}, {newest.get('reason')}: {shorten(newest.get('message', ''), 200)}")
     annotations = group["metadata"].get("annotations", {})
-    if inherited := [
-        f"{key}={shorten(value, 40)}" for key, value in annotations.items() if key.startswith("volcano.sh/")
-    ]:
+    inherited = [f"{key}={shorten(value, 40)}" for key, value in annotations.items() if key.startswith("volcano.sh/")]
+    if inherited:
         parts.append("with " + ", ".join(inherited))
-    fix = "" if status.get("phase") == "Running" else "check the queue's quota and the cluster's free capacity"
-    return Cause("gang", "; ".join(parts), fix)
+    message = "; ".join(parts)
+    if status.get("phase") == "Running":
+        return Cause("gang", message)
+    return Cause("gang", message, "check the queue's quota and the cluster's free capacity")
