@@ -1,4 +1,4 @@
-"""What the end of a container's log tells: its own error, a lost peer, or that lwsboot waits."""
+"""Reads the end of a container's log: its own error, a lost peer, or the wait that lwsboot is in."""
 
 import json
 import re
@@ -6,126 +6,213 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from lwsboot.core import log_format, log_lines
 from lwsboot.core.base.masking import hide, mask_text
 from lwsboot.core.base.wording import shorten
 from lwsboot.tools.status import mpi
 from lwsboot.tools.status.objects import seconds
 
-_LONGEST_READ, _LONGEST_SHOWN, _LINES_SHOWN = 2000, 400, 10
-_LAST_MOMENTS, _AT_ONCE = 60, 10  # Seconds before the end, and before a lost peer. An earlier error was survived.
+_MAX_CHARS_READ = 2000
+_MAX_CHARS_SHOWN = 400
+_LINES_SHOWN = 10
+# The container survived an error that came this many seconds before the end of its log, or before a lost peer.
+_SECONDS_BEFORE_END = 60
+_SECONDS_BEFORE_LOST_PEER = 10
 
-_STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)) (.*)", re.DOTALL)
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
+_TIMESTAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)) (.*)", re.DOTALL)
+_TERMINAL_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
+_NAME_LIST = re.compile(r"(?:[-a-z0-9.]+, )*[-a-z0-9.]+")
+_LWSBOOT_ERROR = log_format.text_line("error", "")
+_LWSBOOT_WARNING = log_format.text_line("warning", "")
 
 _ERROR = re.compile(
     r"\w(?:Error|Exception|Interrupt)(?::|$)|\b(?:FATAL|[Ff]atal|panic|Error|error): |Segmentation fault"
 )
 _WARNING = re.compile(r"(?i:\bwarn(?:ing)?\b)|(?:^|\[)W\d{3,4} ")
-_ONLY_POINTS_BACK = re.compile(r"(?i)root cause above|ChildFailedError")
+_REFERS_TO_EARLIER_ERROR = re.compile(r"(?i)root cause above|ChildFailedError")
 _LOST_CONNECTION = re.compile(r"(?i)connection (?:reset|closed|refused|timed out)|broken pipe|socket closed")
 _LOST_PEER = re.compile(
     r"(?i)DistNetworkError|DistStoreError|Rendezvous(?:Connection|Timeout|Closed)Error|collective operation timeout"
     r"|remote process exited|ncclRemoteError|NCCL communicator was aborted|gloo/transport|(?:Actor|Node|Owner)DiedError"
     r"|failed to connect to (?:GCS|all addresses)|(?:another|other) task.{0,40}(?:died|crashed|failed)"
-    r"|got signal: 15|lwsboot: error: timed out"
+    r"|got signal: 15"
 )
-# torchrun's summary follows. It reads alike in the culprit's log and in the victims'.
-_EPILOGUE = re.compile(r"failed \(exitcode: -?\d+\) local_rank")
+# torchrun's summary follows this line. It reads alike in the log of the pod at fault and in those of its peers.
+_TORCHRUN_SUMMARY = re.compile(r"failed \(exitcode: -?\d+\) local_rank")
 
 
 class LogLine(NamedTuple):
+    """One printable line of a container's log."""
+
     time: float
     text: str
 
 
 class FinalError(NamedTuple):
-    own_error: str = ""  # The last before any sign of a lost peer.
+    """What the log of a container that has ended says about the cause."""
+
+    own_error: str = ""  # The last error before any sign of a lost peer.
     lost_peer: str = ""
     lines: tuple[str, ...] = ()
-    since: float = 0  # When the errors that ended it began.
-    failed_rank: mpi.FailedRank | None = None  # Where this is an MPI launcher that names a host.
+    since: float = 0  # The time at which the errors that ended the container began.
+    failed_rank: mpi.FailedRank | None = None  # It is set if this is an MPI launcher that names a host.
 
 
 class LoggedWait(NamedTuple):
+    """The wait that lwsboot is in, by its own log."""
+
     summary: str
-    awaited: Sequence[str]  # Hosts.
-    holds: Sequence[LogLine]  # What the roll call can't let pass.
+    awaited: Sequence[str]  # The hosts of the awaited pods.
+    holds: Sequence[LogLine]  # The conflicts that block the start. Each text matches `log_lines.START_BLOCKED`.
     lines: Sequence[str]
+    is_roll_call: bool
+    pods_present: int | None  # In a roll call, this is the number of pods that have checked in.
 
 
 def lines_of(log: str) -> list[LogLine]:
-    found = []
-    for match in filter(None, map(_STAMPED.fullmatch, log.split("\n"))):
-        last_drawn = match[2].rstrip("\r").rpartition("\r")[2]  # Of a progress bar.
-        text = _ESCAPES.sub("", last_drawn[:_LONGEST_READ]).expandtabs(4)
-        if text := "".join(filter(str.isprintable, _as_text(text))).rstrip():
-            found.append(LogLine(seconds(match[1]), text))
-    return found
+    """Returns the non-empty lines of a log that has the kubelet's timestamps, without control codes."""
+    lines = []
+    for raw_line in log.split("\n"):
+        match = _TIMESTAMPED.fullmatch(raw_line)
+        if not match:
+            continue
+        last_drawn = match[2].rstrip("\r").rpartition("\r")[2]  # A progress bar redraws its line.
+        text = _TERMINAL_ESCAPES.sub("", last_drawn[:_MAX_CHARS_READ]).expandtabs(4)
+        text = "".join(filter(str.isprintable, _json_as_text(text))).rstrip()
+        if text:
+            lines.append(LogLine(seconds(match[1]), text))
+    return lines
 
 
-def _as_text(line: str) -> str:
-    """lwsboot's own lines, where they are JSON."""
-    if line.startswith('{"time": '):
+def _json_as_text(line: str) -> str:
+    """Returns a line of lwsboot's JSON log as the text log would have it, and any other line unchanged."""
+    if line.startswith(log_format.JSON_START):
         with suppress(ValueError, LookupError, TypeError):
             entry = json.loads(line)
-            if entry["event"]:
-                return f"lwsboot: {'' if entry['level'] == 'info' else entry['level'] + ': '}{entry['message']}"
+            if entry["event"] and isinstance(entry["level"], str):
+                return log_format.text_line(entry["level"], entry["message"])
     return line
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
-    return mask_text(hide(text[:_LONGEST_READ], secrets), keep_code=False)
+    """Returns the text without these secrets, and without anything else that looks like one."""
+    return mask_text(hide(text[:_MAX_CHARS_READ], secrets), keep_code=False)
 
 
 def shown(text: str, secrets: Iterable[str]) -> str:
-    return shorten(masked(text, secrets), _LONGEST_SHOWN)
+    """Returns the text masked, and shortened for a report."""
+    return shorten(masked(text, secrets), _MAX_CHARS_SHOWN)
 
 
 def last_words(lines: Sequence[LogLine]) -> FinalError:
-    end = next((at for at, line in enumerate(lines) if _EPILOGUE.search(line.text)), len(lines))
-    error, lost_peer = LogLine(0, ""), ""
-    since = latest = 0.0
-    for line in lines[:end]:
-        is_code = line.text.startswith("  ")  # Of a traceback.
-        is_warning = _WARNING.search(line.text) and "death signal" not in line.text
-        if is_code or is_warning or line.time < lines[-1].time - _LAST_MOMENTS:
+    """Returns the errors with which this log ends."""
+    if not lines:
+        return FinalError()
+    end = next((index for index, line in enumerate(lines) if _TORCHRUN_SUMMARY.search(line.text)), len(lines))
+    recent_from = lines[-1].time - _SECONDS_BEFORE_END
+    final_error = _find_errors(line for line in lines[:end] if line.time >= recent_from)
+    last_lines = lines[: end + 1][-_LINES_SHOWN:]
+    return final_error._replace(
+        lines=tuple(line.text for line in last_lines),
+        failed_rank=mpi.failed_rank([line.text for line in lines if line.time >= recent_from]),
+    )
+
+
+def _find_errors(lines: Iterable[LogLine]) -> FinalError:
+    """Returns the first sign of a lost peer, the last error before it, and the time at which that series began."""
+    error = LogLine(0, "")
+    since = 0.0
+    previous_time = 0.0
+    for line in lines:
+        if _is_code_or_warning(line.text):
             continue
-        has_lost_peer = _LOST_PEER.search(line.text) or _LOST_CONNECTION.search(line.text)
+        has_lost_peer = _reports_lost_peer(line.text) or _LOST_CONNECTION.search(line.text)
         if not has_lost_peer and not _ERROR.search(line.text):
             continue
-        if line.time - latest >= _AT_ONCE:
+        if line.time - previous_time >= _SECONDS_BEFORE_LOST_PEER:
             since = line.time
-        latest = line.time
+        previous_time = line.time
         if has_lost_peer:
-            error, lost_peer = error if line.time - error.time < _AT_ONCE else LogLine(0, ""), line.text
-            break
-        if not (error.text and _ONLY_POINTS_BACK.search(line.text)):
+            if line.time - error.time >= _SECONDS_BEFORE_LOST_PEER:
+                return FinalError(lost_peer=line.text, since=since)
+            return FinalError(error.text, line.text, since=since)
+        if not (error.text and _REFERS_TO_EARLIER_ERROR.search(line.text)):
             error = line
-    shown_lines = tuple(line.text for line in lines[: end + 1][-_LINES_SHOWN:])
-    recent = [line.text for line in lines if line.time >= lines[-1].time - _LAST_MOMENTS]
-    return FinalError(error.text, lost_peer, shown_lines, since, mpi.failed_rank(recent))
+    return FinalError(error.text, since=since)
+
+
+def _is_code_or_warning(text: str) -> bool:
+    if text.startswith("  "):  # A traceback indents the code that it quotes.
+        return True
+    return bool(_WARNING.search(text)) and "death signal" not in text
+
+
+def _reports_lost_peer(text: str) -> bool:
+    """Returns whether a framework has lost a peer, or lwsboot has timed out waiting for one."""
+    if _LOST_PEER.search(text):
+        return True
+    cause = text.partition(_LWSBOOT_ERROR)[2]
+    return bool(log_lines.WAIT_TIMED_OUT.match(cause) or log_lines.ROLL_CALL_TIMED_OUT.match(cause))
 
 
 def names_a_framework(text: str) -> bool:
-    """Else the connection that it lost may be any."""
-    return bool(_LOST_PEER.search(text) or re.search(r"(?i)c10d|gloo|nccl|TCPStore", text))
+    """Returns whether an error about a lost connection is about a peer. Otherwise it may be about any connection."""
+    return _reports_lost_peer(text) or bool(re.search(r"(?i)c10d|gloo|nccl|TCPStore", text))
 
 
 def wait_in(lines: Sequence[LogLine]) -> LoggedWait | None:
-    """None unless lwsboot's last word on it is that it waits."""
-    summary, holds, said = "", list[LogLine](), list[str]()
+    """Returns the wait that lwsboot has logged last, or None if it has logged none, or that one has ended."""
+    summary = ""
+    conflicts: list[LogLine] = []
+    lwsboot_lines: list[str] = []
     for time, text in lines:
-        if (words := text.removeprefix("lwsboot: ")) == text:
+        if not text.startswith(log_format.PREFIX):
             continue
-        said.append(text)
-        if words.startswith(("waiting for ", "roll call: ")):
-            summary = re.sub(r"; \d+s so far$", "", words)
-        elif "; the group holds" in words:
-            holds.append(LogLine(time, words.removeprefix("warning: ")))
-        elif words.startswith(("waited ", "running ", "error: ")):
-            summary, holds, said = "", [], []
+        lwsboot_lines.append(text)
+        message = text.removeprefix(log_format.PREFIX)
+        if line_summary := _summary_in(message):
+            summary = line_summary
+        elif log_lines.START_BLOCKED.match(message):
+            conflicts.append(LogLine(time, text.removeprefix(_LWSBOOT_WARNING).removeprefix(log_format.PREFIX)))
+        elif log_lines.WAITED.match(message) or log_lines.EXEC.match(message) or text.startswith(_LWSBOOT_ERROR):
+            summary = ""
+            conflicts = []
+            lwsboot_lines = []
     if not summary:
         return None
-    names = re.search(r"(?:^waiting for|; missing:) ((?:[-a-z0-9.]+, )*[-a-z0-9.]+)", summary)
-    awaited = [name.partition(".")[0] for name in names[1].split(", ")] if names else []
-    return LoggedWait(summary, awaited, holds, said[-_LINES_SHOWN:])
+    return LoggedWait(
+        summary=summary,
+        awaited=_awaited_hosts(summary),
+        holds=conflicts,
+        lines=lwsboot_lines[-_LINES_SHOWN:],
+        is_roll_call=bool(log_lines.ROLL_CALL.match(summary)),
+        pods_present=_pods_present(summary),
+    )
+
+
+def _summary_in(message: str) -> str:
+    """Returns a progress line without its time, and nothing for any other line."""
+    summary = message  # A very long line has been cut before its time.
+    if progress := log_lines.PROGRESS.match(message):
+        summary = progress["summary"]
+    if log_lines.WAITING.match(summary) or log_lines.ROLL_CALL.match(summary):
+        return summary
+    return ""
+
+
+def _awaited_hosts(summary: str) -> list[str]:
+    names = None
+    if waiting := log_lines.WAITING.match(summary):
+        names = _NAME_LIST.match(waiting["what"])
+    elif missing := log_lines.PODS_MISSING.search(summary):
+        names = _NAME_LIST.match(missing["names"])
+    if not names:
+        return []
+    return [name.partition(".")[0] for name in names[0].split(", ")]
+
+
+def _pods_present(summary: str) -> int | None:
+    roll_call = log_lines.ROLL_CALL.match(summary)
+    if roll_call and (count := log_lines.PODS_PRESENT.search(roll_call["state"])):
+        return int(count["here"])
+    return None
