@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 
 from lwsboot import cli
-from lwsboot.agent import process
+from lwsboot.agent import boot
 from tests.support import lws_case, write_pod
 
-LOADED_ONCE = ("lwsboot.cli.run", "lwsboot.agent.roll_call.session", "psutil")
+LOADED_ONCE = ("lwsboot.agent.roll_call.session", "psutil")
 
 
 def address_of(rank: int) -> str:
@@ -25,7 +25,7 @@ def become(rank: int, env: dict[str, str]) -> None:
     listen = socket.create_server
     socket.has_dualstack_ipv6 = lambda: False
     socket.create_server = lambda at, **more: listen((address_of(rank), at[1]), **more)  # type: ignore[assignment,misc]
-    process.original_env = lambda: {**os.environ, **env}
+    boot.original_env = lambda: {**os.environ, **env}
     sys.argv = ["lwsboot", "run", "--roll-call=on", "--timeout=600", "--framework=torch", "--", "true"]
     cli.main()
 

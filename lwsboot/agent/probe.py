@@ -32,6 +32,10 @@ class _ProbedPod(NamedTuple):
     options: Options
     serve_port: int | None
 
+    @property
+    def pod_ip(self) -> str:
+        return self.pod.address(self.options).value
+
 
 def run(kind: str, serve_port: int | None, path: str | None, flags: Mapping[str, str]) -> None:
     """Returns if the probe passes. Otherwise it logs why, and exits with 1."""
@@ -99,7 +103,7 @@ def _check_leader_resolves(probed: _ProbedPod) -> str | None:
     from lwsboot.agent.dns.resolver import Resolver
 
     leader = probed.group.leader
-    resolver = Resolver(probed)  # type: ignore[arg-type]
+    resolver = Resolver(probed)
     if resolver.surely_exists(leader.address):
         return None
     answer = resolver.look_up(leader)
@@ -112,9 +116,8 @@ def _check_leader_resolves(probed: _ProbedPod) -> str | None:
 
 def _check_serves(probed: _ProbedPod, port: int, path: str | None) -> str | None:
     addresses = ["127.0.0.1", "::1"]
-    pod_ip = probed.pod.address(probed.options).value
-    if is_ip(pod_ip) and not is_loopback(pod_ip):
-        addresses.insert(0, pod_ip)
+    if is_ip(probed.pod_ip) and not is_loopback(probed.pod_ip):
+        addresses.insert(0, probed.pod_ip)
     problems = []
     for address in addresses:
         try:

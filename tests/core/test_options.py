@@ -1,8 +1,8 @@
 import pytest
 
 from lwsboot.core.base.errors import variable_for
-from lwsboot.core.options import duration
-from lwsboot.core.pipeline import resolve_options
+from lwsboot.core.option_values import duration
+from lwsboot.core.options import resolve_options
 from tests.support import events, prepare, refused
 
 

@@ -19,8 +19,11 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_dns_label
 from lwsboot.core.command.calls import read
 from lwsboot.core.command.script_context import ScriptContext
+from lwsboot.core.model.fingerprint import Fingerprint, RollCallVerdict
+from lwsboot.core.model.options import Setting
 from lwsboot.core.model.pod import Pod
-from lwsboot.core.model.roll_call import DEFAULT_PORT, Fingerprint, RollCallVerdict
+from lwsboot.core.model.roll_call import DEFAULT_PORT
+from lwsboot.core.option_table import SPECS
 from lwsboot.core.render import env_file, json_output, table
 from lwsboot.core.roll_call import fingerprint
 from lwsboot.core.system.background import Deadline
@@ -90,9 +93,9 @@ def resolv_conf(data):
 def option_values(data):
     """Durations, and every other option's syntax."""
     text = decode(data).replace("\0", "")
-    for name in options.SPECS:
+    for name in SPECS:
         with suppress(Error):
-            assert options.parse({name: options.Setting(text, name)}).timeout >= 0
+            assert options.parse({name: Setting(text, name)}).timeout >= 0
     derive({"framework": "tensorflow", "tf-roles": text})
 
 
@@ -207,7 +210,7 @@ TARGETS = {
     + [downward.render({**case["labels"], **case["annotations"], "lwsboot/size": "4"}) for case in CASES.values()],
     hosts: [WORKER["etc_hosts"], *(case["etc_hosts"] for case in CASES.values())],
     resolv_conf: [case["resolv_conf"] for case in CASES.values()],
-    option_values: ["1h2m3.5s4ms", *(spec.example for spec in options.SPECS.values())],
+    option_values: ["1h2m3.5s4ms", *(spec.example for spec in SPECS.values())],
     command_line: list(_commands()),
     roll_call: list(_conversations()),
     scripts: [". ./s.sh", *(Writer(random.Random(seed), with_unknowns=seed % 2).script() for seed in range(40))],

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from lwsboot.core import options
 from lwsboot.core.base import limits
+from lwsboot.core.option_table import NOT_BY_ANNOTATION, SPECS
 from lwsboot.core.render import json_output
 from lwsboot.tools import lint
 from tests.support import PATH, REPOSITORY
@@ -69,10 +69,8 @@ def test_links_and_make_targets_exist(page):
 
 def test_every_option_export_and_field_is_listed(launch):
     page = read("options.md")
-    assert re.findall(r"(?m)^\| `--([-\w]+)", page) == list(options.SPECS)
-    assert re.findall(r"(?m)^\| `--([-\w]+).*†", page) == [
-        name for name in options.SPECS if name in options.NOT_BY_ANNOTATION
-    ]
+    assert re.findall(r"(?m)^\| `--([-\w]+)", page) == list(SPECS)
+    assert re.findall(r"(?m)^\| `--([-\w]+).*†", page) == [name for name in SPECS if name in NOT_BY_ANNOTATION]
     assert [name for name in (*launch().env, *json_output.as_json(launch())) if f"`{name}`" not in page] == []
 
 

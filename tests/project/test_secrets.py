@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from lwsboot.core.base.masking import mask_command, secret_values
+from lwsboot.core.base.masking import mask_command
+from lwsboot.core.base.secret_values import secret_values
 from lwsboot.tools.status import logs
 from tests.support import lwsboot, name_of
 from tests.support.manifests import container, lws

@@ -15,7 +15,7 @@ from lwsboot.core.system import background
 
 LONG = 60
 SETTINGS = {
-    "agent.health._PATIENCE": LONG,
+    "agent.probe._TIMEOUT": LONG,
     "agent.kube.client.TIMEOUT": LONG,
     "agent.wait.diagnosis._LOOKUP_TIMEOUT": LONG,
     "agent.wait.leader._API_GRACE": LONG,

@@ -3,14 +3,15 @@
 import socket
 import threading
 import time
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from lwsboot.agent.dns import existence
 from lwsboot.agent.dns.existence import ProbeSupport
 from lwsboot.agent.dns.packets import DnsReply
 from lwsboot.core.base.parsing import is_ip
-from lwsboot.core.model.group import Member
-from lwsboot.core.model.launch import Launch
+from lwsboot.core.model.group import Group, Member
+from lwsboot.core.model.options import Options
+from lwsboot.core.model.pod import Pod
 
 _CROSS_CHECK_AFTER = 30.0
 _USUAL_TTL = 30
@@ -46,15 +47,28 @@ def _has_code(reply: DnsReply | ProbeSupport, code: int) -> bool:
     return isinstance(reply, DnsReply) and reply.code == code
 
 
+class AskingPod(Protocol):
+    """The pod that looks names up. A Launch has these fields, and so has what a probe knows of its pod."""
+
+    @property
+    def pod(self) -> Pod: ...
+    @property
+    def group(self) -> Group: ...
+    @property
+    def options(self) -> Options: ...
+    @property
+    def pod_ip(self) -> str: ...
+
+
 class Resolver:
     """One pod's view of DNS. Its calls block, for as long as 20 s on a silent server, so use it from daemon threads."""
 
-    def __init__(self, launch: Launch) -> None:
-        pod = launch.pod
-        me = launch.group.me
+    def __init__(self, asker: AskingPod) -> None:
+        pod = asker.pod
+        me = asker.group.me
         namespace, domain = pod.resolv.cluster_suffix() or ("default", "cluster.local")
-        zone = me.zone or launch.group.leader.zone or f"kubernetes.{namespace}.svc.{domain}"
-        self.prefers_ipv6 = ":" in launch.pod_ip
+        zone = me.zone or asker.group.leader.zone or f"kubernetes.{namespace}.svc.{domain}"
+        self.prefers_ipv6 = ":" in asker.pod_ip
         self.api_name = "kubernetes.default." + zone.split(".", 2)[-1]  # This name exists in every cluster.
         self._absent_name = f"no_such_pod.{zone}"
         self._own_name = me.name
@@ -65,7 +79,7 @@ class Resolver:
 
         self._nameservers = pod.resolv.nameservers
         self._support: dict[str, ProbeSupport] = {}  # It has the servers that may be probed.
-        if launch.options.dns_probe == "on":
+        if asker.options.dns_probe == "on":
             self._support = dict.fromkeys(self._nameservers, ProbeSupport.UNKNOWN)
         self._server: str | None = None  # The last server that answered the probe.
         self._calibration_lock = threading.Lock()

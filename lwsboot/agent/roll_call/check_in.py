@@ -9,9 +9,10 @@ from lwsboot.agent.roll_call.registry import MAX_ADDRESSES
 from lwsboot.core import frameworks
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_ip, is_loopback
-from lwsboot.core.command.calls import calls, is_python
+from lwsboot.core.command.calls import calls
 from lwsboot.core.launch import interfaces
 from lwsboot.core.launch.interfaces import GLOO, NCCL, Interfaces
+from lwsboot.core.model.command import is_python
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.roll_call import fingerprint
 from lwsboot.core.system import installed

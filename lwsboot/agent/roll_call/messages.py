@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from lwsboot.core.base import limits
-from lwsboot.core.model.roll_call import Fingerprint, RollCallVerdict
+from lwsboot.core.model.fingerprint import Fingerprint, RollCallVerdict
 
 VERSION = 1
 

@@ -6,7 +6,7 @@ from lwsboot.core import log_lines
 from lwsboot.core.base.errors import WaitTimeoutError
 from lwsboot.core.base.wording import printable, shorten, some_of
 from lwsboot.core.log_lines import LineTemplate
-from lwsboot.core.model.roll_call import RollCallVerdict
+from lwsboot.core.model.fingerprint import RollCallVerdict
 from lwsboot.core.system import log
 from lwsboot.core.system.background import Deadline
 

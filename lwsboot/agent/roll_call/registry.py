@@ -9,8 +9,9 @@ from lwsboot.agent.roll_call.messages import CheckIn, ConnectivityReport
 from lwsboot.agent.roll_call.server import Connection
 from lwsboot.core.base.parsing import is_dns_label, is_ip
 from lwsboot.core.base.wording import quoted
+from lwsboot.core.model.fingerprint import Fingerprint
 from lwsboot.core.model.group import Group, Member
-from lwsboot.core.model.roll_call import PORTS, Fingerprint
+from lwsboot.core.model.roll_call import PORTS
 from lwsboot.core.roll_call.comparison import Participant
 from lwsboot.core.roll_call.fingerprint import MAX_SETTINGS, SIZE
 

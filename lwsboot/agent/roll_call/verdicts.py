@@ -8,7 +8,7 @@ from lwsboot.agent.roll_call.messages import Route
 from lwsboot.agent.roll_call.registry import Registration, Registry
 from lwsboot.core import log_lines
 from lwsboot.core.base.wording import printable, shorten, some_of
-from lwsboot.core.model.roll_call import RollCallVerdict
+from lwsboot.core.model.fingerprint import RollCallVerdict
 from lwsboot.core.roll_call import comparison
 
 _MAX_OF_EACH_KIND = 8

@@ -7,9 +7,8 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.controllers import signs
 from lwsboot.core.controllers.contract import Controller, FromApi
 from lwsboot.core.model.group import Group
-from lwsboot.core.model.options import Options
+from lwsboot.core.model.options import WHO_THE_POD_IS, Options
 from lwsboot.core.model.pod import Pod
-from lwsboot.core.options import WHO_THE_POD_IS
 
 POD_GROUP = "scheduling.k8s.io/group-name"
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Collection
 
 from lwsboot.core.base.errors import Error, set_option
-from lwsboot.core.base.masking import looks_secret
 from lwsboot.core.base.parsing import is_dns_label, is_ip, is_loopback, split_ordinal
+from lwsboot.core.base.secret_values import looks_secret
 from lwsboot.core.base.wording import did_you_mean, quoted
 from lwsboot.core.controllers import facts
 from lwsboot.core.controllers.contract import Controller, PodQuery
 from lwsboot.core.model.group import Group, Member, MemberList, WholeGroup, check_size
-from lwsboot.core.model.options import Options
+from lwsboot.core.model.options import WHO_THE_POD_IS, Options
 from lwsboot.core.model.pod import Fact, Pod
-from lwsboot.core.options import SPECS, WHO_THE_POD_IS
+from lwsboot.core.option_table import SPECS
 
 _REFERENCE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)")
 _BARE_VARIABLE = re.compile(r"^[A-Z_][A-Z0-9_]*(?=$| ?[-+] ?[0-9]+$)")  # Such as INDEX or INDEX+1.

@@ -114,7 +114,7 @@ def _with_unknown_peers(group: Group, peers: UnknownPeers, setting: str) -> Grou
     cause = f"{peers.cause}; so lwsboot waits for no peer, and tells the command of none"
     fix = "set --scope pod if it works alone"
     note = Note("warning", "unknown-group", cause, fix, setting=setting, code=peers.code)
-    return group._replace(notes=(note,), unknown_peers=peers)
+    return group._replace(notes=(note,), unknown_peers=peers._replace(setting=setting))
 
 
 def _group_of_one(pod: Pod, controller_name: str, scope: str) -> Group:

@@ -12,7 +12,7 @@ from lwsboot.core.model.group import MissingFactError, Owner, SubgroupPosition
 from lwsboot.core.model.note import Note
 from lwsboot.core.model.options import Options
 from lwsboot.core.model.pod import Fact, Pod
-from lwsboot.core.options import SPECS
+from lwsboot.core.option_table import SPECS
 
 PREFIX = signs.LWS_PREFIX
 

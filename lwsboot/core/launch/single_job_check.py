@@ -62,7 +62,7 @@ def _check_needs_no_group(
     else:
         would_run_alone = bool(command and peers.is_certain and not _needs_no_framework(inputs, command))
     if (would_run_alone or _reads_identity(inputs, command or ())) and not inputs.script_context.may_hide_wiring:
-        raise Error(peers.cause, peers.fix, peers.code)
+        raise peers.as_error()
 
 
 def _works_without_group(draft: LaunchDraft, name: str, peers: UnknownPeers) -> bool:

@@ -143,6 +143,11 @@ class UnknownPeers(NamedTuple):
     fix: str
     is_certain: bool  # The pod shows a count above one, or an index above zero.
     code: Code | None = None
+    setting: str = ""  # The flag or variable that shows the peers, or that is at fault.
+
+    def as_error(self) -> Error:
+        """Returns the error for a workload that can't do without its group."""
+        return Error(self.cause, self.fix, self.code, setting=self.setting)
 
 
 class Group(NamedTuple):
@@ -196,7 +201,7 @@ class Group(NamedTuple):
         """Raises Error if this counts as a group of one, though the pod shows that it has peers."""
         peers = self.unknown_peers
         if peers and peers.is_certain:
-            raise Error(peers.cause, peers.fix, peers.code)
+            raise peers.as_error()
 
 
 class StaleAddress(NamedTuple):

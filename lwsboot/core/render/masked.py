@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from lwsboot.core import frameworks
+from lwsboot.core import frameworks, log_format
 from lwsboot.core.base.masking import mask_all
 from lwsboot.core.base.secret_values import MASK, looks_secret
 from lwsboot.core.command import programs, scripts
@@ -50,7 +50,7 @@ def exec_message(launch: Launch) -> str:
 
     It has only the program's name and lwsboot's own changes: logs travel far, and no pattern finds every secret.
     """
-    parts = [f"running {masked(launch, [_program_name(launch.command or ())])[0]}"]
+    parts = [log_format.EXEC_START + masked(launch, [_program_name(launch.command or ())])[0]]
     if launch.added:
         parts.append(f"added {join_command(masked(launch, launch.added))}")
     if launch.removed:

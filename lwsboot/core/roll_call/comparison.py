@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import printable, some_of
-from lwsboot.core.model.roll_call import Fingerprint, RollCallVerdict
+from lwsboot.core.model.fingerprint import Fingerprint, RollCallVerdict
 from lwsboot.core.roll_call.fingerprint import ATTEMPT, SIZE
 
 _MAX_PODS_NAMED = 3

@@ -9,14 +9,16 @@ from itertools import islice
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.encoding import encode
-from lwsboot.core.base.masking import MASK, is_script, looks_secret, mask_all
+from lwsboot.core.base.masking import is_script, mask_all
 from lwsboot.core.base.parsing import host_in, is_loopback, is_service_link, whole_number
+from lwsboot.core.base.secret_values import MASK, looks_secret
 from lwsboot.core.command import flags
 from lwsboot.core.command.calls import calls
 from lwsboot.core.controllers import CONTROLLERS
+from lwsboot.core.model.fingerprint import Fingerprint
+from lwsboot.core.model.framework_config import FrameworkConfig
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.model.pod import Fact
-from lwsboot.core.model.roll_call import Fingerprint, FrameworkConfig
 from lwsboot.core.pod_names import names_a_pod
 
 # These names are sent to the leader, which may be of another release.

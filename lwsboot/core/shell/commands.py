@@ -1,7 +1,7 @@
 """The entry point of the reader, which turns a command that starts a script into the calls that the script makes."""
 
-from lwsboot.core.command import programs
 from lwsboot.core.command.script_context import ScriptContext
+from lwsboot.core.command.scripts import shell_start
 from lwsboot.core.model.command import Call, ParsedCommand
 from lwsboot.core.shell import recording, scripts, statements, values
 from lwsboot.core.shell.interpreter import Interpreter
@@ -36,7 +36,7 @@ def read(call: Call, script_context: ScriptContext) -> ParsedCommand:
 
 def _mark_hidden_values(call: Call) -> list[str]:
     """Returns the words with each $(NAME) made unknown, except in the script, where that is a command substitution."""
-    shell = programs.shell_start(call)
+    shell = shell_start(call)
     words = []
     for word in call.words:
         if shell and word is shell.script:

@@ -12,7 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from lwsboot.core.base import limits
-from lwsboot.core.command.programs import ScriptSource
+from lwsboot.core.command.scripts import ScriptSource
 from lwsboot.core.model.command import Call
 from lwsboot.core.shell import syntax, values
 from lwsboot.core.shell.expansion import Expander

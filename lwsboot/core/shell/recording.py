@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lwsboot.core.base import limits
 from lwsboot.core.command import programs
+from lwsboot.core.command.scripts import changes_env
 from lwsboot.core.model.command import Call, ScriptPosition
 from lwsboot.core.shell import syntax, unparsed_text, values
 from lwsboot.core.shell.interpreter import Interpreter, RecordedCall
@@ -21,7 +22,7 @@ def record_call(
         return None
     exported = {name: values.for_display(value) for name, value in state.exported().items()}
     unread_code = state.unread_code
-    if not unread_code and programs.changes_env(call):
+    if not unread_code and changes_env(call):
         unread_code = "`env`"
     call = call._replace(
         assigned={**exported, **call.assigned},

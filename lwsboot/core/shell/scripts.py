@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from lwsboot.core.command import programs
-from lwsboot.core.command.programs import ScriptSource
+from lwsboot.core.command.scripts import ScriptSource, ShellStart, file_at, never_ends, script_of, shell_start
 from lwsboot.core.model.command import Call
 from lwsboot.core.shell import builtins, output, parser, recording, values
 from lwsboot.core.shell.interpreter import ExitPaths, Interpreter
@@ -33,7 +33,7 @@ def follow_source(
 ) -> ShellState | None:
     """Follows `source FILE ARGUMENTS`. A file that can't be read is recorded as a call, and may set any variable."""
     path = words[1]
-    source = programs.file_at(path, state.directory, state.script_context.read_file)
+    source = file_at(path, state.directory, state.script_context.read_file)
     if source:
         return _follow_sourced_file(interpreter, source, tuple(words[2:]), state)
     recording.record_call(interpreter, words, offsets, state)
@@ -72,8 +72,8 @@ def start_program(
 ) -> ShellState | None:
     """Follows the program's script if it is a shell whose script can be read, and otherwise records the call."""
     call = programs.locate(words)
-    if call and (shell := programs.shell_start(call)):
-        source = programs.script_of(shell, state.directory, state.script_context.read_file)
+    if call and (shell := shell_start(call)):
+        source = script_of(shell, state.directory, state.script_context.read_file)
         if source and _has_known_code(source.text):
             return _follow_child_shell(interpreter, call, shell, source, state)
 
@@ -87,13 +87,13 @@ def start_program(
         state.status = None
         if recorded:
             state.status = state.script_context.status_of(recorded)
-    if recorded and programs.never_ends(recorded):
+    if recorded and never_ends(recorded):
         return None
     return state
 
 
 def _follow_child_shell(
-    interpreter: Interpreter, call: Call, shell: programs.ShellStart, source: ScriptSource, state: ShellState
+    interpreter: Interpreter, call: Call, shell: ShellStart, source: ScriptSource, state: ShellState
 ) -> ShellState | None:
     source = source._replace(text=_as_script(source.text))
     child = state.child(shell.arguments, call.assigned)

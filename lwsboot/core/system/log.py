@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lwsboot.core.base import masking
 from lwsboot.core.base.errors import Error
+from lwsboot.core.base.secret_values import hide
 from lwsboot.core.base.wording import printable, shorten
 from lwsboot.core.log_format import text_line
 
@@ -24,7 +24,7 @@ def use_format(name: str) -> None:
     _as_json = name.strip().lower() == "json"
 
 
-def hide(values: Iterable[str]) -> None:
+def mask_from_now_on(values: Iterable[str]) -> None:
     """Masks these values in all later lines, also in the escaped form that `quoted` gives them."""
     for value in values:
         _secrets.update((value, printable(value)))
@@ -42,7 +42,7 @@ def warning(event: str, message: str, **fields: object) -> None:
 
 def emit(level: str, event: str, message: str, **fields: object) -> None:
     """Logs one line. Only the JSON format shows `event` and `fields`."""
-    message = masking.hide(message, _secrets)
+    message = hide(message, _secrets)
     if _as_json:
         now = time.time()
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
@@ -53,8 +53,8 @@ def emit(level: str, event: str, message: str, **fields: object) -> None:
 
 def failure(error: Error) -> None:
     """Logs the error with its fix, and also writes both to the container's termination message."""
-    cause = masking.hide(error.cause, _secrets)
-    fix = masking.hide(error.fix, _secrets)
+    cause = hide(error.cause, _secrets)
+    fix = hide(error.fix, _secrets)
     report = text_line("error", shorten(printable(cause), 1500)) + "\n"
     report += "".join(f"  {printable(line)}\n" for line in fix.split("\n") if line)
     if _as_json:

@@ -9,11 +9,11 @@ from math import prod
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.command import flags, programs
-from lwsboot.core.command.calls import Call, calls, defers_to_inner
+from lwsboot.core.command.calls import calls, defers_to_inner
 from lwsboot.core.frameworks.contract import LWSBOOT_ENTRYPOINT
 from lwsboot.core.launch import job_call
 from lwsboot.core.launch.job_call import Span
-from lwsboot.core.model.command import LauncherCall
+from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.tools.manifest.tree import Node
 
 MODES = ("run", "init", "sidecar")

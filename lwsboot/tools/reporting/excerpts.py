@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from lwsboot.core.base.masking import MASK, looks_secret, mask_command, mask_text, secrets_in
+from lwsboot.core.base.masking import mask_command, mask_text, secrets_in
+from lwsboot.core.base.secret_values import MASK, looks_secret
 from lwsboot.core.base.wording import printable, shorten
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node

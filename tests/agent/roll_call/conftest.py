@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from lwsboot.agent.roll_call import messages
-from lwsboot.core.model.roll_call import Fingerprint
+from lwsboot.core.model.fingerprint import Fingerprint
 from tests.support import PATH, REPOSITORY, eventually, lws_case, name_of, running, write_pod
 from tests.support.servers import Api, Dns, network
 

@@ -16,7 +16,7 @@ from lwsboot.agent.roll_call.messages import (
     Route,
     StartSignal,
 )
-from lwsboot.core.model.roll_call import RollCallVerdict
+from lwsboot.core.model.fingerprint import RollCallVerdict
 from tests.support import logs, name_of, starts
 
 JUNK = {

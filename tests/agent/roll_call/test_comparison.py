@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lwsboot.core.model.roll_call import Fingerprint
+from lwsboot.core.model.fingerprint import Fingerprint
 from lwsboot.core.roll_call import comparison, fingerprint
 from lwsboot.core.roll_call.comparison import Participant
 from tests.support import CASES, LWS, prepare, refused

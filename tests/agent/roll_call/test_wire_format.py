@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from lwsboot.agent.roll_call import messages
-from lwsboot.core.model.roll_call import Fingerprint, RollCallVerdict
+from lwsboot.core.model.fingerprint import Fingerprint, RollCallVerdict
 
 VERDICT = RollCallVerdict("differs", True, ["llm-0-1"], "llm-0-1 has size 2", "Replace it.")
 VERDICT_BYTES = (

@@ -1,7 +1,7 @@
 import pytest
 
 from lwsboot.agent.late_values import bind
-from lwsboot.core.render import table
+from lwsboot.core.render.summary import summary
 from tests.support import command_of, events, exports, name_of, prepare, refused
 
 
@@ -22,7 +22,7 @@ def test_torchrun_gets_the_static_rendezvous_and_no_process_count(launch):
 
 def test_pods_and_processes_are_kept_apart(launch):
     made = launch("torchrun --nproc_per_node=8 x")
-    assert "8 processes in each of 2 pods" in table.summary(made)
+    assert "8 processes in each of 2 pods" in summary(made)
     assert "WORLD_SIZE" not in made.env
 
 
