@@ -210,8 +210,7 @@ class Session:
     def _receive(self, client: Client) -> Message | None:
         """Returns the next message, if any. Raises NoAnswerError on a worker whose leader has long been silent."""
         message = client.receive()
-        # A Ping is an empty tuple, and so it doesn't count here.
-        if message or self._is_leader:
+        if message is not None or self._is_leader:
             self._last_message_at = time.monotonic()
         if time.monotonic() - self._last_message_at > coordinator.SILENCE_TIMEOUT:
             raise NoAnswerError("it has fallen silent")

@@ -1,5 +1,6 @@
 """The entry point of the reader, which turns a command that starts a script into the calls that the script makes."""
 
+from lwsboot.core.base import limits
 from lwsboot.core.command.script_context import ScriptContext
 from lwsboot.core.command.scripts import shell_start
 from lwsboot.core.model.command import Call, ParsedCommand
@@ -22,8 +23,10 @@ def read(call: Call, script_context: ScriptContext) -> ParsedCommand:
     offsets = (0,) * len(words)
     try:
         final_state = scripts.start_program(interpreter, words, offsets, ShellState(script_context, reasons, ("",)))
-    except HaltError as halt:
+    except (HaltError, RecursionError) as halt:
         interpreter.problem = str(halt)
+        if isinstance(halt, RecursionError):  # Statements and expansions are each within the limit, but not together.
+            interpreter.problem = f"nests more than {limits.SCRIPT_DEPTH} levels deep"
         recording.record_remaining_commands(interpreter, ShellState(script_context, reasons, ("",)))
     else:
         if final_state:

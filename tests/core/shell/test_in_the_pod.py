@@ -80,3 +80,10 @@ def test_a_script_is_not_taken_to_lack_what_lwsboot_exports(launch, name):
 )
 def test_a_script_past_a_limit_is_left_unread(script, problem):
     assert problem in read(["bash", "-c", script], ScriptContext()).problem
+
+
+def test_deep_expansions_in_a_recursive_function_end_the_reading():
+    script = "f() { a " + "${U:-" * 20 + "$(f)" + "}" * 20 + "; }; f; torchrun train.py"
+    parsed = read(["bash", "-c", script], ScriptContext(absence=lambda name: "sure"))
+    assert "levels deep" in parsed.problem
+    assert "torchrun" in frameworks.launchers(parsed.calls)
