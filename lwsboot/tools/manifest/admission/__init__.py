@@ -1,1 +1,1 @@
-"""What the cluster refuses of any kind of workload. Start with checks.py."""
+"""The checks for what a cluster refuses in any kind of workload. The entry points are in checks.py."""

@@ -1,4 +1,4 @@
-"""The rules for names, labels and selectors."""
+"""Kubernetes' rules for names, labels and selectors."""
 
 import re
 from collections.abc import Iterator
@@ -14,41 +14,61 @@ _LABEL_RULE = "Use at most 63 letters, digits, dashes, underscores and dots, wit
 
 
 def hashed(*parts: object) -> str:
-    """As LWS and JobSet hash a name into a label."""
-    return sha1("/".join(map(str, parts)).encode(errors="replace"), usedforsecurity=False).hexdigest()
+    """Returns the hash that LWS and JobSet put into a label for a name with these parts."""
+    name = "/".join(map(str, parts))
+    return sha1(name.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
 def advice(text: str, rule: str) -> str:
-    return RENDER_FIRST if "{{" in text else "Fill in the placeholder first." if "$" in text else rule
+    """Returns the fix for an invalid name. That is the rule, unless the name still holds a template or placeholder."""
+    if "{{" in text:
+        return RENDER_FIRST
+    if "$" in text:
+        return "Fill in the placeholder first."
+    return rule
 
 
 def dns_label(node: Node, name: str, what: str, first_letter: bool = True) -> Iterator[Finding]:
-    """Its length is for `too_long` to judge."""
-    if not is_dns_label(name[:62] + name[62:][-1:]) or (first_letter and not name[0].isalpha()):
-        rule = f"Use lower-case letters, digits and dashes{', starting with a letter' if first_letter else ''}."
-        yield error("invalid-name", node, f"{what} {quoted(name)} can't be part of a DNS name", advice(name, rule))
+    """Yields a finding if a name can't be part of a DNS name. Its length is left to `too_long`."""
+    shortened = name[:62] + name[62:][-1:]  # The last character stays, since it has a rule of its own.
+    if is_dns_label(shortened) and (not first_letter or name[0].isalpha()):
+        return
+    rule = "Use lower-case letters, digits and dashes."
+    if first_letter:
+        rule = "Use lower-case letters, digits and dashes, starting with a letter."
+    yield error("invalid-name", node, f"{what} {quoted(name)} can't be part of a DNS name", advice(name, rule))
 
 
 def too_long(node: Node, name: str, limit: int, what: str) -> Iterator[Finding]:
+    """Yields a finding if a name is longer than the limit past which pods never start."""
     if len(name) > limit:
         message = f"{what} {quoted(name)} has {len(name)} characters; past {limit}, its pods never start"
         yield error("name-too-long", node, message, f"Shorten the name by {len(name) - limit}.")
 
 
+def is_dns_name(text: str) -> bool:
+    """Returns whether the text consists of DNS labels with dots between them."""
+    return all(is_dns_label(part) for part in text.split("."))
+
+
 def is_key(text: str) -> bool:
-    """Of a label or an annotation: a name, with or without a DNS name and a slash before it."""
+    """Returns whether the text can be a label's or an annotation's key: a name, perhaps after a DNS name and slash."""
     prefix, slash, name = text.rpartition("/")
-    return bool(_LABEL.fullmatch(name)) and (not slash or all(map(is_dns_label, prefix.split("."))))
+    if not _LABEL.fullmatch(name):
+        return False
+    return not slash or is_dns_name(prefix)
 
 
 def metadata(node: Node) -> Iterator[Finding]:
+    """Yields a finding for each invalid label, and for each annotation with an invalid key."""
     yield from labels(node["labels"])
-    for key, each in node["annotations"].mapping().items():
+    for key, value in node["annotations"].mapping().items():
         if not is_key(key.lower()):
-            yield error("invalid-label", each, f"{quoted(key)} can't be an annotation's key", advice(key, _LABEL_RULE))
+            yield error("invalid-label", value, f"{quoted(key)} can't be an annotation's key", advice(key, _LABEL_RULE))
 
 
 def labels(node: Node) -> Iterator[Finding]:
+    """Yields a finding for each label whose key or value is invalid."""
     for key, value in node.text_map().items():
         if not is_key(key):
             yield error("invalid-label", node[key], f"{quoted(key)} can't be a label's key", advice(key, _LABEL_RULE))
@@ -58,12 +78,13 @@ def labels(node: Node) -> Iterator[Finding]:
 
 
 def selector(spec: Node) -> Iterator[Finding]:
-    """Of a StatefulSet, or of a Job with `manualSelector`."""
-    chosen, own = spec["selector"], spec["template"]["metadata"]["labels"]
-    if not (chosen["matchLabels"] or chosen["matchExpressions"]):
-        yield error(
-            "invalid-field", chosen, "there is no selector", "Add one whose matchLabels are the template's labels."
-        )
-    elif not chosen["matchLabels"].text_map().items() <= own.text_map().items():
+    """Yields a finding unless the selector of a StatefulSet, or of a Job with `manualSelector`, fits its template."""
+    pod_selector = spec["selector"]
+    template_labels = spec["template"]["metadata"]["labels"]
+    match_labels = pod_selector["matchLabels"]
+    if not match_labels and not pod_selector["matchExpressions"]:
+        fix = "Add one whose matchLabels are the template's labels."
+        yield error("invalid-field", pod_selector, "there is no selector", fix)
+    elif not match_labels.text_map().items() <= template_labels.text_map().items():
         message = "the selector doesn't match the template's labels"
-        yield error("invalid-field", chosen["matchLabels"], message, "Make them agree.")
+        yield error("invalid-field", match_labels, message, "Make them agree.")

@@ -10,132 +10,185 @@ from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.tree import FieldError, Node
 
 QUANTITY = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?")
+_KEY_DEFAULTS = {"protocol": "TCP"}  # The API server fills this in before it compares the keys of two ports.
 
 
 class Scalar(NamedTuple):
-    kind: str  # text, number, boolean, number or text, or quantity.
+    """The type of a single value, with the choices or the range that it is limited to."""
+
+    kind: str  # One of "text", "number", "boolean", "number or text" and "quantity".
     choices: tuple[str, ...] = ()
     low: float = -inf
     high: float = inf
 
 
 class ListOf(NamedTuple):
+    """The type of a list, with the limits of its length."""
+
     item: "Type"
     keys: tuple[str, ...] = ()  # The fields that tell items apart.
-    only_custom: bool = False  # A built-in kind takes items with equal keys, and a custom one doesn't.
+    only_custom: bool = False  # If set, a built-in kind accepts items with equal keys, and a custom one doesn't.
     fewest: int = 0
     most: float = inf
 
 
 class MapOf(NamedTuple):
+    """The type of a mapping whose keys are free, such as labels."""
+
     value: "Type"
 
 
 class Fields(NamedTuple):
+    """The type of a mapping whose keys are fixed."""
+
     known: Mapping[str, "Type"]
     required: tuple[str, ...]
 
 
-Type = Scalar | ListOf | MapOf | Fields | None  # None is not looked into.
+Type = Scalar | ListOf | MapOf | Fields | None  # None stands for a part that isn't checked.
 
 
 def fields(table: Mapping[str, Type]) -> Fields:
-    """Each key of `table` lists names. A star marks one that is required."""
-    named = {name: wanted for names, wanted in table.items() for name in names.split()}
-    return Fields(
-        {name.rstrip("*"): wanted for name, wanted in named.items()},
-        tuple(name[:-1] for name in named if name.endswith("*")),
-    )
+    """Returns the fields of a hand-written table. Each key lists names, and a star marks a name that is required."""
+    known = {}
+    required = []
+    for names, field_type in table.items():
+        for marked_name in names.split():
+            name = marked_name.removesuffix("*")
+            known[name] = field_type
+            if name != marked_name:
+                required.append(name)
+    return Fields(known, tuple(required))
 
 
-def check(node: Node, wanted: Type, custom: bool) -> Iterator[Finding]:
-    """`custom` is for the kinds that a CRD defines, which tell the items of more lists apart."""
+def check(node: Node, expected: Type, is_custom: bool) -> Iterator[Finding]:
+    """Yields each place where a node differs from its type. A null passes, since Kubernetes takes it for absent.
+
+    `is_custom` is for the kinds that a CRD defines, which refuse equal keys in more lists than built-in kinds do.
+    """
     if node.value is None:
         return
     try:
-        if isinstance(wanted, Fields):
-            yield from _fields(node, wanted, custom)
-        elif isinstance(wanted, ListOf):
-            yield from _list(node, wanted, custom)
-        elif isinstance(wanted, MapOf):
-            for each in node.mapping().values():
-                yield from check(each, wanted.value, custom)
-        elif wanted:
-            yield from _scalar(node, wanted)
+        if isinstance(expected, Fields):
+            yield from _check_fields(node, expected, is_custom)
+        elif isinstance(expected, ListOf):
+            yield from _check_list(node, expected, is_custom)
+        elif isinstance(expected, MapOf):
+            for value in node.mapping().values():
+                yield from check(value, expected.value, is_custom)
+        elif isinstance(expected, Scalar):
+            yield from _check_scalar(node, expected)
     except FieldError as wrong:
         yield error("invalid-field", wrong.node, wrong.cause, wrong.fix)
 
 
-def _fields(node: Node, wanted: Fields, custom: bool) -> Iterator[Finding]:
-    for key, each in node.mapping().items():
-        if key in wanted.known:
-            yield from check(each, wanted.known[key], custom)
-        elif each.value is not None:
-            yield _unknown(key, each, node, wanted)
-    for key in wanted.required:
+def _check_fields(node: Node, expected: Fields, is_custom: bool) -> Iterator[Finding]:
+    title = node.key or "this item"
+    for key, child in node.mapping().items():
+        if key in expected.known:
+            yield from check(child, expected.known[key], is_custom)
+        elif child.value is not None:
+            message = f"{title} has no field {quoted(key)}{_hint(key, expected)}"
+            fix = (
+                "Check its spelling and its indentation. "
+                "If your cluster is newer than lwsboot, use --ignore unknown-field."
+            )
+            yield error("unknown-field", child, message, fix)
+    for key in expected.required:
         if node[key].value is None:
-            yield error("invalid-field", node, f"{node.key or 'this item'} lacks {key}, which is required", "Add it.")
+            yield error("invalid-field", node, f"{title} lacks {key}, which is required", "Add it.")
 
 
-def _unknown(key: str, node: Node, parent: Node, wanted: Fields) -> Finding:
-    homes = [name for name, child in wanted.known.items() if isinstance(child, Fields) and key in child.known]
-    hint = f" (it belongs under {homes[0]})" if homes else did_you_mean(key[:60], wanted.known)
-    return error(
-        "unknown-field",
-        node,
-        f"{parent.key or 'this item'} has no field {quoted(key)}{hint}",
-        "Check its spelling and its indentation. If your cluster is newer than lwsboot, use --ignore unknown-field.",
-    )
+def _hint(unknown_key: str, expected: Fields) -> str:
+    """Returns where an unknown field belongs if that is one level deeper, or else the name that is most like it."""
+    for name, child in expected.known.items():
+        if isinstance(child, Fields) and unknown_key in child.known:
+            return f" (it belongs under {name})"
+    return did_you_mean(unknown_key[:60], expected.known)
 
 
-def _list(node: Node, wanted: ListOf, custom: bool) -> Iterator[Finding]:
-    items = list(node)
-    for each in items:
-        yield from check(each, wanted.item, custom)
-    if isinstance(wanted.item, Fields) and wanted.item.required and isinstance(node.value, list):
-        for each in (each for each in node.value if each.value is None):
-            yield error("invalid-field", each, f"{node.key} has an empty item", "Remove it.")
-    if not wanted.fewest <= len(items) <= wanted.most:
-        bound = f"at least {wanted.fewest}" if len(items) < wanted.fewest else f"at most {wanted.most}"
-        yield error("invalid-field", node, f"{node.key} must list {bound}, and has {len(items)}", "Correct it.")
-    seen = set()
-    for each in items if wanted.keys and (custom or not wanted.only_custom) else ():
-        identity = tuple(each[key].text("TCP" if key == "protocol" else "") for key in wanted.keys)
-        if identity in seen:
-            message = f"{node.key} has two entries with the {wanted.keys[0]} {quoted(identity[0])}"
-            yield error("duplicate-entry", each, message, "Keep one of them.")
-        seen.add(identity)
+def _check_list(node: Node, expected: ListOf, is_custom: bool) -> Iterator[Finding]:
+    items = list(node)  # This leaves out the nulls.
+    for item in items:
+        yield from check(item, expected.item, is_custom)
+    if isinstance(expected.item, Fields) and expected.item.required:
+        yield from _check_empty_items(node)
+    if len(items) < expected.fewest:
+        message = f"{node.key} must list at least {expected.fewest}, and has {len(items)}"
+        yield error("invalid-field", node, message, "Correct it.")
+    elif len(items) > expected.most:
+        message = f"{node.key} must list at most {expected.most}, and has {len(items)}"
+        yield error("invalid-field", node, message, "Correct it.")
+    if expected.keys and (is_custom or not expected.only_custom):
+        yield from _check_duplicates(node, expected.keys)
 
 
-def _scalar(node: Node, wanted: Scalar) -> Iterator[Finding]:
+def _check_empty_items(node: Node) -> Iterator[Finding]:
+    if isinstance(node.value, list):
+        for item in node.value:
+            if item.value is None:
+                yield error("invalid-field", item, f"{node.key} has an empty item", "Remove it.")
+
+
+def _check_duplicates(node: Node, keys: tuple[str, ...]) -> Iterator[Finding]:
+    earlier_identities = set()
+    for item in node:
+        identity = tuple(item[key].text(_KEY_DEFAULTS.get(key, "")) for key in keys)
+        if identity in earlier_identities:
+            message = f"{node.key} has two entries with the {keys[0]} {quoted(identity[0])}"
+            yield error("duplicate-entry", item, message, "Keep one of them.")
+        earlier_identities.add(identity)
+
+
+def _check_scalar(node: Node, expected: Scalar) -> Iterator[Finding]:
+    """Yields a finding for missing or needless quotes. Raises FieldError if the value itself is wrong."""
     if isinstance(node.value, dict | list):
-        raise FieldError(node, "text" if wanted.kind == "text" else f"a {wanted.kind}")
-    text, read_as = node.text(), node.read_as()
-    if wanted.kind == "quantity":
-        if not QUANTITY.fullmatch(text):
+        if expected.kind == "text":
+            raise FieldError(node, "text")
+        raise FieldError(node, f"a {expected.kind}")
+    if expected.kind == "quantity":
+        if not QUANTITY.fullmatch(node.text()):
             raise FieldError(node, "a quantity such as 2, 500m or 16Gi")
-    elif wanted.kind == "boolean":
-        node.is_true()
-        yield from _quoted(node, read_as)
-    elif wanted.kind == "number":
-        _check_range(node, wanted)
-        yield from _quoted(node, read_as)
-    elif read_as != "text" and not (wanted.kind == "number or text" and read_as == "number"):
-        what = "a boolean" if read_as == "boolean" else "a number"
-        message = f"YAML reads this as {what}, and Kubernetes accepts only text here"
-        yield error("unquoted-value", node, message, "Put it in quotes.")
-    elif wanted.choices and text and text not in wanted.choices:
-        raise FieldError(node, f"one of {', '.join(wanted.choices)}" if wanted.choices[1:] else wanted.choices[0])
+    elif expected.kind == "boolean":
+        node.is_true()  # This raises FieldError for anything but a boolean.
+        yield from _check_unquoted(node)
+    elif expected.kind == "number":
+        _check_number(node, expected)
+        yield from _check_unquoted(node)
+    else:
+        yield from _check_text(node, expected)
 
 
-def _check_range(node: Node, wanted: Scalar) -> None:
+def _check_number(node: Node, expected: Scalar) -> None:
     if re.fullmatch(r"-?[0-9]{1,20}(\.0)?", node.text()):
-        if not wanted.low <= float(node.text()) <= wanted.high:
-            raise FieldError(node, f"from {wanted.low} to {wanted.high}")
+        if not expected.low <= float(node.text()) <= expected.high:
+            raise FieldError(node, f"from {expected.low} to {expected.high}")
     elif node.read_as() != "number":
         raise FieldError(node, "a whole number")
 
 
-def _quoted(node: Node, read_as: str) -> Iterator[Finding]:
-    if read_as == "text":
+def _check_unquoted(node: Node) -> Iterator[Finding]:
+    if node.read_as() == "text":
         yield error("invalid-field", node, f"{node.key or 'an item'} is in quotes, which make it text", "Remove them.")
+
+
+def _check_text(node: Node, expected: Scalar) -> Iterator[Finding]:
+    read_as = node.read_as()
+    is_allowed_number = read_as == "number" and expected.kind == "number or text"
+    if read_as == "text" or is_allowed_number:
+        _check_choice(node, expected.choices)
+        return
+    what = "a number"
+    if read_as == "boolean":
+        what = "a boolean"
+    message = f"YAML reads this as {what}, and Kubernetes accepts only text here"
+    yield error("unquoted-value", node, message, "Put it in quotes.")
+
+
+def _check_choice(node: Node, choices: tuple[str, ...]) -> None:
+    text = node.text()
+    if not choices or not text or text in choices:
+        return
+    if len(choices) == 1:
+        raise FieldError(node, choices[0])
+    raise FieldError(node, f"one of {', '.join(choices)}")
