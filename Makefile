@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench harm clients fuzz compat
+.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench fields harm clients fuzz compat
 
 demo: $(VENV)/.runtime
 	$(BIN)/lwsboot local --size 3 --roll-call on --framework none -- $(BIN)/python examples/demo.py
@@ -21,7 +21,7 @@ installs: $(VENV)/.dev
 delivery: $(VENV)/.dev
 	tests/delivery/run.sh $(BIN) $(ARGS)
 
-# These six need root; docs/development.md has the details.
+# These seven need root; docs/development.md has the details.
 e2e-core: $(VENV)/.dev
 	tests/e2e/run.sh core $(BIN)/pytest -q tests/e2e -m core $(ARGS)
 
@@ -40,6 +40,12 @@ e2e-soak: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet matplotlib
 	tests/e2e/run.sh fast $(BIN)/python -m benchmarks $(ARGS)
+
+# It boots the cluster afresh, since a running one keeps the controllers that it has.
+fields: $(VENV)/.dev
+	tests/e2e/cluster.sh down
+	trap 'tests/e2e/cluster.sh down' EXIT; tests/e2e/cluster.sh up && tests/e2e/controllers.sh up && \
+	  tests/e2e/controllers.sh kubeflow && tests/e2e/cluster.sh exec $(BIN)/python -m tests.e2e.schemas
 
 harm: $(VENV)/.dev
 	JOBS=500 $(BIN)/pytest -q -n auto tests/harm $(ARGS)

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from lwsboot.tools.manifest.kinds import KINDS
+from lwsboot.tools.manifest.admission.field_types import DATA_FILE
+from tests.e2e import schemas
 from tests.e2e.examples import example, on_cpus, pod_specs
 from tests.e2e.kube import GATED, IMAGE, pod_spec
 from tests.e2e.likeness import assert_plan_equals_pods
-from tests.e2e.schemas import differences_of
 from tests.e2e.status import account, comes_to, report, status
 from tests.support import eventually, lwsboot
 from tests.support.manifests import mpijob, pytorchjob, runtime, step, tfjob, trainjob
@@ -101,12 +101,11 @@ def test_plan_equals_pods(ns, shape):
     assert_plan_equals_pods(ns, copied(SHAPES[shape]))
 
 
-@pytest.mark.parametrize("kind", [each for each in KINDS if "kubeflow" in each.api_group], ids=lambda kind: kind.label)
-def test_the_table_of_fields(kind):
-    """The table may know more: the fields of other versions, and those of newer pods."""
-    found = [each for each in differences_of(kind) if not each.endswith(("is none", "has other keys"))]
-    took_auto_before = [".trainer.numProcPerNode is of the type integer"]
-    assert found == (took_auto_before if kind.name == "TrainJob" else [])
+def test_the_committed_field_types_are_the_generated_ones():
+    """If this fails, run `make fields`."""
+    types, unused_amendments = schemas.generate(schemas.read_schemas())
+    assert DATA_FILE.read_text().splitlines() == schemas.as_json(types).splitlines()
+    assert unused_amendments == []
 
 
 @pytest.mark.parametrize("name", operator_manifests.REFUSED)

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import pytest
 
 from lwsboot.tools.lint.admission import REFUSALS
-from lwsboot.tools.manifest.kinds import KINDS
+from lwsboot.tools.manifest.admission.field_types import DATA_FILE
+from tests.e2e import schemas
 from tests.e2e.examples import EXAMPLES, pod_specs
 from tests.e2e.kube import GATED, Namespace
 from tests.e2e.marks import core
-from tests.e2e.schemas import AFTER_LWS_0_10, differences_of
 from tests.support import DATA, eventually
 from tests.tools.lint.test_codes import RULES
 from tests.tools.manifest.refused_manifests import CASES, changed
@@ -25,6 +25,7 @@ from tests.tools.support import admitted, inject, plan, text_of
 
 IN_TURN = re.compile(r"LeaderReady|exclusive-topology|dependsOn|InOrder")
 REFUSAL = re.compile(r"is invalid|denied the request|is too long")
+AFTER_LWS_0_10 = {"groupIdentity", "scheduling", "maxGroupRestarts", "restartBackoff"}
 MOST_PODS = 16  # A larger workload gets only the dry run.
 CLUSTER = Namespace("")  # Each object names its own.
 
@@ -151,11 +152,11 @@ def test_manifest(outcomes, name):
         )
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [each for each in KINDS if not each.is_custom or each.api_group.endswith(".x-k8s.io")],  # See test_kubeflow.py.
-    ids=lambda kind: kind.label,
-)
 @core
-def test_the_table_of_fields(kind):
-    assert differences_of(kind) == []
+def test_the_committed_field_types_hold_all_that_is_generated():
+    """If this fails, run `make fields`. Kubeflow's CRDs may be absent here, so test_kubeflow.py compares the rest."""
+    served = schemas.read_schemas()
+    assert {"LeaderWorkerSetSpec", "DisaggregatedSetSpec", "JobSetSpec"} <= served.custom.keys()
+    generated = schemas.by_path(schemas.generate(served)[0])
+    committed = schemas.by_path(json.loads(DATA_FILE.read_text()))
+    assert {path: committed.get(path) for path in generated} == generated

@@ -66,6 +66,12 @@ FIELD = 'main.env: [{name: A, valueFrom: {fieldRef: {fieldPath: "%s"}}}]'
 FILE = "pod.volumes: [{name: v, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: %s}}]}}]"
 RULE = "spec.failurePolicy.rules: [{action: FailJobSet, %s}]"
 TWICE = "main.env: [{name: A, value: x}, {name: A, value: z}]"
+NFS = "pod.volumes: [{name: v, nfs: {server: files.example, path: /a, %s}}]"
+HEADER = "main.readinessProbe: {httpGet: {port: 80, httpHeaders: [{name: A%s}]}}"
+SPREAD = (
+    "pod.topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}, "
+    "{maxSkew: 2, topologyKey: zone, whenUnsatisfiable: %s}]"
+)
 GPU = "main.resources: {requests: {nvidia.com/gpu: 1}, limits: %s}"
 
 # The code, the base, what is changed in the broken one, and what in its twin.
@@ -118,6 +124,16 @@ CASES = [
     ("unknown-field", "job", "main.arg: [x]", "main.args: [x]"),
     ("unknown-field", "lws", "main.arg: []", "main.arg: null"),
     ("unknown-field", "statefulset", "metadata.label: {a: b}", "metadata.labels: {a: b}"),
+    ("unknown-field", "lws", NFS % "readonly: true", NFS % "readOnly: true"),
+    (
+        "unknown-field",
+        "statefulset",
+        f"spec.volumeClaimTemplates: [{CLAIM.replace('accessModes', 'accessMode')}]",
+        f"spec.volumeClaimTemplates: [{CLAIM}]",
+    ),
+    ("invalid-field", "job", "pod.securityContext.supplementalGroups: ['1']", HEADER % ""),
+    ("unquoted-value", "lws", HEADER % ", value: 1", HEADER % ""),
+    ("duplicate-entry", "jobset", SPREAD % "DoNotSchedule", SPREAD % "ScheduleAnyway"),
     ("unquoted-value", "lws", "main.env: [{name: RATE, value: 1e-4}]", "main.env: [{name: RATE, value: 1e-4x}]"),
     ("unquoted-value", "job", "main.args: [--steps, 1_000]", "main.args: [--version, 1.2.3, 2026-01-02, '1:30']"),
     ("unquoted-value", "job", "main.env: [{name: N, value: x}]", "main.env: [{name: 'N', value: x}]"),

@@ -4,6 +4,8 @@ import re
 import pytest
 
 from lwsboot.tools.lint.admission import REFUSALS
+from lwsboot.tools.manifest.admission import field_types
+from lwsboot.tools.manifest.kinds import KINDS
 from tests.support import DATA
 from tests.support.manifests import lws
 from tests.tools.manifest.refused_manifests import CASES, POD, changed
@@ -48,6 +50,31 @@ def test_an_unknown_field_gets_a_hint_and_its_own_line(change, hint):
     (finding,) = refusals(text)
     assert hint in finding.message
     assert text.splitlines()[finding.line - 1].strip() == change.partition(".")[2]
+
+
+@pytest.mark.parametrize(
+    ("change", "ending"),
+    [
+        ("main.readinessProbe: {tcpSocket: {port: 1}, port: 1}", "(it belongs under httpGet)"),
+        ("pod.volumes: [{name: v, path: /a}]", "(it belongs under hostPath)"),
+        ("pod.volumes: [{name: v, readOnly: true}]", "(it belongs under persistentVolumeClaim)"),
+    ],
+)
+def test_a_hint_names_the_likeliest_of_several_places(change, ending):
+    (finding,) = refusals(changed("lws", change))
+    assert finding.message.endswith(ending)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.label)
+def test_every_kind_has_its_fields(kind):
+    assert field_types.of_spec(kind.label) or kind.spec_fields
+
+
+def test_every_type_in_the_data_is_defined():
+    """A misspelt name in an amendment would otherwise be checked as text."""
+    types = json.loads(field_types.DATA_FILE.read_text())
+    used = set(re.findall(r'"type": "([^"]+)"', field_types.DATA_FILE.read_text()))
+    assert used - types.keys() == {"any", "boolean", "list", "map", "number", "number or text", "quantity", "text"}
 
 
 def test_a_fault_is_reported_once_and_hides_no_other():
