@@ -11,7 +11,7 @@ from lwsboot.tools.inject import steps
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.manifest import editable, loading, tree
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.workload_plan import plan_all
 

@@ -141,7 +141,7 @@ def _write_json_rest(admitted: AdmissionResult, findings: Sequence[Finding], che
     gangs = [
         {"namespace": workload.namespace, **group._asdict()}
         for workload in admitted.workloads
-        for group in workload.pod_groups()
+        for group in workload.additions.pod_groups()
     ]
     write_output(f'\n],\n"pod_groups": {json.dumps(gangs)},\n')
     for key, is_missed in (("checked", False), ("not_checked", True)):

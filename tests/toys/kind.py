@@ -4,11 +4,19 @@ from collections.abc import Iterator
 
 from lwsboot.tools.manifest.admission.fields import COUNT, TEMPLATE
 from lwsboot.tools.manifest.admission.schema import fields
-from lwsboot.tools.manifest.kinds.contract import FakePod, Kind, Template, Workload
+from lwsboot.tools.manifest.kinds.contract.dns import Dns
+from lwsboot.tools.manifest.kinds.contract.kind import Kind
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.loading import KubeObject
 
 
 class Flock(Workload):
-    makes_service = True
+    """A number of birds, all made from one template."""
+
+    def __init__(self, source: KubeObject) -> None:
+        super().__init__(source)
+        self.dns = _Dns(self)
 
     def templates(self) -> list[Template]:
         return [Template("bird", self.spec["nest"]["bird"], self.name, path=("nest", "bird"))]
@@ -18,8 +26,13 @@ class Flock(Workload):
 
     def pods(self) -> Iterator[FakePod]:
         for place in range(self.count()):
+            name = f"bird{place}"
             env = {"FLOCK_PLACE": str(place), "FLOCK_BIRDS": str(self.count())}
-            yield FakePod(f"bird{place}", f"bird{place}", self.name, self.templates()[0], self.name, {}, env_before=env)
+            yield FakePod(name, name, self.name, self.templates()[0], self.name, labels={}, env_before=env)
+
+
+class _Dns(Dns):
+    makes_service = True
 
 
 KIND = Kind(

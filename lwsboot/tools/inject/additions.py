@@ -8,7 +8,7 @@ from lwsboot.core.base.errors import Error, variable_for
 from lwsboot.tools.manifest import editable
 from lwsboot.tools.manifest.admission.pod import amount
 from lwsboot.tools.manifest.editable import items, sequence
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan import kubelet
 

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from lwsboot.tools.inject.additions import free_name
 from lwsboot.tools.manifest import editable
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import COPY_OF
 

@@ -3,25 +3,26 @@
 from lwsboot.core.base.errors import Error
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.selection import Report
-from lwsboot.tools.manifest.kinds.contract import Template, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 
 
 def provide(editor: ManifestEditor, workload: Workload, template: Template, report: Report) -> str:
     """Returns the subdomain."""
     pod_spec = editor.template(workload, template)["spec"]
-    subdomain = template.subdomain or workload.add_subdomain(editor.spec(workload), pod_spec)
-    if subdomain and not template.subdomain and workload.makes_service:
+    subdomain = template.subdomain or workload.dns.add_subdomain(editor.spec(workload), pod_spec)
+    if subdomain and not template.subdomain and workload.dns.makes_service:
         report(f"had the controller of {workload.title} give its pods DNS names")
-    if workload.makes_service or subdomain in editor.admitted.related.services(workload.namespace):
+    if workload.dns.makes_service or subdomain in editor.admitted.related.services(workload.namespace):
         return subdomain
     if template.subdomain:  # The user's own Service may be in another file, and `kubectl apply` would overwrite it.
-        labels = ", ".join(f"{key}={value}" for key, value in sorted(workload.selector(template).items()))
+        labels = ", ".join(f"{key}={value}" for key, value in sorted(workload.dns.service_selector(template).items()))
         report(
             f"{workload.title} needs the Service {subdomain}, which isn't in these files; it must have "
             f"`clusterIP: None` and `publishNotReadyAddresses: true`, and select {labels or 'the pods'}"
         )
     else:
-        _add_service(editor, workload, subdomain, workload.selector(template))
+        _add_service(editor, workload, subdomain, workload.dns.service_selector(template))
         report(f"added the headless Service {subdomain}")
     return subdomain
 

@@ -11,7 +11,7 @@ from lwsboot.core.command import calls
 from lwsboot.core.model.command import Call
 from lwsboot.core.model.group import Group
 from lwsboot.tools.manifest import containers
-from lwsboot.tools.manifest.kinds.contract import FakePod
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.plan import invocation
 from lwsboot.tools.plan.container import Container
 

@@ -8,7 +8,7 @@ from lwsboot.core import frameworks
 from lwsboot.tools import lint
 from lwsboot.tools.lint import container_probes
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer

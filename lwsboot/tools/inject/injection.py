@@ -16,7 +16,7 @@ from lwsboot.tools.inject.selection import SelectedContainer
 from lwsboot.tools.lint.metadata import on_set
 from lwsboot.tools.manifest import containers, editable, kinds, loading, tree
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import Template
+from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan.admission import AdmissionResult, admit
 from lwsboot.tools.plan.container import Container
@@ -117,16 +117,18 @@ class Injection:
                 if not source.name:
                     raise FieldError(source.node["metadata"]["name"], "the workload's name")
                 raise Error(f"{refusal.file}:{refusal.line}: {refusal.message}", refusal.fix)
-        plain = (each for each in self._manuscript.objects if (kind := kinds.kind_of(each)) and not kind.combine)
+        plain = (
+            each for each in self._manuscript.objects if (kind := kinds.kind_of(each)) and not kind.expansion.combine
+        )
         for workload in (each for source in plain for each in kinds.expand(source)):
-            if lacking := workload.needs_for_ranks():
+            if lacking := workload.ranks.missing_setting():
                 self.reports.append(f"left {workload.title} as it is: it needs `{lacking}` to have ranks")
 
     def _is_wanted(self, source: loading.KubeObject) -> bool:
         if self._only:
             return any(name.partition("/")[0] == source.name for name in self._only)
         related = self._manuscript.admitted.related
-        workloads = (each for each in kinds.expand(source, related) if not each.needs_for_ranks())
+        workloads = (each for each in kinds.expand(source, related) if not each.ranks.missing_setting())
         listed = (each for one in workloads for each in selection.candidates(one, related))
         return any(each.mode or each.launchers or each.is_wired for containers in listed for each in containers)
 

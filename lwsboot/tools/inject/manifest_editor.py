@@ -9,7 +9,9 @@ from lwsboot.tools.inject.config_maps import ConfigMaps
 from lwsboot.tools.inject.new_objects import NewObject
 from lwsboot.tools.inject.trainjob_overrides import OverriddenContainer
 from lwsboot.tools.manifest import editable, loading, tree
-from lwsboot.tools.manifest.kinds.contract import Data, Template, Workload, data_at
+from lwsboot.tools.manifest.kinds.contract.data import Data, data_at
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.plan.admission import admit
 from lwsboot.tools.plan.container import Container
@@ -47,7 +49,7 @@ class ManifestEditor:
         found: dict[object, Workload] = {}
         for each in self.admitted.workloads:
             found.setdefault((id(each.source), each.spec_path), each)
-        return [each for each in found.values() if not each.needs_for_ranks()]
+        return [each for each in found.values() if not each.ranks.missing_setting()]
 
     @property
     def first_document(self) -> Data:
@@ -107,7 +109,7 @@ class ManifestEditor:
         every = (*editable.items(spec, "containers"), *editable.items(spec, "initContainers"))
         found: Data = next(each for each in every if str(each.get("name") or "") == container.name)
         workload = container.workload
-        if path := workload.overrides(container.template, container.name):
+        if path := workload.editing.override_path(container.template, container.name):
             holder = data_at(self.data(workload.source), path[:-1])
             return cast(Data, OverriddenContainer(found, editable.mapping(holder, str(path[-1]))))
         return found

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lwsboot.tools.manifest import editable, text_edits, tree
 from lwsboot.tools.manifest.editable import TextChange
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import Node
 
 _LIST = '{{\n  "apiVersion": "v1",\n  "kind": "List",\n  "items": [\n{}\n  ]\n}}\n'

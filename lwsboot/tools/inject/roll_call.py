@@ -22,7 +22,7 @@ def why_not(job: Sequence[SelectedContainer]) -> str:
     """Returns the first reason for which the job's containers don't show it to be safe, or an empty text."""
     with_lwsboot = {each.container.template.title for each in job}
     for template in job[0].container.workload.templates():
-        if template.only_lends_slots and template.title not in with_lwsboot:
+        if template.is_mpi_worker and template.title not in with_lwsboot:
             return f"the pods of {template.title} only run sshd"
     return next((reason for each in job for reason in _reasons(each)), "")
 
@@ -33,7 +33,7 @@ def _reasons(chosen: SelectedContainer) -> Iterator[str]:
         yield "its framework takes pods as they come"
     if container.runs_jax or not all(map(_needs_all_pods, container.launches)):
         yield "nothing shows that its pods must all run at the same time"
-    if container.workload.restarts_pods_alone(container.template):
+    if container.workload.restarts.pod_restarts_alone(container.template):
         yield "a pod that fails is restarted alone, and would wait for peers that are past the roll call"
     if placement and placement.is_inside and placement.has_unknown_ranks:
         yield "only the pods can tell whether its script makes one job of them"
@@ -55,7 +55,7 @@ def _needs_all_pods(launch: Launch) -> bool:
 def _may_lack_a_name(container: PlannedContainer) -> bool:
     workload, template = container.workload, container.template
     services = container.related.services(workload.namespace)
-    if workload.makes_service or not template.subdomain or template.subdomain in services:
+    if workload.dns.makes_service or not template.subdomain or template.subdomain in services:
         return False
     return any(each[probe] for each in template.spec["containers"] for probe in GATING_PROBES)
 

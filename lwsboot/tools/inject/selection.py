@@ -15,7 +15,8 @@ from lwsboot.tools.inject.script_placement import Placement, may_start_ray
 from lwsboot.tools.lint import job_pods
 from lwsboot.tools.lint.metadata import on_set
 from lwsboot.tools.manifest.containers import argv, entrypoint
-from lwsboot.tools.manifest.kinds.contract import Template, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.plan.container import Container, PlannedContainer, worth_planning
 from lwsboot.tools.plan.container_planner import ContainerPlanner
@@ -88,14 +89,14 @@ def choose(by_template: Sequence[Sequence[Container]], only: Sequence[str], repo
 
 def _why_not(container: Container, only: Sequence[str]) -> str:
     name = name_of(container)
-    if not container.mode and (reason := container.workload.why_not_wrap(container.template, container.name)):
+    if not container.mode and (reason := container.workload.editing.why_not_wrap(container.template, container.name)):
         return reason
     if only:  # Naming only the workload means its main container, not a log shipper beside it.
         is_named = name in only or (container.workload.source.name in only and _is_main(container))
         return "" if is_named else "--only doesn't name it"
     if container.mode or names_a_framework(container):
         return ""
-    if container.template.only_lends_slots:
+    if container.template.is_mpi_worker:
         return f"in {container.template.title} it only runs sshd, and needs no lwsboot (--only {name} adds it anyway)"
     is_known = (container.is_wired or container.runs_jax) and _is_main(container)
     if is_known and not container.launchers and not _shows_its_command(container):
@@ -158,7 +159,7 @@ def _is_a_new_script(container: Container) -> bool:
 
 
 def _spans_templates(chosen: SelectedContainer) -> bool:
-    is_one_job = chosen.container.workload.templates_form_one_job and chosen.scope not in ("pod", "task")
+    is_one_job = chosen.container.workload.ranks.templates_form_one_job and chosen.scope not in ("pod", "task")
     return chosen.scope == "jobset" or is_one_job
 
 
@@ -175,7 +176,7 @@ def _why_not_whole(
 ) -> str:
     covered = {each.template.title for each in planned} if whole else set()
     own = {each.container.template.title for each in job}
-    for template in (each for each in whole if each.title not in covered and not each.only_lends_slots):
+    for template in (each for each in whole if each.title not in covered and not each.is_mpi_worker):
         if _is_in_the_job(template, job[0]):
             return f"the pods of {template.title} would have no lwsboot, and are of the same job"
     is_injected = whole and any(

@@ -91,16 +91,16 @@ def tell_facts(editor: ManifestEditor, chosen: SelectedContainer, subdomain: str
     mounted = kubelet.mounted_fields(template.spec, node, options.podinfo)
     if _needs_podinfo(container, annotations) and not mounted.keys() >= {"labels", "annotations"}:
         additions.add_podinfo(pod["spec"], data, node, options.podinfo, claims_of(container))
-    facts = {} if options.scope == "pod" else dict(workload.facts_beside(template, options))
-    if workload.spec_source is not workload.source and not workload.overrides(template, container.name):
+    facts = {} if options.scope == "pod" else dict(workload.ranks.options_beside(template, options))
+    if workload.spec_source is not workload.source and not workload.editing.override_path(template, container.name):
         facts = {}  # They would hold for one of the jobs that share it.
-    if workload.tells_facts(template, container.name):
+    if workload.ranks.needs_no_options(template, container.name):
         facts = {option: value for option, value in facts.items() if option in options.settings}
     if "size" in facts and "size" not in options.settings and (options.min_size or _may_grow(chosen)):
         facts["min-size"] = facts.pop("size")
     if template.spec["hostNetwork"].is_true():
         set_variable(data, "pod-ip", {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
-        facts |= {"subdomain": subdomain} if subdomain and not workload.tells_subdomain else {}
+        facts |= {"subdomain": subdomain} if subdomain and not workload.additions.env_has_subdomain else {}
     for option, value in facts.items():
         if option not in flags and (variable_for(option) in env or (option, value) != ("first-ordinal", "0")):
             set_variable(data, option, {"value": value})
@@ -109,7 +109,7 @@ def tell_facts(editor: ManifestEditor, chosen: SelectedContainer, subdomain: str
 
 def _needs_podinfo(container: Container, annotations: Mapping[str, str]) -> bool:
     has_settings = any(key.startswith((ANNOTATION_PREFIX, annotation_env.PREFIX)) for key in annotations)
-    return has_settings or not container.workload.tells_identity
+    return has_settings or not container.workload.additions.env_has_identity
 
 
 def _may_grow(chosen: SelectedContainer) -> bool:
@@ -126,4 +126,4 @@ def _may_grow(chosen: SelectedContainer) -> bool:
 
 
 def claims_of(container: Container) -> list[str]:
-    return [each["metadata"]["name"].text() for each in container.workload.volume_claims()]
+    return [each["metadata"]["name"].text() for each in container.workload.additions.volume_claims()]

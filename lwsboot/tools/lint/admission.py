@@ -2,9 +2,9 @@
 
 from lwsboot.tools.lint.contract import Rule, W
 from lwsboot.tools.lint.examples import Example
-from lwsboot.tools.manifest.kinds.contract import Workload
-from lwsboot.tools.manifest.kinds.jobset import JobSet
-from lwsboot.tools.manifest.kinds.leaderworkerset import LeaderWorkerSet
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
+from lwsboot.tools.manifest.kinds.leaderworkerset.workload import LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.tasks import TaskJob
 
 _LWS = "LeaderWorkerSet"

@@ -8,7 +8,7 @@ from lwsboot.tools.lint.deadlocks import in_company
 from lwsboot.tools.lint.examples import MOUNTS, VOLUMES, Example, lwsboot
 from lwsboot.tools.manifest import mounts
 from lwsboot.tools.manifest.containers import gpus
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 
 _SHM_MOUNT, _SHM_VOLUME = {"name": "shm", "mountPath": "/dev/shm"}, {"name": "shm", "emptyDir": {"medium": "Memory"}}
 
@@ -64,7 +64,7 @@ def lone_restart(workload: Workload, containers: Containers) -> Iterator[Problem
         for _, launch in in_company(container):
             used = frameworks.of(launch)
             is_fixed = launch.rejoining == "never" and used and all(each.processes.need_every_pod for each in used)
-            asked = workload.asks_for_lone_restarts(container.template)
+            asked = workload.restarts.lone_restart_setting(container.template)
             waits_for_all = container.template.batch is not None and launch.options.wait == "all"
             has_own_rule = waits_for_all or (
                 launch.roll_call and any(each.processes.workers_outlive_leader for each in used)

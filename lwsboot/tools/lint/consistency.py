@@ -9,7 +9,7 @@ from lwsboot.tools.lint import job_pods, leader_address, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MAIN, Example, lwsboot
 from lwsboot.tools.lint.startup import refusals
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
 
 # One pod often logs more than the others, or keeps its files elsewhere.
@@ -37,7 +37,7 @@ def wrong_leader(workload: Workload, containers: Containers) -> Iterator[Problem
         dial = next(_astray(container, containers), None)
         if dial:
             name = ".".join(dial.leader.name.split(".")[:2])
-            fix = "Use $(LWS_LEADER_ADDRESS)" if workload.tells_subdomain else f"Use {name}"
+            fix = "Use $(LWS_LEADER_ADDRESS)" if workload.additions.env_has_subdomain else f"Use {name}"
             yield Problem(
                 positions.of(container, dial.source),
                 f"{dial.message}; its leader is {name}",

@@ -7,7 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from lwsboot.tools.lint.examples import Example
 from lwsboot.tools.manifest.findings import Finding, finding
 from lwsboot.tools.manifest.kinds import KINDS
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 

@@ -13,7 +13,7 @@ from lwsboot.tools.lint import job_pods, leader_address, positions, sizes
 from lwsboot.tools.lint.contract import Containers
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.containers import accelerators, entrypoint, gpus
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer

@@ -6,7 +6,7 @@ from lwsboot.core.model.launch import Launch
 from lwsboot.tools.lint import leader_address
 from lwsboot.tools.lint.contract import Containers, Problem
 from lwsboot.tools.manifest import tpu
-from lwsboot.tools.manifest.kinds.contract import FakePod
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
@@ -24,7 +24,7 @@ def may_meet(containers: Containers) -> Iterator[PlannedContainer]:
 def _shows_a_sign(container: PlannedContainer) -> bool:
     """Without one, the pods may as well be a database, or a batch of independent tasks."""
     on_a_slice = tpu.hosts_in_slice(container.template.node) > 1
-    return container.meets_peers or container.workload.makes_groups or on_a_slice or container.mentions_peers
+    return container.meets_peers or container.workload.ranks.makes_groups or on_a_slice or container.mentions_peers
 
 
 def in_company(container: PlannedContainer) -> list[tuple[FakePod, Launch]]:
@@ -55,7 +55,7 @@ def loses_the_race(service: KubeObject, container: PlannedContainer) -> bool:
     """Applied after the workload, it mostly finds the controller's own Service there, and is merged into that."""
     ours, theirs = service.node, container.workload.source.node
     may_come_later = ours.file != theirs.file or ours.line > theirs.line
-    return container.workload.makes_service and may_come_later and not container.related.is_live
+    return container.workload.dns.makes_service and may_come_later and not container.related.is_live
 
 
 def launches_that_may_meet(containers: Containers) -> Iterator[tuple[PlannedContainer, Launch]]:

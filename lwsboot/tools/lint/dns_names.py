@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import deadlock, loses_the_race, may_meet, need_names
 from lwsboot.tools.lint.examples import Example
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import is_headless, selects
 from lwsboot.tools.plan import kubelet
@@ -21,9 +22,11 @@ from lwsboot.tools.plan.container import PlannedContainer
     Example("Job", "pod.subdomain", None, "demo"),
 )
 def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    fix = f"Set `{workload.subdomain_setting}` and have a headless Service of that name; `lwsboot inject` does both."
+    fix = (
+        f"Set `{workload.dns.subdomain_setting}` and have a headless Service of that name; `lwsboot inject` does both."
+    )
     for container in need_names(containers):
-        if not container.template.subdomain and workload.subdomain_setting:
+        if not container.template.subdomain and workload.dns.subdomain_setting:
             message = "the pods have no subdomain, and so no DNS names"
             yield deadlock(container, container.template.spec, message, fix, is_about_names=True)
 
@@ -39,9 +42,9 @@ def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem
 def service_missing(workload: Workload, containers: Containers) -> Iterator[Problem]:
     fix = "Add it, with `clusterIP: None` and `publishNotReadyAddresses: true`"
     for container, name, found in _services(containers):
-        if not found and not workload.makes_service:
+        if not found and not workload.dns.makes_service:
             message = f"the pods' DNS names need the Service {name}, which isn't {container.related.where}"
-            node, labels = workload.subdomain_field(container.template), _pods(container)[0].all_labels()
+            node, labels = workload.dns.subdomain_field(container.template), _pods(container)[0].all_labels()
             others = container.related.services(workload.namespace).values()
             if other := next((each for each in others if is_headless(each) and selects(each, labels)), None):
                 yield Problem(
@@ -60,7 +63,7 @@ def service_missing(workload: Workload, containers: Containers) -> Iterator[Prob
     Example("Job", "service.spec.clusterIP", None, "None"),
 )
 def service_not_headless(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    fix = "Rename it; the controller then makes its own." if workload.makes_service else "Set `clusterIP: None`."
+    fix = "Rename it; the controller then makes its own." if workload.dns.makes_service else "Set `clusterIP: None`."
     for container, name, found in _services(containers):
         if found and not is_headless(found) and loses_the_race(found, container):
             message = f"the controller makes a headless Service {name} too, and this one may replace or change it"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lwsboot.tools.manifest import kinds, loading, text_edits, tree
-from lwsboot.tools.manifest.kinds.contract import Data, Path, Sample
+from lwsboot.tools.manifest.kinds.contract.data import Data, Path
+from lwsboot.tools.manifest.kinds.contract.kind import Sample
 
 _NAME = "demo"
 _FILES = [{"path": name, "fieldRef": {"fieldPath": f"metadata.{name}"}} for name in ("labels", "annotations")]
@@ -68,7 +69,7 @@ class Example(NamedTuple):
             "service": ("service",),
             "beside": ("beside",),
         }
-        objects = {"workload": json.loads(text)} | ({} if workload.makes_service else {"service": _copy(_HEADLESS)})
+        objects = {"workload": json.loads(text)} | ({} if workload.dns.makes_service else {"service": _copy(_HEADLESS)})
         for path, change in {**self.in_both, self.path: value}.items():
             start, *steps = path.split(".")
             _set(objects, (*starts[start], *(int(step) if step.isdigit() else step for step in steps)), _copy(change))

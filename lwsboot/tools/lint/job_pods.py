@@ -106,10 +106,10 @@ def why_not_the_group(container: PlannedContainer, containers: Containers) -> st
     if sizes == counts or any(launch.group.scope == "jobset" for launch in container.launches):
         return ""
     across = layout.pods_across_templates
-    if not workload.templates_form_one_job and across and counts <= {None, across}:
+    if not workload.ranks.templates_form_one_job and across and counts <= {None, across}:
         return "the job may span several replicatedJobs"
     if beyond := next((each for each in leader_address.dials(container) if each.destination.sort == "beyond"), None):
         return beyond.message
-    if sizes == {1} and not workload.makes_service and container.related.neighbours(workload.source):
+    if sizes == {1} and not workload.dns.makes_service and container.related.neighbours(workload.source):
         return "its peers may belong to another workload"
     return ""

@@ -11,7 +11,8 @@ from lwsboot.core.model.pod import Fact
 from lwsboot.core.model.roll_call import CheckedSetting
 from lwsboot.core.pod_names import names_a_pod
 from lwsboot.tools.manifest.containers import GATING_PROBES
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import selects
 from lwsboot.tools.plan.container import PlannedContainer, PodPosition
@@ -113,13 +114,13 @@ def _to_pod(
         return Destination("doubtful", f"is not in the namespace {workload.namespace}", is_a_pod=True)
     if pod.hostname == leader.host:
         return Destination("right", is_a_pod=True)
-    if not workload.templates_form_one_job and pod.template.title != container.template.title:
+    if not workload.ranks.templates_form_one_job and pod.template.title != container.template.title:
         return Destination("beyond", f"belongs to {pod.template.title}", is_a_pod=True)
     is_a_member = any(each.participant.name == pod.name for each in container.jobs[leader])
-    is_a_member |= workload.templates_form_one_job and not workload.makes_groups  # Of another task.
+    is_a_member |= workload.ranks.templates_form_one_job and not workload.ranks.makes_groups  # Of another task.
     if claim.subject == "rendezvous" and is_a_member:
         return Destination("right", is_a_pod=True)
-    is_ours = is_a_member or (workload.makes_groups and pod.group == _pods_of(workload)[leader.host].group)
+    is_ours = is_a_member or (workload.ranks.makes_groups and pod.group == _pods_of(workload)[leader.host].group)
     remark = "is not the pod of rank 0" if is_ours else "is a pod of another group"
     return Destination("wrong" if claim.subject == "leader" else "doubtful", remark, is_a_pod=True)
 
@@ -134,7 +135,7 @@ def _through(container: PlannedContainer, service: KubeObject, leader: Member) -
     if not selected:
         return Destination("doubtful", "is a Service that selects none of these pods", service)
     if all(pod.hostname != leader.host for pod in selected):
-        is_beyond = not container.workload.templates_form_one_job
+        is_beyond = not container.workload.ranks.templates_form_one_job
         return Destination("beyond" if is_beyond else "wrong", f"is a Service for {selected[0].name}", service)
     others = [pod for pod in selected if pod.hostname != leader.host]
     is_probed = any(

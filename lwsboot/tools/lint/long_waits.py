@@ -9,7 +9,7 @@ from lwsboot.tools.lint import container_probes
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, may_meet
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
@@ -59,7 +59,7 @@ def finished_peer(workload: Workload, containers: Containers) -> Iterator[Proble
         if (batch := container.template.batch) is None:
             continue
         is_retried = batch["backoffLimit"].number(6) and not batch["podFailurePolicy"]
-        if is_retried and not workload.restarts_in_place and container.mode and launch.options.wait == "all":
+        if is_retried and not workload.restarts.are_in_place and container.mode and launch.options.wait == "all":
             yield Problem(batch["backoffLimit"], message, "Set `backoffLimit: 0`, or wait for the leader only.")
 
 

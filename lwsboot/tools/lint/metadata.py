@@ -7,7 +7,7 @@ from lwsboot.core.launch import annotation_env
 from lwsboot.core.model.options import ANNOTATION_PREFIX, DEFAULT_PODINFO
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MOUNTS, TEMPLATE, Example
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan import kubelet
 from lwsboot.tools.plan.container import PlannedContainer
@@ -76,7 +76,7 @@ def annotation_needs_volume(workload: Workload, containers: Containers) -> Itera
 )
 def annotations_differ(workload: Workload, containers: Containers) -> Iterator[Problem]:
     together = _readers(containers)
-    if not workload.templates_form_one_job:
+    if not workload.ranks.templates_form_one_job:
         first = next((each for each in together if _scope(each) == "jobset"), None)
         together = [first, *(each for each in together if each is not first and _scope(each) != "pod")] if first else []
     for other in together[1:]:

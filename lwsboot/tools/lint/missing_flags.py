@@ -13,7 +13,8 @@ from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, lwsboot
 from lwsboot.tools.lint.startup import refusals
 from lwsboot.tools.manifest.containers import entrypoint, version_in_tag
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
 
 _BY_HAND = "vllm serve my-model -tp 2 --nnodes 2 --node-rank $LWS_WORKER_INDEX --master-addr $LWS_LEADER_ADDRESS"

@@ -13,7 +13,7 @@ from lwsboot.core.model.pod import HOSTFILE
 from lwsboot.tools.lint import positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
 
 _SPREADS = re.compile(r"(?i)map-by[ =](node|ppr)|-(npersocket|pernode|bynode)\b")

@@ -11,7 +11,7 @@ from lwsboot.tools.lint.deadlocks import in_company
 from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
 from lwsboot.tools.manifest import network_policies, tpu
 from lwsboot.tools.manifest.containers import accelerators
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.network_policies import PolicyPeer
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
@@ -168,8 +168,8 @@ def _may_share(container: PlannedContainer) -> bool:
 )
 def too_many_endpoints(workload: Workload, containers: Containers) -> Iterator[Problem]:
     container = next((each for each in containers if in_company(each) and each.template.subdomain), None)
-    if container and (count := workload.pods_per_subdomain()) > _KUBE_DNS_ENDPOINTS:
-        can_split = workload.makes_groups and workload.first_group_size() <= _KUBE_DNS_ENDPOINTS
+    if container and (count := workload.dns.pods_per_subdomain()) > _KUBE_DNS_ENDPOINTS:
+        can_split = workload.ranks.makes_groups and workload.ranks.first_group_size() <= _KUBE_DNS_ENDPOINTS
         yield Problem(
             workload.spec["replicas"],
             f"one Service has {count} pods, but kube-dns gives names to only {_KUBE_DNS_ENDPOINTS} "

@@ -14,12 +14,14 @@ from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, may_m
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot
 from lwsboot.tools.lint.readiness import unready_for_want_of_peers
 from lwsboot.tools.manifest import containers as container_fields
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.kubeflow import KubeflowJob
 from lwsboot.tools.manifest.kinds.pytorchjob import PyTorchJob
 from lwsboot.tools.manifest.kinds.tasks import TaskJob
-from lwsboot.tools.manifest.kinds.trainjob import STEP, TrainJob
-from lwsboot.tools.manifest.kinds.volcano import FILES, VolcanoJob
+from lwsboot.tools.manifest.kinds.trainjob.settings import STEP, is_trainer
+from lwsboot.tools.manifest.kinds.trainjob.workload import TrainJob
+from lwsboot.tools.manifest.kinds.volcano.plugins import FILES
+from lwsboot.tools.manifest.kinds.volcano.workload import VolcanoJob
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
@@ -51,7 +53,7 @@ def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]
     add_svc = f"Add `{SVC_PLUGIN}` to the Job's `plugins`."
     needs = [
         ("svc" in job.plugins, re.escape(FILES), "the svc plugin", add_svc),
-        (job.lists_hosts, _HOST_LIST, "the svc plugin, with its variables on,", add_svc),
+        (job.plugins.lists_hosts_in_env, _HOST_LIST, "the svc plugin, with its variables on,", add_svc),
         ("env" in job.plugins, _INDEX, "the env plugin", "Add `env: []` to the Job's `plugins`."),
     ]
     uses = [
@@ -83,11 +85,11 @@ def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]
     Example(_VOLCANO, "spec.minAvailable", 1, 2),
 )
 def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
-    at_once = {each.title for each in job.templates() if not job.waits_until_ready(each)[1]}
+    at_once = {each.title for each in job.templates() if not job.awaited_tasks(each)[1]}
     fixed = (launch for each, launch in launches_that_may_meet(containers) if each.meets_peers)
     groups = (launch.group for launch in fixed if launch.rejoining != "at any time")
     needed = max((sum(peer.job in at_once for peer in group.members) for group in groups), default=0)
-    if (gang := job.gang()) and gang[1] < needed:
+    if (gang := job.min_available()) and gang[1] < needed:
         message = f"the job may start with only {counted(gang[1], 'pod')}, though {needed} must meet"
         yield Problem(gang[0], message, f"Remove minAvailable, or make it {needed}.")
 
@@ -112,7 +114,7 @@ def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
 )
 def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
     for container, launch in launches_that_may_meet(containers):
-        if container.template.only_lends_slots and not container.mode:
+        if container.template.is_mpi_worker and not container.mode:
             continue
         own, needs_all = (
             container.template.title,
@@ -120,7 +122,7 @@ def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
         )
         needed = {peer.job for peer in (launch.group.members if needs_all else launch.awaited)}
         for held in (each for each in job.templates() if each.title in needed):
-            field, first = job.waits_until_ready(held)
+            field, first = job.awaited_tasks(held)
             waits = launch._replace(wait="all") if any(peer.job == held.title for peer in launch.awaited) else launch
             if own in first and (verdict := unready_for_want_of_peers(container, waits)) is not False:
                 message = f"{held.title} starts only once {own} is ready, which is ready only once {held.title} runs"
@@ -142,9 +144,7 @@ def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
     ),
 )
 def side_task(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
-    idle = {
-        each.template.title: each for each in containers if not (each.meets_peers or each.template.only_lends_slots)
-    }
+    idle = {each.template.title: each for each in containers if not (each.meets_peers or each.template.is_mpi_worker)}
     for container, launch in launches_that_may_meet(containers) if idle else ():
         used = frameworks.of(launch)
         counts_on_all = container.mode and any(
@@ -178,7 +178,11 @@ def container_name(workload: Workload, containers: Containers) -> Iterator[Probl
             message = f"the operator refuses a {type(workload).__name__} without a container called {wanted}"
             yield Problem(first, message, f"Rename the one that runs the job to {wanted}.")
     for container in containers if not isinstance(workload, PyTorchJob) else ():  # That one sets up every container.
-        name, wired, mains = container.name, container.template.wired, container.template.names_of("containers")
+        name, wired, mains = (
+            container.name,
+            container.template.configured_container,
+            container.template.names_of("containers"),
+        )
         if name == wired or name not in mains or wired not in mains:
             continue
         only = f"the operator sets up only the container {wired}, so {name} gets no"
@@ -190,10 +194,12 @@ def container_name(workload: Workload, containers: Containers) -> Iterator[Probl
 
 def _trainers_container(job: TrainJob) -> Iterator[Problem]:
     entries = zip(job.spec["replicatedJobs"], job.templates(), strict=True)
-    trainers = [template for entry, template in entries if job.is_trainer(entry)]
-    if job.trainer and not trainers:
+    trainers = [template for entry, template in entries if is_trainer(entry)]
+    if job.settings.trainer and not trainers:
         message = f"the TrainJob's trainer is ignored: no Job of the runtime has the label `{STEP}: trainer`"
-        yield Problem(job.trainer, message, "Put that label on the `template` of the replicatedJob that trains.")
+        yield Problem(
+            job.settings.trainer, message, "Put that label on the `template` of the replicatedJob that trains."
+        )
     for template in (each for each in trainers if NODE not in each.names_of("containers")):
         message = f"Trainer gives its command, image and variables only to a container called {NODE}"
         yield Problem(next(iter(template.spec["containers"]))["name"], message, f"Rename this one to {NODE}.")

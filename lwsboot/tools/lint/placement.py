@@ -6,8 +6,8 @@ from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import TEMPLATE, Example, lwsboot
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.containers import accelerators
-from lwsboot.tools.manifest.kinds.contract import Template
-from lwsboot.tools.manifest.kinds.leaderworkerset import QUEUE, TOPOLOGIES, LeaderWorkerSet
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.leaderworkerset.workload import QUEUE, TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.tree import Node
 
 _BY_GROUP, _BY_SUBGROUP = TOPOLOGIES

@@ -9,9 +9,10 @@ from lwsboot.tools.lint import container_probes, leader_address
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, loses_the_race, need_names
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot
-from lwsboot.tools.manifest.kinds.contract import Workload
-from lwsboot.tools.manifest.kinds.jobset import JobSet
-from lwsboot.tools.manifest.kinds.leaderworkerset import LeaderWorkerSet
+from lwsboot.tools.manifest.kinds.contract.dns import Dns
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
+from lwsboot.tools.manifest.kinds.leaderworkerset.workload import LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.statefulset import StatefulSet
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
@@ -71,9 +72,9 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
             given = next((each.destination.service for each in leader_address.dials(container)), None)
             if not given:
                 continue
-        publishes = given.node["spec"]["publishNotReadyAddresses"] if given else workload.publishes_unready()
+        publishes = given.node["spec"]["publishNotReadyAddresses"] if given else workload.dns.publish_unready_field()
         if publishes is not None and not publishes.is_true(default=not given):
-            fix = Workload.how_to_publish if given and not workload.makes_service else workload.how_to_publish
+            fix = Dns.how_to_publish if given and not workload.dns.makes_service else workload.dns.how_to_publish
             yield deadlock(container, publishes, message, fix, is_certain)
 
 

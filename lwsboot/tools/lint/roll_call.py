@@ -11,7 +11,7 @@ from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
 from lwsboot.tools.lint.readiness import asks_server
 from lwsboot.tools.manifest import network_policies
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.statefulset import StatefulSet
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
@@ -144,7 +144,7 @@ def _keeps_it_unready(container: PlannedContainer, launch: Launch) -> Node | Non
 def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container, launch in _holding_one(containers):
         outlived = any(each.processes.workers_outlive_leader for each in frameworks.of(launch))
-        if outlived and launch.group.rank == 0 and workload.restarts_pods_alone(container.template):
+        if outlived and launch.group.rank == 0 and workload.restarts.pod_restarts_alone(container.template):
             yield Problem(
                 container.command_node,
                 f"if {launch.group.me.host} restarts, it waits in the roll call for workers that run on without one",

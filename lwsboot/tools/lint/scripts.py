@@ -11,7 +11,8 @@ from lwsboot.core.model.launch import Launch
 from lwsboot.tools.lint import positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan import invocation
 from lwsboot.tools.plan.container import PlannedContainer
 
@@ -117,7 +118,7 @@ def _if_it_fails(container: PlannedContainer, pod: FakePod, launch: Launch, fail
     is_watched = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_watched and read(words, script_context._replace(status_of=lambda call: status_of(call, None))).is_endless:
         return "runs on for ever, so the pod holds its accelerators and never exits"
-    if not container.workload.pods_end or _has_a_client(launch, failing):
+    if not container.workload.restarts.pods_end or _has_a_client(launch, failing):
         return ""
     hopeful = read(words, script_context._replace(status_of=lambda call: status_of(call, 0)))
     has_failed = any(status_of(call, None) for call in hopeful.calls)

@@ -11,8 +11,9 @@ from lwsboot.tools.lint import container_probes, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot, service
 from lwsboot.tools.manifest.containers import argv
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
-from lwsboot.tools.manifest.kinds.leaderworkerset import LWS
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.leaderworkerset.pods import LWS
 from lwsboot.tools.manifest.related_objects import is_headless, selects
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer

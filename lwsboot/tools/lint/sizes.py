@@ -15,7 +15,7 @@ from lwsboot.tools.lint.examples import commands
 from lwsboot.tools.lint.operators import counts_processes_as_pods
 from lwsboot.tools.lint.startup import FLAG_EVENTS, SIZE_EVENTS, failed_start
 from lwsboot.tools.manifest.containers import gpus
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
 
 _CONFINING = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")

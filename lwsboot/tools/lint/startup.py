@@ -7,7 +7,7 @@ from lwsboot.core.model.options import Options
 from lwsboot.tools.lint import positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, commands, lwsboot
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlanFailure, PlannedContainer
 
 FLAG_EVENTS, SIZE_EVENTS = ("conflict",), ("parallel-size", "no-parallel-size")
@@ -83,10 +83,10 @@ def stale_size(workload: Workload, containers: Containers) -> Iterator[Problem]:
 
 def _stale_facts(container: PlannedContainer, options: Options) -> Iterator[Problem]:
     workload, template = container.workload, container.template
-    facts = workload.facts_beside(template, options)
+    facts = workload.ranks.options_beside(template, options)
     if options.jobs:
-        facts |= workload.facts(template, "jobset")
-    if template.subdomain and template.spec["hostNetwork"].is_true() and not workload.makes_service:
+        facts |= workload.ranks.options_for(template, "jobset")
+    if template.subdomain and template.spec["hostNetwork"].is_true() and not workload.dns.makes_service:
         facts["subdomain"] = template.subdomain
     for name, right in facts.items():
         assumed = "0" if name == "first-ordinal" and options.size else None
@@ -110,7 +110,7 @@ def needs_role(workload: Workload, containers: Containers) -> Iterator[Problem]:
     for container in containers:
         if owner := container.lacks_role:
             options, subdomain = container.options or Options(), ("subdomain", container.template.subdomain)
-            fact = next(iter(workload.facts(container.template, options.scope).items()), subdomain)
+            fact = next(iter(workload.ranks.options_for(container.template, options.scope).items()), subdomain)
             where = container.related.where
             message = f"lwsboot must read {owner.resource}/{owner.name} from the API, and no Role {where} allows that"
             yield Problem(

@@ -8,9 +8,10 @@ from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MAIN, Example, lwsboot
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.containers import accelerators
-from lwsboot.tools.manifest.kinds.contract import Template, Workload
-from lwsboot.tools.manifest.kinds.jobset import EXCLUSIVE_JOBS, JobSet
-from lwsboot.tools.manifest.kinds.leaderworkerset import TOPOLOGIES, LeaderWorkerSet
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.jobset.workload import EXCLUSIVE_JOBS, JobSet
+from lwsboot.tools.manifest.kinds.leaderworkerset.workload import TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.tasks import TaskJob
 
 _POOL = "cloud.google.com/gke-nodepool"
@@ -35,7 +36,7 @@ def _units(workload: Workload, template: Template) -> tuple[int, int]:
 
 def _on_slices(workload: Workload) -> list[Template]:
     found = [each for each in workload.templates() if tpu.hosts_in_slice(each.node) > 1]
-    return found[-1:] if workload.makes_groups else found
+    return found[-1:] if workload.ranks.makes_groups else found
 
 
 @rule(
@@ -52,7 +53,7 @@ def tpu_hosts(workload: Workload, containers: Containers) -> Iterator[Problem]:
         topology = tpu.topology_of(template.node)
         names = {entry["name"].text() for each in template.spec["containers"] for entry in each["env"]}
         is_by_hand = tpu.requests_of(template.spec).set_by_hand or names.intersection(_SUBSLICING)
-        fills_slices = pods * slices % hosts == 0 and (pods == 1 or not workload.makes_service)
+        fills_slices = pods * slices % hosts == 0 and (pods == 1 or not workload.dns.makes_service)
         if pods and pods != hosts and not fills_slices and not (pods == 1 and topology.text() == _ALSO_ONE_HOST):
             yield Problem(
                 topology,

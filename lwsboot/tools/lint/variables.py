@@ -11,7 +11,7 @@ from lwsboot.tools.lint import positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, lwsboot
 from lwsboot.tools.manifest.containers import argv, entrypoint, lwsboot_call
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import FROM_ELSEWHERE, PlannedContainer
 from lwsboot.tools.plan.kubelet import ContainerView

@@ -27,7 +27,9 @@ from lwsboot.tools import lint
 from lwsboot.tools.local import localize
 from lwsboot.tools.manifest import kinds, loading, tree
 from lwsboot.tools.manifest.admission.checks import UNPLANNABLE
-from lwsboot.tools.manifest.kinds.contract import FakePod, Sample, Workload
+from lwsboot.tools.manifest.kinds.contract.kind import Sample
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan import kubelet, workload_plan
@@ -85,11 +87,11 @@ def prepare(
     host_env: Mapping[str, str],
     root: Path,
 ) -> list[LocalPod]:
-    count = workload.first_group_size()
+    count = workload.ranks.first_group_size()
     if not 1 <= count <= limits.LOCAL_PROCESSES:
         raise Error(f"`local` runs from 1 to {limits.LOCAL_PROCESSES} pods, not {count}", "Rehearse with another size.")
     pods = [
-        pod._replace(subdomain=pod.subdomain or workload.new_subdomain)
+        pod._replace(subdomain=pod.subdomain or workload.dns.new_subdomain)
         for _, pod in zip(range(count), workload.pods(), strict=False)
     ]
     names = [pod.full_name(workload.namespace) for pod in pods]
@@ -105,7 +107,7 @@ def prepare(
     return [
         _prepare_pod(planners[pod.template.title], pod, name, offsets, flags, command, inherited, root / pod.name)
         for pod, name in zip(pods, names, strict=True)
-        if command or not pod.template.only_lends_slots  # Here mpirun starts their processes itself.
+        if command or not pod.template.is_mpi_worker  # Here mpirun starts their processes itself.
     ]
 
 

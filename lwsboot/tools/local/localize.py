@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from lwsboot.core.model.pod import HOSTFILE
-from lwsboot.tools.manifest.kinds.contract import DOMAIN
+from lwsboot.tools.manifest.kinds.contract.pods import DOMAIN
 
 
 def on_loopback(text: str, offsets: Mapping[str, int], moves_ports: bool = False) -> str:

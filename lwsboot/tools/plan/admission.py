@@ -8,7 +8,7 @@ from lwsboot.core.base.errors import Error
 from lwsboot.tools.manifest import kinds
 from lwsboot.tools.manifest.admission import checks
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import Workload
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.skipped_objects import (
@@ -60,7 +60,7 @@ def _judge(source: KubeObject, related: RelatedObjects) -> Iterator[Finding | Sk
     if (kind := kinds.kind_of(source)) and is_a_template(source):
         yield SkippedObject(title, RENDER_FIRST, *place)
         return
-    if kind and (lack := kind.why_not_plannable(source, related)):
+    if kind and (lack := kind.expansion.why_not_plannable(source, related)):
         yield from checks.check_object(source, kind)
         yield SkippedObject(title, lack, *place, is_a_workload=True)
         return
@@ -77,7 +77,7 @@ def _judge(source: KubeObject, related: RelatedObjects) -> Iterator[Finding | Sk
         return
     yield from checks.check_object(source, kind)
     for workload in workloads:
-        refusals = list(checks.check(workload))
+        refusals = list(checks.check(workload, kind))
         yield from refusals
         if not any(each.code in checks.UNPLANNABLE for each in refusals):
             yield workload

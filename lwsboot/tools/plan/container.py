@@ -20,7 +20,8 @@ from lwsboot.core.model.options import Options
 from lwsboot.core.model.roll_call import CheckedSetting, DataParallelRange
 from lwsboot.core.roll_call.comparison import Participant
 from lwsboot.tools.manifest import containers, mounts, overlay, tpu
-from lwsboot.tools.manifest.kinds.contract import FakePod, Template, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan import kubelet
@@ -63,7 +64,7 @@ class Container:
 
     @cached_property
     def operators_files(self) -> Mapping[str, str]:
-        return self.workload.files(self.template, self.name)
+        return self.workload.additions.mounted_files(self.template, self.name)
 
     def read_file(self, path: str) -> str | None:
         return self.files[path].text() if path in self.files else None
@@ -143,8 +144,13 @@ class Container:
     def is_wired(self) -> bool:
         """Whether an operator sets it up for a job of several pods."""
         template = self.template
-        is_read = not template.is_wired_for or template.is_wired_for in self.launchers
-        return bool(template.wired) and self.name == template.wired and is_read and self.workload.count() > 1
+        is_read = not template.configured_only_for or template.configured_only_for in self.launchers
+        return (
+            bool(template.configured_container)
+            and self.name == template.configured_container
+            and is_read
+            and self.workload.count() > 1
+        )
 
     @cached_property
     def works_alone(self) -> bool:
@@ -152,7 +158,7 @@ class Container:
         workload, calls = self.workload, frameworks.each_launcher(self.parsed_command.calls)
         if self.mode or any(containers.names_peers(*each) for each in calls):
             return False
-        return containers.works_alone(self.node, workload.count(), workload.makes_groups, self.launchers)
+        return containers.works_alone(self.node, workload.count(), workload.ranks.makes_groups, self.launchers)
 
     @cached_property
     def mentions_peers(self) -> bool:
@@ -164,7 +170,7 @@ class Container:
     @cached_property
     def independent(self) -> bool:
         """Also where nothing but a launcher hints at peers, and the manifest has the shape of a batch of tasks."""
-        if self.works_alone or self.mode or self.workload.makes_groups or self.is_wired or not self.launchers:
+        if self.works_alone or self.mode or self.workload.ranks.makes_groups or self.is_wired or not self.launchers:
             return self.works_alone
         is_a_batch = not self.template.subdomain or self._reads_its_index
         calls = frameworks.each_launcher(self.parsed_command.calls)

@@ -22,7 +22,8 @@ from lwsboot.core.roll_call import fingerprint
 from lwsboot.core.roll_call.comparison import Participant
 from lwsboot.core.system.workload_files import config_in
 from lwsboot.tools.manifest import tpu
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan import invocation, kubelet
 from lwsboot.tools.plan.container import Container, PlanFailure, PlannedContainer, PodPosition, worth_planning
@@ -171,7 +172,7 @@ class ContainerPlanner:
             podinfo = pipeline.resolve_options(flags, env, {}).podinfo
             seen = self.container.view(pod).as_pod(env, kubelet.mounted_fields(self._template.spec, node, podinfo))
         else:
-            pod = pod._replace(subdomain=pod.subdomain or self._workload.new_subdomain)
+            pod = pod._replace(subdomain=pod.subdomain or self._workload.dns.new_subdomain)
             seen = self.container.view(pod).as_pod(env, kubelet.PODINFO_FIELDS, cluster_dns=True)
         seen = seen._replace(hostfile=self.container.operators_files.get(HOSTFILE, ""))
         options = pipeline.resolve_options(flags, env, seen.annotations or {})
@@ -183,14 +184,16 @@ class ContainerPlanner:
 
     def facts(self, scope: str) -> dict[str, str]:
         if scope not in self._facts_by_scope:
-            self._facts_by_scope[scope] = {} if scope == "pod" else self._workload.facts(self._template, scope)
+            self._facts_by_scope[scope] = (
+                {} if scope == "pod" else self._workload.ranks.options_for(self._template, scope)
+            )
         return self._facts_by_scope[scope]
 
     @cached_property
     def implied_scope(self) -> str | None:
         """A scope other than the group, where only that fits the node count and ranks that the command states."""
         container = self.container
-        scopes = self._workload.other_scopes()
+        scopes = self._workload.ranks.other_scopes()
         if container.mode or not container.meets_peers or not scopes:
             return None
         pods = _first_pods(self._workload).get(self._template.title, [])
@@ -249,10 +252,10 @@ class ContainerPlanner:
         workload, related = self._workload, self.container.related
         others = (each for each in workload.templates() if each.title != self._template.title)
         found = (container for each in others for container in worth_planning(workload, each, related))
-        return workload.templates_form_one_job and any(each.meets_peers for each in found)
+        return workload.ranks.templates_form_one_job and any(each.meets_peers for each in found)
 
     def _read_spec(self, owner: Owner) -> Mapping[str, Any]:
-        if owner.resource == "statefulsets" and self._workload.pods_end:
+        if owner.resource == "statefulsets" and self._workload.restarts.pods_end:
             raise Error("this container has neither the labels nor the variables that would show its real controller")
         if not self._hides_options and not self._lacks_role and not self._may_ask:
             if not self._template.spec["automountServiceAccountToken"].is_true(True):

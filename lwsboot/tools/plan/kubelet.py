@@ -8,7 +8,7 @@ from lwsboot.core.base import limits
 from lwsboot.core.base.masking import looks_secret, secret_values
 from lwsboot.core.model import placeholders
 from lwsboot.core.model.pod import Fact, HostsFile, Pod, ResolvConf
-from lwsboot.tools.manifest.kinds.contract import DOMAIN, FakePod
+from lwsboot.tools.manifest.kinds.contract.pods import DOMAIN, FakePod
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError, Node
 

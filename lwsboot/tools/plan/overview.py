@@ -11,7 +11,8 @@ from lwsboot.core import frameworks, gates
 from lwsboot.core.base.wording import counted, printable, shorten
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.render import json_output, masked, table
-from lwsboot.tools.manifest.kinds.contract import PodGroup, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import PodGroup
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container_planner import PodPlan
 
 FULL_JSON_UP_TO = 128  # Pods in a group. Every pod's copy of a longer peer list would make the output quadratic.
@@ -83,7 +84,7 @@ class Overview:
         lines = [printable(heading) + "\n"]
         if self._modes == {""}:
             lines.append("  No container calls lwsboot; this is what the pods would get with it.\n")
-        groups_shown = _GROUPS_SHOWN if workload.makes_groups else len(self._groups)
+        groups_shown = _GROUPS_SHOWN if workload.ranks.makes_groups else len(self._groups)
         for name, rows in islice(self._groups.items(), groups_shown):
             lines += [f"\n  group {printable(name)}\n", _table(rows)]
         if len(self._groups) > groups_shown:
@@ -92,7 +93,7 @@ class Overview:
             first_to_run = {command: name for name, command in reversed(commands)}
             distinct = [(f"{name} runs", command) for name, command in commands if first_to_run[command] == name]
             lines += ["\n", *self._wrapped(distinct)]
-        if gangs := list(workload.pod_groups()):
+        if gangs := list(workload.additions.pod_groups()):
             lines += ["\n", *(f"  {printable(line)}\n" for line in _pod_groups(gangs))]
         return "".join(lines)
 

@@ -4,7 +4,7 @@ import re
 
 from lwsboot.core.base.wording import shorten
 from lwsboot.core.pod_causes import condition
-from lwsboot.tools.manifest.kinds.contract import Data, labels_of
+from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
 from lwsboot.tools.status import kueue
 from lwsboot.tools.status.api_client import Resource
 from lwsboot.tools.status.group_status import GroupStatus, Verdict
@@ -22,12 +22,12 @@ def suspended(case: GroupStatus) -> Verdict | None:
         return None
     objects = [case.live.data, *case.live.parts.values(), *(row.pod for row in gated[:1] if row.pod)]
     queue = next(filter(None, (labels_of(each).get(f"{_KUEUE}/queue-name") for each in objects)), None)
-    if gated or queue or case.subject.is_surmised or case.subject.shown_as.wraps:
+    if gated or queue or case.subject.is_surmised or case.subject.shown_as.expansion.wraps:
         entry = _kueue_workload(case, objects)
         if gated or queue or entry:
             return _queued(case, queue, entry)
     patch = "false"
-    for key in reversed(("spec", *case.live.suspension)):
+    for key in reversed(("spec", *case.live.suspend_path)):
         patch = f'{{"{key}": {patch}}}'
     fix = f"resume it: kubectl patch {case.command_hint} --type=merge -p '{patch}'"
     return Verdict("suspended", None, f"{case.title} is suspended, so it has no pods", fix, "stuck")
@@ -40,7 +40,7 @@ def _kueue_workload(case: GroupStatus, objects: list[Data]) -> Data | None:
         for each in objects
         for key in ("prebuilt-workload-name", "pod-group-name")
     } - {None}
-    wrappers = case.live.data["metadata"].get("ownerReferences", []) if case.subject.shown_as.wraps else []
+    wrappers = case.live.data["metadata"].get("ownerReferences", []) if case.subject.shown_as.expansion.wraps else []
     uids = {each["metadata"]["uid"] for each in objects} | {each["uid"] for each in wrappers}
     for version in ("v1beta2", "v1beta1"):
         resource = Resource(f"{_KUEUE}/{version}", "workloads")
@@ -76,13 +76,13 @@ def _queued(case: GroupStatus, queue: str | None, entry: Data | None) -> Verdict
 
 def refused(case: GroupStatus) -> Verdict | None:
     """An event outlives its cause, so it counts only if its object has made no pod since."""
-    missing = {row.seat.maker: row for row in reversed(case.at("not-created"))}
+    missing = {row.seat.creator: row for row in reversed(case.at("not-created"))}
     for maker, row in reversed(missing.items()):
         if part := case.live.parts.get(maker):
             events = case.reader.events_of(part, "reason=FailedCreate")
         else:
             events = [each for each in case.events if re.search("FailedCreate|CreationFailed", each.get("reason", ""))]
-        pods = (each.pod for each in case.rows if each.pod and each.seat.maker == maker)
+        pods = (each.pod for each in case.rows if each.pod and each.seat.creator == maker)
         if events and last_seen(events[-1]) >= max(map(created, pods), default=0):
             why = shorten(_BEFORE_THE_REASON.sub("", events[-1].get("message", "")), 400)
             if "quota" in why:

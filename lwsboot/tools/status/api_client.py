@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.masking import mask_text
 from lwsboot.core.base.wording import shorten
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.connection import ClusterConnection
 
 _PAGE = 500

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from lwsboot.core.base.wording import counted, some_of
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import logs, removals
 from lwsboot.tools.status.failures import ContainerFailure, trial_period
 from lwsboot.tools.status.group_status import GroupStatus, Verdict
@@ -182,7 +182,7 @@ def restart_loop(case: GroupStatus) -> Verdict | None:
     if case.now - times[-1] > trial_period(run, is_repeated=True):
         return None
     event, row = case.restarts[-1]
-    blamed = case.live.restart_in(event)
+    blamed = case.live.blamed_for_restart(event)
     message = (
         f"the group was restarted {counted(count, 'time')}, lately because {blamed} failed or was deleted; "
         "that may be only the first victim, and the logs went with the pods"

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import some_of
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import logs
 from lwsboot.tools.status.api_client import ApiClient, RefusedError, Resource, UnreachableError
 from lwsboot.tools.status.objects import last_seen

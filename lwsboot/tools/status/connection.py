@@ -21,7 +21,7 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.base.masking import mask_text
 from lwsboot.core.base.wording import shorten
 from lwsboot.core.model.pod import SERVICE_ACCOUNT
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import kubeconfig, proxies
 from lwsboot.tools.status.kubeconfig import COMPARE, KubeContext
 

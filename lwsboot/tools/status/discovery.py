@@ -9,7 +9,9 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_dns_label
 from lwsboot.core.base.wording import did_you_mean, quoted, shorten, some_of
 from lwsboot.tools.manifest import kinds
-from lwsboot.tools.manifest.kinds.contract import Data, Kind, LiveWorkload, labels_of
+from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
+from lwsboot.tools.manifest.kinds.contract.kind import Kind
+from lwsboot.tools.manifest.kinds.contract.live import LiveWorkload
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.status.api_client import PODS, RefusedError, Resource
 from lwsboot.tools.status.cluster_reader import ClusterReader
@@ -42,7 +44,9 @@ class FoundWorkload(NamedTuple):
     def shown_as(self) -> Kind:
         """A TrainJob's JobSet, say, goes by the kind that the user has written."""
         owners = {each["kind"] for each in self.live.data["metadata"].get("ownerReferences", [])}
-        return next((each for each in kinds.KINDS if each.wraps == self.kind.name and each.name in owners), self.kind)
+        return next(
+            (each for each in kinds.KINDS if each.expansion.wraps == self.kind.name and each.name in owners), self.kind
+        )
 
     @property
     def title(self) -> str:
@@ -65,7 +69,7 @@ def read_target(target: str) -> tuple[Kind | None, str]:
 
 
 def _spellings(kind: Kind) -> Iterator[str]:
-    for word in (kind.name.lower(), kind.plural) if kind.wraps or not kind.combine else ():
+    for word in (kind.name.lower(), kind.plural) if kind.is_runnable else ():
         yield from (word, f"{word}.{kind.api_group}")
     yield from kind.live.short_names if kind.has_own_pods else ()
 
@@ -116,23 +120,25 @@ def survey(reader: ClusterReader, query: Query) -> list[FoundWorkload]:
     cause = (
         f"there is no {what} {quoted(query.name)} in {query.where}{did_you_mean(query.name, set(names) - {query.name})}"
     )
-    titles = [f"{each.shown_as.word}/{each.live.workload.name}" for each in every]
+    titles = [f"{each.shown_as.kubectl_name}/{each.live.workload.name}" for each in every]
     raise NotFoundError(cause, f"It has: {some_of(titles)}." if titles else "Name another with -n, or use -A.")
 
 
 def _check_wrappers(reader: ClusterReader, query: Query) -> None:
     """Raises if the object is there, and has made nothing."""
-    for kind in (each for each in kinds.KINDS if each.wraps and query.kind in (None, each)):
+    for kind in (each for each in kinds.KINDS if each.expansion.wraps and query.kind in (None, each)):
         for data in _objects(reader, query, kind, query.name) or []:
             said = [shorten(each.get("message", ""), 400) for each in data.get("status", {}).get("conditions", [])]
-            cause = ": ".join([f"{kind.label} {query.name} has made no {kind.wraps}", *said[-1:]])
-            raise NotFoundError(cause, f"Check its controller, and see `kubectl describe {kind.word} {query.name}`.")
+            cause = ": ".join([f"{kind.label} {query.name} has made no {kind.expansion.wraps}", *said[-1:]])
+            raise NotFoundError(
+                cause, f"Check its controller, and see `kubectl describe {kind.kubectl_name} {query.name}`."
+            )
 
 
 def _is_owned(live: LiveWorkload, query: Query) -> bool:
     """The pods of a kind that holds several workloads name it in a label, which also shows where that is forbidden."""
     owners = [(each["kind"], each["name"]) for each in live.data["metadata"].get("ownerReferences", [])]
-    for kind in (each for each in kinds.KINDS if each.split):
+    for kind in (each for each in kinds.KINDS if each.expansion.split):
         owners += [(kind.name, labels_of(pod).get(f"{kind.api_group}/name")) for pod in live.pods[:1]]
     return any(name == query.name and (not query.kind or kind == query.kind.name) for kind, name in owners)
 
@@ -159,14 +165,14 @@ def _objects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> list
 
 
 def _plural(kind: Kind) -> str:
-    return f"{kind.plural}.{kind.api_group}" if kind.own_name else kind.plural
+    return f"{kind.plural}.{kind.api_group}" if kind.naming.label else kind.plural
 
 
 def _may_be_in_use(reader: ClusterReader, kind: Kind) -> bool:
     """The API forbids a kind before it looks whether that exists, and most clusters have few of them."""
-    if not kind.is_custom or kind.live.part_kind or kind.split:
+    if not kind.is_custom or kind.live.part_kind or kind.expansion.split:
         return True
-    return kind.has_own_pods and bool(reader.items(PODS, kind.workload.pod_selector() or kind.live.pod_label))
+    return kind.has_own_pods and bool(reader.items(PODS, kind.live.kind_selector()))
 
 
 def _subjects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> Iterator[FoundWorkload]:
@@ -210,7 +216,7 @@ def _by_owner(kind: Kind, items: Iterable[Data]) -> dict[Key, list[Data]]:
 
 def _surmised(kind: Kind, parts: dict[Key, list[Data]], pods: dict[Key, list[Data]]) -> Iterator[Data]:
     for (namespace, name), own in parts.items():
-        if content := kind.live.surmise(name, own, pods[namespace, name]):
+        if content := kind.live.reconstruct(name, own, pods[namespace, name]):
             owners = (each for part in own for each in part["metadata"].get("ownerReferences", []))
             metadata = {
                 "name": name,

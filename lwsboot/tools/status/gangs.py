@@ -11,7 +11,7 @@ from lwsboot.core.controllers import POD_GROUP
 from lwsboot.core.pod_causes import condition
 from lwsboot.tools.manifest import overlay
 from lwsboot.tools.manifest.admission.pod import amount
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.api_client import Resource
 from lwsboot.tools.status.group_status import SCHEDULER_SECONDS, GroupStatus, Verdict
 from lwsboot.tools.status.pod_status import PodStatus

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from lwsboot.core.pod_causes import Cause
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import logs
 from lwsboot.tools.status.cluster_reader import ClusterReader
 from lwsboot.tools.status.discovery import FoundWorkload
@@ -65,7 +65,7 @@ class GroupStatus:
     @property
     def command_hint(self) -> str:
         workload = self.live.workload
-        return f"{self.subject.shown_as.word} {workload.name} -n {workload.namespace}"
+        return f"{self.subject.shown_as.kubectl_name} {workload.name} -n {workload.namespace}"
 
     @cached_property
     def events(self) -> list[Data]:
@@ -78,10 +78,10 @@ class GroupStatus:
         if not self.live.part_kind:  # The controller that owns its pods itself restarts no group.
             return []
         events = (event for event in self.events if last_seen(event) >= self._changed)
-        blamed = [(event, name) for event in events if (name := self.live.restart_in(event))]
+        blamed = [(event, name) for event in events if (name := self.live.blamed_for_restart(event))]
         if not blamed:
             return []
-        rows = {row.seat.maker: row for row in reversed(self.rows)} | {row.name: row for row in self.rows}
+        rows = {row.seat.creator: row for row in reversed(self.rows)} | {row.name: row for row in self.rows}
         return [(event, rows[name]) for event, name in blamed if name in rows]
 
     @property
@@ -91,7 +91,7 @@ class GroupStatus:
     @property
     def quiet_for(self) -> float:
         """Seconds since anything moved."""
-        makers = (self.live.parts.get(maker, self.live.data) for maker in {row.seat.maker for row in self.rows})
+        makers = (self.live.parts.get(maker, self.live.data) for maker in {row.seat.creator for row in self.rows})
         moments = [*map(created, makers), *(row.last_move for row in self.rows)]
         if self.at("not-created"):  # It may have been scaled, resumed or restarted just now.
             moments += [self._changed, *(last_seen(event) for event, _ in self.restarts)]
@@ -134,8 +134,8 @@ def _likely_lwsboot(pod: Data, running: Sequence[str]) -> str:
 
 def cases_of(subject: FoundWorkload, reader: ClusterReader) -> Iterator[GroupStatus]:
     live, attempts, rows = subject.live, defaultdict(list), defaultdict(list)
-    for host, pod in live.hosts():
+    for host, pod in live.pods_with_hosts():
         attempts[host].append(pod)
-    for seat in live.seats():
+    for seat in live.expected_pods():
         rows["" if live.groups_fail_together else seat.group].append(PodStatus(live, seat, attempts[seat.host]))
     return (GroupStatus(subject, name, own, reader) for name, own in rows.items())

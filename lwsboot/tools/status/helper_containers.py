@@ -3,7 +3,7 @@
 import re
 
 from lwsboot.tools.manifest import containers
-from lwsboot.tools.manifest.kinds.contract import Template
+from lwsboot.tools.manifest.kinds.contract.pods import Template
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _NAME_OF_A_HELPER = re.compile(
@@ -19,6 +19,6 @@ def main_containers(template: Template) -> set[str]:
         name for name in every if containers.recognised(every[name]) or containers.lwsboot_call(commands[name])
     }
     with_accelerators = {name for name, each in every.items() if containers.accelerators(each)}
-    named = every.keys() & {template.wired, template.annotations[_DEFAULT_CONTAINER].text(), "main"}
+    named = every.keys() & {template.configured_container, template.annotations[_DEFAULT_CONTAINER].text(), "main"}
     others = {name for name in every if len(every) == 1 or not _NAME_OF_A_HELPER.search(name)}
     return with_launcher or with_accelerators or named or (others if len(others) == 1 else set())

@@ -1,6 +1,6 @@
 """A report as JSON. docs/status.md lists the fields."""
 
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.group_status import Verdict
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.report import Report, WorkloadStatus

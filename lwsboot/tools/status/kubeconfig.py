@@ -9,7 +9,7 @@ import yaml
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import did_you_mean, quoted, some_of
 from lwsboot.tools.manifest import loading
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 
 COMPARE = "See whether `kubectl get pods` works."
 _SECTIONS = ("cluster", "context", "user")

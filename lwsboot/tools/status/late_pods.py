@@ -1,7 +1,7 @@
 """One pod that doesn't get on: its node, its image, its volumes, its init containers, its probe or its end."""
 
 from lwsboot.core.base.wording import counted, shorten, some_of
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import removals
 from lwsboot.tools.status.blame import EVICTION_FIX
 from lwsboot.tools.status.group_status import SCHEDULER_SECONDS, GroupStatus, Verdict

@@ -10,7 +10,9 @@ from lwsboot.core import frameworks
 from lwsboot.tools import lint
 from lwsboot.tools.lint.deadlocks import need_names
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import Data, FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError
@@ -62,13 +64,13 @@ def check(subject: FoundWorkload, neighbours: Sequence[FoundWorkload], reader: C
     try:
         pods, is_whole = _pods_to_plan(workload)
         containers = [_with_roles(each, reader) for each in _plan(workload, related, pods, is_whole)]
-        refusals = [(workload.source, each) for each in workload.refusals()]
+        refusals = [(workload.source, each) for each in subject.kind.admission_errors(workload)]
     except FieldError as error:
         return LiveLintResult(not_checked=[f"{title} wasn't linted: {error.cause}"])
     ignored = ["service-missing"] if reader.is_forbidden(SERVICES) else []
     admitted = AdmissionResult([workload], related, [*refusals], [])
     found = lint.findings(admitted, [PlannedWorkload(workload, tuple(containers))], ignored)
-    only_later = {each.code for each in found if each.severity == "error"} if workload.makes_groups else set()
+    only_later = {each.code for each in found if each.severity == "error"} if workload.ranks.makes_groups else set()
     if only_later:  # Such as a leader's name that is written out for the first group.
         first_group = [pod for pod in pods if pod.group == pods[0].group]
         own = tuple(_with_roles(each, reader) for each in _plan(workload, related, first_group, is_whole))
@@ -99,7 +101,11 @@ def _launchers_give_up(containers: Sequence[PlannedContainer]) -> bool:
 
 def _pods_to_plan(workload: Workload) -> tuple[list[FakePod], bool]:
     """Two whole groups show all that more would. Of a large one, a few pods of each template must do."""
-    count = min(workload.count(), 2 * workload.first_group_size()) if workload.makes_groups else workload.count()
+    count = (
+        min(workload.count(), 2 * workload.ranks.first_group_size())
+        if workload.ranks.makes_groups
+        else workload.count()
+    )
     if count <= _MOST_PODS:
         return list(islice(workload.pods(), count)), True
     taken, pods = Counter[str](), []
@@ -122,7 +128,7 @@ def _plan(
 
 def _ranks(workload: Workload, containers: Sequence[PlannedContainer]) -> dict[str, int]:
     groups = {launch.group.leader: launch.group for each in containers for launch in each.launches}
-    whole = (group for group in groups.values() if not workload.makes_groups and group.size == workload.count())
+    whole = (group for group in groups.values() if not workload.ranks.makes_groups and group.size == workload.count())
     return {member.host: rank for group in islice(whole, 1) for rank, member in enumerate(group.members)}
 
 

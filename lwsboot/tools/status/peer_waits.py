@@ -3,7 +3,7 @@
 import re
 
 from lwsboot.core import pod_causes
-from lwsboot.tools.manifest.kinds.contract import CreationDelay
+from lwsboot.tools.manifest.kinds.contract.live import CreationDelay
 from lwsboot.tools.status.api_client import Resource
 from lwsboot.tools.status.group_status import GroupStatus, Verdict
 from lwsboot.tools.status.live_lint import SERVICES
@@ -16,7 +16,7 @@ _PROBE_SECONDS = 60  # A probe that can pass without the peers does so soon.
 
 def _holds(case: GroupStatus) -> list[tuple[PodStatus, CreationDelay]]:
     """For the first pod that each object holds back."""
-    firsts = {row.seat.maker: (row, row.hold) for row in reversed(case.at("not-created", "later")) if row.hold}
+    firsts = {row.seat.creator: (row, row.hold) for row in reversed(case.at("not-created", "later")) if row.hold}
     return [*reversed(firsts.values())]
 
 
@@ -30,13 +30,13 @@ def deadlock(case: GroupStatus) -> Verdict | None:
     """By the lint, or because lwsboot waits for the very pod that is held back."""
     for row, hold in _holds(case):
         message, awaited = _held_back(case, row, hold)
-        if hold.finding in case.linted.errors:
-            return Verdict(hold.finding, row.name, f"{message}, and the pods need each other", hold.fix, "stuck")
+        if hold.code in case.linted.errors:
+            return Verdict(hold.code, row.name, f"{message}, and the pods need each other", hold.fix, "stuck")
         for waiter, wait in case.waits:
             is_in_the_way = not hold.awaited or (waiter in awaited and _is_held_up(waiter, hold))
             if is_in_the_way and row.seat.host in wait.awaited:
                 message = f"{message}, and {waiter.name} waits for it"
-                return Verdict(hold.finding, row.name, message, hold.fix, "stuck", wait.lines[-1:])
+                return Verdict(hold.code, row.name, message, hold.fix, "stuck", wait.lines[-1:])
     return None
 
 
@@ -49,8 +49,8 @@ def start_order(case: GroupStatus) -> Verdict | None:
         message, awaited = _held_back(case, row, hold)
         if awaited := [each for each in awaited if each.stage != "running" and not hold.until_done]:
             fix = f"wait; if {awaited[0].name} can't get on without it, {hold.fix}"
-            is_suspect = case.linted.pods_meet and any(hold.finding == each.code for each, _ in case.linted.findings)
-            return Verdict(hold.finding, row.name, message, fix, "starting", (), _PROBE_SECONDS if is_suspect else None)
+            is_suspect = case.linted.pods_meet and any(hold.code == each.code for each, _ in case.linted.findings)
+            return Verdict(hold.code, row.name, message, fix, "starting", (), _PROBE_SECONDS if is_suspect else None)
     return None
 
 
@@ -110,7 +110,7 @@ def endpoints(case: GroupStatus) -> Verdict | None:
     for row in rows:
         assert row.pod
         if not (name := _service_of(case, row)):
-            fix = f"set `{case.live.workload.subdomain_setting or 'plugins.svc'}`"
+            fix = f"set `{case.live.workload.dns.subdomain_setting or 'plugins.svc'}`"
             return Verdict("no-endpoint", row.name, f"{row.name} has no subdomain, and so no DNS name", fix, "stuck")
         spec = specs.get(name)
         if cause := pod_causes.of_service(name, spec) or pod_causes.of_endpoint(name, spec or {}, row.pod, row.name):
@@ -120,7 +120,7 @@ def endpoints(case: GroupStatus) -> Verdict | None:
 
 
 def _service_of(case: GroupStatus, row: PodStatus) -> str:
-    has_its_own = not case.live.workload.new_subdomain
+    has_its_own = not case.live.workload.dns.new_subdomain
     return row.name if has_its_own else row.pod["spec"].get("subdomain", "") if row.pod else ""
 
 

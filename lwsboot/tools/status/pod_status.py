@@ -8,7 +8,8 @@ from typing import NamedTuple
 from lwsboot.core import pod_causes
 from lwsboot.core.base.masking import secret_values, secrets_in
 from lwsboot.core.pod_causes import Cause, condition
-from lwsboot.tools.manifest.kinds.contract import CreationDelay, Data, ExpectedPod, LiveWorkload
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.live import CreationDelay, ExpectedPod, LiveWorkload
 from lwsboot.tools.status import helper_containers
 from lwsboot.tools.status.objects import created, deleted, seconds
 
@@ -183,7 +184,7 @@ class PodStatus:
 
     @cached_property
     def hold(self) -> CreationDelay | None:
-        return None if self.pod else self._live.hold(self.seat)
+        return None if self.pod else self._live.creation_delay(self.seat)
 
     @property
     def restarts(self) -> int:

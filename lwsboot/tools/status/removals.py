@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lwsboot.core.base.wording import shorten
 from lwsboot.core.pod_causes import condition
-from lwsboot.tools.manifest.kinds.contract import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.objects import deleted, last_seen, seconds
 from lwsboot.tools.status.pod_status import exits_of

@@ -21,7 +21,7 @@ def mixed_revisions(case: GroupStatus) -> Verdict | None:
         f"{names} still {'run' if stale[1:] else 'runs'} revision {stale[0].revision}, "
         f"and {some_of(updated, limit=3)} revision {wanted}"
     )
-    if setting := case.live.keeps_old(stale[-1].seat):
+    if setting := case.live.rollout_exemption(stale[-1].seat):
         must_agree = case.linted.pods_meet or case.waits or not case.looks_well
         fix = "remove that, or put the old template back" if "partition" in setting else f"delete {names}"
         message = f"{message}; `{setting}` keeps it so"
@@ -35,7 +35,7 @@ def old_group(case: GroupStatus) -> Verdict | None:
     if not (stale := outdated_rows(case)):
         return None
     message = f"{stale[0].name} and its group still run revision {stale[0].revision}, not {case.live.wanted_revision}"
-    if setting := case.live.keeps_old(stale[-1].seat):
+    if setting := case.live.rollout_exemption(stale[-1].seat):
         fix = "to finish the rollout, " + ("lower the partition" if "partition" in setting else "delete the pods")
         return Verdict("rollout", stale[0].name, f"{message}; `{setting}` keeps it so", fix, "running")
     fix = "wait: the rollout goes on once the updated groups are ready"
@@ -52,4 +52,4 @@ def remark_on(verdict: Verdict, case: GroupStatus) -> str:
 
 
 def will_be_replaced(verdict: Verdict, case: GroupStatus) -> bool:
-    return any(row.name == verdict.pod and not case.live.keeps_old(row.seat) for row in outdated_rows(case))
+    return any(row.name == verdict.pod and not case.live.rollout_exemption(row.seat) for row in outdated_rows(case))

@@ -81,7 +81,7 @@ def until_finished(reports: Iterator[Report], patience: float) -> Iterator[Repor
     """Ends with the first whose jobs have all finished, or in which one has failed for good or stays stuck."""
     stuck_since: dict[object, float] = {}
     for report in reports:
-        jobs = [each for each in report.judged if each.case.live.workload.pods_end]
+        jobs = [each for each in report.judged if each.case.live.workload.restarts.pods_end]
         if not jobs and report.is_complete:
             raise _nothing_to_finish(report)
         yield report._replace(judged=jobs)

@@ -13,7 +13,8 @@ from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.simplify import normal_form
 from lwsboot.tools.inject.source_positions import SourcePosition
 from lwsboot.tools.manifest import containers
-from lwsboot.tools.manifest.kinds.contract import FakePod, Workload
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan import invocation
 from lwsboot.tools.plan.container import Container
 from lwsboot.tools.plan.container_planner import PodPlan

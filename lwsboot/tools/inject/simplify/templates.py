@@ -8,7 +8,7 @@ from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.simplify.job_commands import ContainerCommand, JobCommands
 from lwsboot.tools.inject.simplify.removals import WORD
 from lwsboot.tools.manifest import editable
-from lwsboot.tools.manifest.kinds.contract import Data, data_at
+from lwsboot.tools.manifest.kinds.contract.data import Data, data_at
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan import invocation
 
@@ -19,7 +19,7 @@ _ONE_CALL = re.compile(rf"\s*{WORD}(?:(?:[ \t]|\\\n)+{WORD})*[;\s]*")
 def merge(editor: ManifestEditor, job: JobCommands) -> list[str]:
     """The workers take the leader's command, if it is only lwsboot's call: lwsboot makes theirs of it."""
     workload = job.workload
-    if not (spare := workload.spare_template()):
+    if not (spare := workload.editing.removable_template()):
         return []
     last = workload.templates()[-1]
     leader, worker = (editor.template(workload, each) for each in (spare, last))

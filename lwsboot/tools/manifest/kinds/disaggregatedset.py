@@ -1,4 +1,4 @@
-"""DisaggregatedSet, which makes LeaderWorkerSets and adds rules to theirs."""
+"""The kind DisaggregatedSet, which makes LeaderWorkerSets and adds rules to theirs."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,12 @@ from lwsboot.tools.manifest.admission.fields import METADATA, TEXT, between, one
 from lwsboot.tools.manifest.admission.schema import ListOf, fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds import leaderworkerset
-from lwsboot.tools.manifest.kinds.contract import REVISION, Data, Kind, Sample, Workload
-from lwsboot.tools.manifest.kinds.leaderworkerset import TOPOLOGIES, LeaderWorkerSet
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.kind import Expansion, Kind, Sample
+from lwsboot.tools.manifest.kinds.contract.pods import REVISION
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.leaderworkerset.fields import SPEC as LWS_SPEC
+from lwsboot.tools.manifest.kinds.leaderworkerset.workload import TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
@@ -16,7 +20,7 @@ _ROLE = fields(
     {
         "name*": TEXT,
         "metadata": METADATA,
-        "spec": leaderworkerset.SPEC,
+        "spec": LWS_SPEC,
         "scaling": fields({"mode": one_of("Static External")}),
     }
 )
@@ -34,67 +38,92 @@ def _scales_externally(role: Node) -> bool:
 
 
 def _split(source: KubeObject) -> list[Workload]:
-    """One LeaderWorkerSet for each role in each slice."""
+    """Returns one LeaderWorkerSet for each role in each slice."""
     spec = source.node["spec"]
-    found: list[Workload] = []
-    for index in range(spec["slices"].bounded(1, 1, 100)):
-        for place, role in enumerate(spec["roles"]):
-            name = role["name"].text()
-            workload = LeaderWorkerSet(source, role["spec"])
-            workload.spec_path = ("spec", "roles", place, "spec")
-            workload.name = f"{source.name}-{index}-{REVISION[:8]}-{name}"
-            workload.annotations = role["metadata"]["annotations"]
-            workload.scaled_from_outside = _scales_externally(role)
-            values = {"name": source.name, "role": name, "slice": str(index), "revision": REVISION[:8]}
-            labels = {f"disaggregatedset.x-k8s.io/{key}": value for key, value in values.items()}
-            workload.extra_labels = {**labels, "app": f"{source.name}-{index}-{name}"}
-            found.append(workload)
-    return found
+    workloads: list[Workload] = []
+    for slice_index in range(spec["slices"].bounded(1, 1, 100)):
+        for role_index, role in enumerate(spec["roles"]):
+            workloads.append(_make_workload(source, slice_index, role_index, role))
+    return workloads
 
 
-def _check(source: KubeObject) -> Iterator[Finding]:
+def _make_workload(source: KubeObject, slice_index: int, role_index: int, role: Node) -> LeaderWorkerSet:
+    role_name = role["name"].text()
+    revision = REVISION[:8]
+    lws = LeaderWorkerSet(source, role["spec"])
+    lws.spec_path = ("spec", "roles", role_index, "spec")
+    lws.name = f"{source.name}-{slice_index}-{revision}-{role_name}"
+    lws.annotations = role["metadata"]["annotations"]
+    lws.is_scaled_externally = _scales_externally(role)
+    values = {"name": source.name, "role": role_name, "slice": str(slice_index), "revision": revision}
+    labels = {f"disaggregatedset.x-k8s.io/{key}": value for key, value in values.items()}
+    lws.extra_labels = {**labels, "app": f"{source.name}-{slice_index}-{role_name}"}
+    return lws
+
+
+def _check_set(source: KubeObject) -> Iterator[Finding]:
     spec = source.node["spec"]
-    roles, placement = list(spec["roles"]), spec["placementPolicy"]
-    is_placed = placement["type"].text("None") != "None"
-    if is_placed and not placement["topology"]:
-        yield _refused(placement, "placementPolicy needs a topology", "Add the key of a node label as `topology`.")
-    if len({role["spec"]["replicas"].number(1) > 0 for role in roles if not _scales_externally(role)}) > 1:
-        yield _refused(spec["roles"], "some roles have 0 replicas and others don't", "Scale all to 0, or none.")
+    roles = list(spec["roles"])
+    placement = spec["placementPolicy"]
+    has_placement = placement["type"].text("None") != "None"
+    if has_placement and not placement["topology"]:
+        yield _role_error(placement, "placementPolicy needs a topology", "Add the key of a node label as `topology`.")
+    has_replicas = [role["spec"]["replicas"].number(1) > 0 for role in roles if not _scales_externally(role)]
+    if any(has_replicas) and not all(has_replicas):
+        yield _role_error(spec["roles"], "some roles have 0 replicas and others don't", "Scale all to 0, or none.")
     if spec["slices"].number(1) > 1 and any(map(_scales_externally, roles)):
-        yield _refused(spec["slices"], "a role that scales externally allows only one slice", "Remove `slices`.")
+        yield _role_error(spec["slices"], "a role that scales externally allows only one slice", "Remove `slices`.")
     for role in roles:
-        own = role["spec"]
-        yield from names.dns_label(role["name"], role["name"].text(), "the role's name", first_letter=False)
-        yield from names.metadata(role["metadata"])
-        if (partition := own["rolloutStrategy"]["rollingUpdateConfiguration"]["partition"]).number(0):
-            yield _refused(
-                partition, "a role can't have a partition", "Remove it: the set rolls out all roles together."
-            )
-        if own["networkConfig"].value is not None and not own["networkConfig"]["subdomainPolicy"]:
-            yield _refused(own["networkConfig"], "a role's networkConfig needs subdomainPolicy", "Add it.")
-        for amount in _fractions(own):  # For the other kinds, a webhook rewrites them before they are checked.
-            yield error("unquoted-value", amount, "in a DisaggregatedSet, a fraction must be text", "Put it in quotes.")
-        for annotation in _topology_annotations(role) if is_placed else ():
-            yield _refused(annotation, f"{annotation.key} is refused beside placementPolicy", "Keep one of them.")
+        yield from _check_role(role, has_placement)
 
 
-def _refused(node: Node, message: str, fix: str) -> Finding:
+def _check_role(role: Node, has_placement: bool) -> Iterator[Finding]:
+    spec = role["spec"]
+    yield from names.dns_label(role["name"], role["name"].text(), "the role's name", first_letter=False)
+    yield from names.metadata(role["metadata"])
+    partition = spec["rolloutStrategy"]["rollingUpdateConfiguration"]["partition"]
+    if partition.number(0):
+        fix = "Remove it: the set rolls out all roles together."
+        yield _role_error(partition, "a role can't have a partition", fix)
+    network = spec["networkConfig"]
+    if network.value is not None and not network["subdomainPolicy"]:
+        yield _role_error(network, "a role's networkConfig needs subdomainPolicy", "Add it.")
+    # For the other kinds, a webhook rewrites fractions before they are checked.
+    fractions = [amount for amount in _resource_amounts(spec) if amount.read_as() == "fraction"]
+    for amount in fractions:
+        yield error("unquoted-value", amount, "in a DisaggregatedSet, a fraction must be text", "Put it in quotes.")
+    if has_placement:
+        for annotation in _topology_annotations(role):
+            yield _role_error(annotation, f"{annotation.key} is refused beside placementPolicy", "Keep one of them.")
+
+
+def _role_error(node: Node, message: str, fix: str) -> Finding:
     return error("roles", node, message, fix)
 
 
-def _fractions(spec: Node) -> list[Node]:
-    pods = [spec["leaderWorkerTemplate"][key]["spec"] for key in ("leaderTemplate", "workerTemplate")]
-    resources = [each["resources"] for pod in pods for each in (*pod["initContainers"], *pod["containers"])]
-    amounts = [
-        amount for each in resources for kind in ("limits", "requests") for amount in each[kind].mapping().values()
-    ]
-    return [amount for amount in amounts if amount.read_as() == "fraction"]
+def _resource_amounts(role_spec: Node) -> list[Node]:
+    """Returns every limit and every request of the role's containers."""
+    pod_specs = [role_spec["leaderWorkerTemplate"][key]["spec"] for key in ("leaderTemplate", "workerTemplate")]
+    all_resources: list[Node] = []
+    for pod_spec in pod_specs:
+        containers = (*pod_spec["initContainers"], *pod_spec["containers"])
+        all_resources += [container["resources"] for container in containers]
+    amounts: list[Node] = []
+    for resources in all_resources:
+        amounts += resources["limits"].mapping().values()
+        amounts += resources["requests"].mapping().values()
+    return amounts
 
 
 def _topology_annotations(role: Node) -> list[Node]:
-    shape = role["spec"]["leaderWorkerTemplate"]
-    places = [each["metadata"]["annotations"] for each in (role, shape["leaderTemplate"], shape["workerTemplate"])]
-    return [place[key] for place in places for key in TOPOLOGIES if place[key]]
+    """Returns LWS's annotations for exclusive placement, from the role and from its templates."""
+    group_spec = role["spec"]["leaderWorkerTemplate"]
+    owners = (role, group_spec["leaderTemplate"], group_spec["workerTemplate"])
+    all_annotations = [owner["metadata"]["annotations"] for owner in owners]
+    topologies: list[Node] = []
+    for annotations in all_annotations:
+        topologies += [annotations[key] for key in TOPOLOGIES if annotations[key]]
+    return topologies
 
 
 def _sample_spec(sample: Sample) -> Data:
@@ -107,6 +136,7 @@ KIND = Kind(
     LeaderWorkerSet,
     _SPEC,
     _sample_spec,
-    split=_split,
-    refusals=_check,
+    admission_errors=leaderworkerset.KIND.admission_errors,
+    object_admission_errors=_check_set,
+    expansion=Expansion(split=_split),
 )

@@ -1,4 +1,4 @@
-"""What PyTorchJob, TFJob and MPIJob share: a mapping of replica types, and a runPolicy."""
+"""What PyTorchJob, TFJob and MPIJob share: a mapping of replica types, which are called roles here, and a runPolicy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,8 +13,13 @@ from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, NUMBER, TEMP
 from lwsboot.tools.manifest.admission.schema import MapOf, fields
 from lwsboot.tools.manifest.containers import GATING_PROBES
 from lwsboot.tools.manifest.findings import Finding, error
-from lwsboot.tools.manifest.kinds.contract import Data, FakePod, Sample, Template, Workload, labels_of
-from lwsboot.tools.manifest.kinds.tasks import LiveTaskJob, TaskJob
+from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
+from lwsboot.tools.manifest.kinds.contract.kind import Sample
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
+from lwsboot.tools.manifest.kinds.contract.restarts import RestartsUntilDone
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.tasks import LiveTaskJob, TaskDns, TaskJob, check_lengths
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
 
 REPLICA_SPECS = MapOf(
@@ -33,87 +38,113 @@ RUN_POLICY = fields(
 
 
 class KubeflowJob(TaskJob):
-    operator: ClassVar[str]
-    replicas_field: ClassVar[str]
-    roles: ClassVar[tuple[str, ...]]
-    takes_any_case: ClassVar[bool] = False  # In the names of the roles.
-    container_name: ClassVar[str] = ""  # That the operator insists on. Without one, it sets up the first.
-    how_to_publish = "Let the pod get ready without its peers, such as by removing the probe."
+    """A job of one of Kubeflow's operators. Its tasks are its roles, in lower case."""
 
-    @classmethod
-    def pod_selector(cls) -> str:
-        return f"{OPERATOR}={cls.operator}"
+    operator: ClassVar[str]  # The value of the label that names the operator.
+    replicas_field: ClassVar[str]  # The key in the spec under which the roles are.
+    roles: ClassVar[tuple[str, ...]]
+    roles_ignore_case: ClassVar[bool] = False
+    container_name: ClassVar[str] = (
+        ""  # The operator insists on this name. Without one, it sets up the first container.
+    )
 
     @cached_property
     def replica_specs(self) -> dict[str, Node]:
-        """By their names in lower case."""
-        given = self.spec[self.replicas_field]
-        found = {role.lower(): spec for role, spec in given.mapping().items() if spec.value is not None}
-        if not found:
-            raise FieldError(given, f"a mapping with {' or '.join(self.roles)}")
-        return found
+        """The spec of each role, by the role's name in lower case."""
+        field = self.spec[self.replicas_field]
+        specs = {role.lower(): spec for role, spec in field.mapping().items() if spec.value is not None}
+        if not specs:
+            raise FieldError(field, f"a mapping with {' or '.join(self.roles)}")
+        return specs
 
     def make_templates(self) -> list[Template]:
-        ranked = in_rank_order(Task(role, spec["replicas"].number(1)) for role, spec in self.replica_specs.items())
-        found = []
-        for role, size, *_ in ranked:
-            spec = self.replica_specs[role]
-            template = Template(role, spec["template"], "", path=(self.replicas_field, spec.key, "template"))
-            found.append(self.as_made(template._replace(replicas=size, wired=self.container_name)))
-        return found
+        tasks = in_rank_order(Task(role, spec["replicas"].number(1)) for role, spec in self.replica_specs.items())
+        templates = []
+        for task in tasks:
+            spec = self.replica_specs[task.name]
+            template = Template(
+                title=task.name,
+                node=spec["template"],
+                subdomain="",
+                path=(self.replicas_field, spec.key, "template"),
+                replicas=task.size,
+                configured_container=self.container_name,
+            )
+            templates.append(self.adjust_template(template))
+        return templates
 
-    def as_made(self, template: Template) -> Template:
+    def adjust_template(self, template: Template) -> Template:
+        """Returns the template with the changes that this operator makes to it."""
         return template
 
-    def gang(self) -> tuple[Node, int] | None:
+    def min_available(self) -> tuple[Node, int] | None:
         field = self.spec["runPolicy"]["schedulingPolicy"]["minAvailable"]
-        return (field, field.number(0)) if field else None
-
-    def publishes_unready(self) -> Node:
-        probes = (
-            each[key] for template in self.templates() for each in template.spec["containers"] for key in GATING_PROBES
-        )
-        return overlay.made(False, next(filter(None, probes), self.spec))
-
-    def refusals(self) -> Iterator[Finding]:
-        yield from super().refusals()
-        known = {role.lower() for role in self.roles} if self.takes_any_case else ()
-        for spec in (
-            each for role, each in self.replica_specs.items() if each.key not in self.roles and role not in known
-        ):
-            message = f"there is no replica type {quoted(spec.key)}{did_you_mean(spec.key[:40].title(), self.roles)}"
-            yield error("unknown-job", spec, message, f"Use {' or '.join(self.roles)}.")
+        if not field:
+            return None
+        return field, field.number(0)
 
 
-class WithOwnServices(KubeflowJob):
-    """The Training Operator gives each pod a Service, and neither a hostname nor a subdomain."""
+class KubeflowDns(TaskDns):
+    """The DNS names of a Kubeflow job, whose Services list only ready pods and have no setting to change that."""
 
-    port_name: ClassVar[str]
+    workload: KubeflowJob
+    how_to_publish = "Let the pod get ready without its peers, such as by removing the probe."
+
+    def publish_unready_field(self) -> Node:
+        """Returns a field that is false, and that stands where the probe is, since that is what the user can change."""
+        return overlay.made(False, self._first_gating_probe() or self.workload.spec)
+
+    def _first_gating_probe(self) -> Node | None:
+        for template in self.workload.templates():
+            for container in template.spec["containers"]:
+                for key in GATING_PROBES:
+                    if container[key]:
+                        return container[key]
+        return None
+
+
+class TrainingOperatorJob(KubeflowJob):
+    """A job of the Training Operator, which gives each pod a Service, and neither a hostname nor a subdomain."""
+
+    port_name: ClassVar[str]  # The name of the container's port that the operator tells the framework.
     default_port: ClassVar[int]
 
+    def __init__(self, source: KubeObject) -> None:
+        super().__init__(source)
+        self.dns = _ServicePerPodDns(self)
+        self.restarts = _Restarts(self)
+
     def variables(self, template: Template, index: int) -> Mapping[str, Mapping[str, str]]:
-        """By container."""
+        """Returns the variables that the operator gives one pod, by container."""
         raise NotImplementedError
 
-    def restarts_pods_alone(self, template: Template) -> bool:
-        policy = self.replica_specs[template.title]["restartPolicy"]
-        return policy.text() != "Never" or template.has_own_restart_policy
-
     def port(self, role: str) -> int:
-        containers = self.replica_specs[role]["template"]["spec"]["containers"]
-        ports = (port for each in containers if each["name"].text() == self.container_name for port in each["ports"])
-        named = (port["containerPort"].number(0) for port in ports if port["name"].text() == self.port_name)
-        return next(named, self.default_port)
+        """Returns the port at which the operator expects the pods of this role to listen."""
+        for container in self.replica_specs[role]["template"]["spec"]["containers"]:
+            if container["name"].text() != self.container_name:
+                continue
+            for port in container["ports"]:
+                if port["name"].text() == self.port_name:
+                    return port["containerPort"].number(0)
+        return self.default_port
 
     def make_pod(self, template: Template, index: int) -> FakePod:
-        role, name = template.title, self.pod_name(template.title, index)
-        labels = {OPERATOR: self.operator, JOB_NAME: self.name}
-        labels |= {PREFIX + "replica-type": role, PREFIX + "replica-index": str(index)}
-        leads = role in ("master", "chief") or (role == "worker" and not index and role == self.templates()[0].title)
-        labels |= {PREFIX + "job-role": "master"} if leads else {}
+        role = template.title
+        name = self.pod_name(role, index)
+        labels = {
+            OPERATOR: self.operator,
+            JOB_NAME: self.name,
+            PREFIX + "replica-type": role,
+            PREFIX + "replica-index": str(index),
+        }
+        is_leading_worker = role == "worker" and index == 0 and role == self.templates()[0].title
+        if role in ("master", "chief") or is_leading_worker:
+            labels[PREFIX + "job-role"] = "master"
         variables = self.variables(template, index)
         return FakePod(name, name, "", template, self.name, labels, env_last=variables, has_own_service=True)
 
+
+class _ServicePerPodDns(KubeflowDns):
     @property
     def new_subdomain(self) -> str:
         return ""
@@ -122,30 +153,61 @@ class WithOwnServices(KubeflowJob):
         return ""
 
 
-def one_only(job: KubeflowJob, role: str) -> Iterator[Finding]:
+class _Restarts(RestartsUntilDone):
+    workload: KubeflowJob
+
+    def pod_restarts_alone(self, template: Template) -> bool:
+        policy = self.workload.replica_specs[template.title]["restartPolicy"]
+        return policy.text() != "Never" or template.has_own_restart_policy
+
+
+def check_common_rules(job: KubeflowJob) -> Iterator[Finding]:
+    """Yields the errors that any Kubeflow job can have: names that are too long, and roles that don't exist."""
+    yield from check_lengths(job)
+    lower_case_roles = {role.lower() for role in job.roles}
+    for role, spec in job.replica_specs.items():
+        if spec.key in job.roles or (job.roles_ignore_case and role in lower_case_roles):
+            continue
+        message = f"there is no replica type {quoted(spec.key)}{did_you_mean(spec.key[:40].title(), job.roles)}"
+        yield error("unknown-job", spec, message, f"Use {' or '.join(job.roles)}.")
+
+
+def check_single_replica(job: KubeflowJob, role: str) -> Iterator[Finding]:
+    """Yields an error if the job has this role with any other number of replicas than one."""
     if job.sizes.get(role, 1) != 1:
         field = job.replica_specs[role]["replicas"]
         yield error("invalid-field", field, f"a {type(job).__name__} has one {role}", "Set `replicas: 1`.")
 
 
-def some_workers(job: KubeflowJob) -> Iterator[Finding]:
+def check_worker_replicas(job: KubeflowJob) -> Iterator[Finding]:
+    """Yields an error if the job has a Worker with no replicas."""
     if job.sizes.get("worker") == 0:
         field = job.replica_specs["worker"]["replicas"]
         yield error("invalid-field", field, "a Worker must have at least 1 replica", "Remove the Worker instead.")
 
 
 class LiveKubeflowJob(LiveTaskJob):
+    """A Kubeflow job in a cluster. The kinds share `pod_label`, so only the operator's label tells their pods apart."""
+
+    operator: ClassVar[str]
     pod_label = JOB_NAME
-    suspension = ("runPolicy", "suspend")
+    suspend_path = ("runPolicy", "suspend")
 
     def __init__(self, workload: Workload, data: Data, parts: Sequence[Data], pods: Sequence[Data]) -> None:
-        assert isinstance(workload, KubeflowJob)
-        own = [pod for pod in pods if labels_of(pod).get(OPERATOR) == workload.operator]  # Kinds may share a name.
-        super().__init__(workload, data, parts, own)
+        # Jobs of different kinds may have the same name.
+        pods_of_kind = [pod for pod in pods if labels_of(pod).get(OPERATOR) == self.operator]
+        super().__init__(workload, data, parts, pods_of_kind)
+
+    @classmethod
+    def kind_selector(cls) -> str:
+        return f"{OPERATOR}={cls.operator}"
 
 
-def sample_replicas(sample: Sample, container: str, leader: str) -> Data:
+def sample_replicas(sample: Sample, container_name: str, leader_role: str = "") -> Data:
+    """Returns the roles of a sample: one pod of the leader's role if there is one, and Workers for the rest."""
     first, *others = sample.pod_spec["containers"]
-    template = sample.template(containers=[{**first, "name": container}, *others])
-    sizes = {leader: 1, "Worker": sample.size - 1} if leader else {"Worker": sample.size}
+    template = sample.template(containers=[{**first, "name": container_name}, *others])
+    sizes = {"Worker": sample.size}
+    if leader_role:
+        sizes = {leader_role: 1, "Worker": sample.size - 1}
     return {role: {"replicas": size, "template": template} for role, size in sizes.items() if size}

@@ -1,4 +1,4 @@
-"""MPIJob v2beta1, as the MPI Operator 0.8 makes its pods. Those of v1 have no DNS names, so it is left out."""
+"""The kind MPIJob v2beta1, as the MPI Operator 0.8 makes its pods. Those of v1 have no DNS names, so it is left out."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -10,21 +10,28 @@ from lwsboot.tools.manifest import overlay
 from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, TEXT, one_of
 from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.findings import Finding, error
-from lwsboot.tools.manifest.kinds import job
-from lwsboot.tools.manifest.kinds.contract import Data, FakePod, Kind, Sample, Template
+from lwsboot.tools.manifest.kinds.contract.additions import ControllerAdditions
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
+from lwsboot.tools.manifest.kinds.job.workload import controller_labels, generated_name
 from lwsboot.tools.manifest.kinds.kubeflow import (
     REPLICA_SPECS,
     RUN_POLICY,
+    KubeflowDns,
     KubeflowJob,
     LiveKubeflowJob,
-    one_only,
+    check_common_rules,
+    check_single_replica,
+    check_worker_replicas,
     sample_replicas,
-    some_workers,
 )
-from lwsboot.tools.manifest.kinds.tasks import with_cluster_dns
+from lwsboot.tools.manifest.kinds.tasks import TaskRanks, with_cluster_dns
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
-_RETRY = "-o ConnectionAttempts=10"
+_SSH_RETRY = "-o ConnectionAttempts=10"
+
 _SPEC = fields(
     {
         "mpiReplicaSpecs*": REPLICA_SPECS,
@@ -38,99 +45,158 @@ _SPEC = fields(
 
 
 class MPIJob(KubeflowJob):
-    operator, replicas_field, roles = mpijob.OPERATOR, mpijob.REPLICAS_FIELD, ("Launcher", "Worker")
+    """A Launcher that runs mpirun, and Workers that run sshd for it."""
+
+    operator = mpijob.OPERATOR
+    replicas_field = mpijob.REPLICAS_FIELD
+    roles = ("Launcher", "Worker")
+
+    def __init__(self, source: KubeObject) -> None:
+        super().__init__(source)
+        self.ranks = _Ranks(self)
+        self.dns = _Dns(self)
+        self.additions = _Additions(self)
 
     @property
-    def _launcher_works(self) -> bool:
+    def launcher_is_worker(self) -> bool:
+        """Whether MPI processes run in the launcher's pod too."""
         return self.spec["runLauncherAsWorker"].is_true()
 
     @property
-    def _implementation(self) -> str:
+    def implementation(self) -> str:
+        """The implementation of MPI, which decides the form of the hostfile and the names of the variables."""
         return self.spec["mpiImplementation"].text("OpenMPI")
 
-    def as_made(self, template: Template) -> Template:
-        node, is_worker = with_cluster_dns(template.node, is_forced=True), template.title == "worker"
-        first, *others = list(node["spec"]["containers"]) or [node["spec"]["containers"]]
-        if is_worker and first and not (first["command"] or first["args"]):
-            first = overlay.replaced(first, "command", ["/usr/sbin/sshd", "-De"])
-            node = overlay.replaced(node, "spec.containers", [first, *others])
-        wired = first["name"].text() if first else ""
-        return template._replace(node=node, subdomain=self.name, wired=wired, only_lends_slots=is_worker)
+    @property
+    def slots_per_worker(self) -> int:
+        """The number of MPI processes in each pod."""
+        return self.spec["slotsPerWorker"].number(1)
+
+    def adjust_template(self, template: Template) -> Template:
+        node = with_cluster_dns(template.node, replace_users_policy=True)
+        is_worker = template.title == "worker"
+        containers = node["spec"]["containers"]
+        first, *others = list(containers) or [containers]  # The field itself stands in if it lists no container.
+        first_name = ""
+        if first:
+            if is_worker and not first["command"] and not first["args"]:
+                with_sshd = overlay.replaced(first, "command", ["/usr/sbin/sshd", "-De"])
+                node = overlay.replaced(node, "spec.containers", [with_sshd, *others])
+            first_name = first["name"].text()
+        return template._replace(
+            node=node, subdomain=self.name, configured_container=first_name, is_mpi_worker=is_worker
+        )
 
     def pod_name(self, task: str, index: int) -> str:
-        return f"{self.name}-launcher" if task == "launcher" else super().pod_name(task, index)
+        if task == "launcher":
+            return f"{self.name}-launcher"
+        return super().pod_name(task, index)
 
-    def tells_facts(self, template: Template, container: str) -> bool:
-        return template.title == "launcher" and container == template.wired and self.count() > 1
+    def make_pod(self, template: Template, index: int) -> FakePod:
+        role = template.title
+        name = self.pod_name(role, index)
+        labels = {OPERATOR: self.operator, JOB_NAME: self.name, mpijob.ROLE: role}
+        if role == "worker" and self.launcher_is_worker:
+            labels[PREFIX + "replica-index"] = str(index + 1)  # The launcher has the index 0.
+        elif role == "worker" or self.launcher_is_worker:
+            labels[PREFIX + "replica-index"] = str(index)
 
-    @cached_property
-    def _hostfile(self) -> str:
-        hosts = [self.pod_name("launcher", 0)] if self._launcher_works else []
-        hosts += (self.pod_name("worker", index) for index in range(self.sizes.get("worker", 0)))
-        slots = f"{' slots=' if self._implementation == 'OpenMPI' else ':'}{self.spec['slotsPerWorker'].number(1)}"
-        return "".join(f"{host}.{self.name}.{self.namespace}.svc{slots}\n" for host in hosts)
+        variables = {mpijob.ROLE_VARIABLE: role}
+        api_name = ""
+        if role != "worker":  # The operator runs the launcher through a Job.
+            labels |= controller_labels(name)
+            variables |= self._launcher_variables()
+            api_name = generated_name(name)
+        env = {template.configured_container: variables}
+        return FakePod(name, name, self.name, template, self.name, labels, env_last=env, api_name=api_name)
 
-    def files(self, template: Template, container: str) -> Mapping[str, str]:
-        return {HOSTFILE: self._hostfile} if (template.title, container) == ("launcher", template.wired) else {}
-
-    def _launchers_variables(self) -> dict[str, str]:
-        slots = str(self.spec["slotsPerWorker"].number(1))
+    def _launcher_variables(self) -> dict[str, str]:
+        slots = str(self.slots_per_worker)
         by_implementation = {
             "OpenMPI": {
                 "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
                 "OMPI_MCA_orte_default_hostfile": HOSTFILE,
-                "OMPI_MCA_plm_rsh_args": _RETRY,
+                "OMPI_MCA_plm_rsh_args": _SSH_RETRY,
                 "OMPI_MCA_orte_set_default_slots": slots,
             },
             "Intel": {
                 "I_MPI_HYDRA_HOST_FILE": HOSTFILE,
-                "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": _RETRY,
+                "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": _SSH_RETRY,
                 "I_MPI_PERHOST": slots,
             },
-            "MPICH": {"HYDRA_HOST_FILE": HOSTFILE, "HYDRA_LAUNCH_EXTRA_ARGS": _RETRY},
+            "MPICH": {"HYDRA_HOST_FILE": HOSTFILE, "HYDRA_LAUNCH_EXTRA_ARGS": _SSH_RETRY},
         }
-        no_gpus = () if self._launcher_works else ("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES")
-        return by_implementation.get(self._implementation, {}) | dict.fromkeys(no_gpus, "")
+        variables = by_implementation.get(self.implementation, {})
+        if not self.launcher_is_worker:  # Then the operator hides the node's GPUs from it.
+            variables |= {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
+        return variables
 
-    def make_pod(self, template: Template, index: int) -> FakePod:
-        role, name = template.title, self.pod_name(template.title, index)
-        labels = {OPERATOR: self.operator, JOB_NAME: self.name, mpijob.ROLE: role}
-        variables = {mpijob.ROLE_VARIABLE: role}
-        if role == "worker" or self._launcher_works:
-            labels[PREFIX + "replica-index"] = str(index + (role == "worker" and self._launcher_works))
-        pod = FakePod(name, name, self.name, template, self.name, labels, env_last={template.wired: variables})
-        if role == "worker":
-            return pod
-        return pod._replace(
-            labels=labels | job.own_labels(name),
-            env_last={template.wired: variables | self._launchers_variables()},
-            api_name=job.generated_name(name),
-        )
-
-    def waits_until_ready(self, template: Template) -> tuple[Node, list[str]]:
+    def awaited_tasks(self, template: Template) -> tuple[Node, list[str]]:
         policy = self.spec["launcherCreationPolicy"]
-        is_held = template.title == "launcher" and policy.text() == "WaitForWorkersReady" and "worker" in self.sizes
-        return policy, ["worker"] if is_held else []
+        if template.title == "launcher" and policy.text() == "WaitForWorkersReady" and "worker" in self.sizes:
+            return policy, ["worker"]
+        return policy, []
 
-    def publishes_unready(self) -> Node:
-        return overlay.made(self._launcher_works, super().publishes_unready())
 
-    def refusals(self) -> Iterator[Finding]:
-        yield from super().refusals()
-        yield from one_only(self, "launcher")
-        yield from some_workers(self)
-        if (worker := self.replica_specs.get("worker")) and not worker["replicas"]:
-            yield error("invalid-field", worker, "the Worker lacks replicas, which default to 0 here", "Add them.")
-        if "launcher" not in self.sizes:
-            yield error("invalid-field", self.spec[self.replicas_field], "an MPIJob needs a Launcher", "Add one.")
-        for policy in (spec["restartPolicy"] for spec in self.replica_specs.values()):
-            if policy.text() in ("Always", "ExitCode"):
-                message = f"an MPIJob's pods can't have restartPolicy {policy.text()}"
-                yield error("restart-policy", policy, message, "Use Never or OnFailure.")
+def _has_hostfile(template: Template, container: str) -> bool:
+    return template.title == "launcher" and container == template.configured_container
+
+
+class _Ranks(TaskRanks):
+    def needs_no_options(self, template: Template, container: str) -> bool:
+        return _has_hostfile(template, container) and self.workload.count() > 1
+
+
+class _Dns(KubeflowDns):
+    workload: MPIJob
+
+    def publish_unready_field(self) -> Node:
+        return overlay.made(self.workload.launcher_is_worker, super().publish_unready_field())
+
+
+class _Additions(ControllerAdditions):
+    workload: MPIJob
+
+    def mounted_files(self, template: Template, container: str) -> Mapping[str, str]:
+        if _has_hostfile(template, container):
+            return {HOSTFILE: self._hostfile}
+        return {}
+
+    @cached_property
+    def _hostfile(self) -> str:
+        job = self.workload
+        hosts = []
+        if job.launcher_is_worker:
+            hosts.append(job.pod_name("launcher", 0))
+        hosts += [job.pod_name("worker", index) for index in range(job.sizes.get("worker", 0))]
+        slots = f":{job.slots_per_worker}"
+        if job.implementation == "OpenMPI":
+            slots = f" slots={job.slots_per_worker}"
+        return "".join(f"{host}.{job.name}.{job.namespace}.svc{slots}\n" for host in hosts)
+
+
+class _LiveMPIJob(LiveKubeflowJob):
+    operator = MPIJob.operator
+
+
+def _admission_errors(job: MPIJob) -> Iterator[Finding]:
+    yield from check_common_rules(job)
+    yield from check_single_replica(job, "launcher")
+    yield from check_worker_replicas(job)
+    worker = job.replica_specs.get("worker")
+    if worker and not worker["replicas"]:
+        yield error("invalid-field", worker, "the Worker lacks replicas, which default to 0 here", "Add them.")
+    if "launcher" not in job.sizes:
+        yield error("invalid-field", job.spec[job.replicas_field], "an MPIJob needs a Launcher", "Add one.")
+    for spec in job.replica_specs.values():
+        policy = spec["restartPolicy"]
+        if policy.text() in ("Always", "ExitCode"):
+            message = f"an MPIJob's pods can't have restartPolicy {policy.text()}"
+            yield error("restart-policy", policy, message, "Use Never or OnFailure.")
 
 
 def _sample_spec(sample: Sample) -> Data:
-    return {"mpiReplicaSpecs": sample_replicas(sample, "main", "Launcher")}
+    return {"mpiReplicaSpecs": sample_replicas(sample, "main", leader_role="Launcher")}
 
 
 KIND = Kind(
@@ -139,8 +205,8 @@ KIND = Kind(
     MPIJob,
     _SPEC,
     _sample_spec,
-    "mpijob",
-    has_namesakes=True,
-    other_versions_differ=True,
-    live=LiveKubeflowJob,
+    controller="mpijob",
+    admission_errors=_admission_errors,
+    live=_LiveMPIJob,
+    naming=KindNaming(is_in_other_groups=True, other_versions_differ=True),
 )

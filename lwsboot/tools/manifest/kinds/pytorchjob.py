@@ -1,4 +1,4 @@
-"""PyTorchJob, as the Training Operator 1.9 makes its pods."""
+"""The kind PyTorchJob, as the Training Operator 1.9 makes its pods."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -7,16 +7,21 @@ from lwsboot.core.controllers import kubeflow, pytorchjob
 from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, TEXT
 from lwsboot.tools.manifest.admission.schema import ListOf, fields
 from lwsboot.tools.manifest.findings import Finding, error
-from lwsboot.tools.manifest.kinds.contract import Data, Kind, Sample, Template
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
+from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.kubeflow import (
     REPLICA_SPECS,
     RUN_POLICY,
     LiveKubeflowJob,
-    WithOwnServices,
-    one_only,
+    TrainingOperatorJob,
+    check_common_rules,
+    check_single_replica,
+    check_worker_replicas,
     sample_replicas,
-    some_workers,
 )
+from lwsboot.tools.manifest.kinds.tasks import TaskRanks
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 _ELASTIC = fields(
@@ -33,82 +38,123 @@ _SPEC = fields(
 )
 
 
-class PyTorchJob(WithOwnServices):
-    operator, replicas_field, roles = pytorchjob.OPERATOR, pytorchjob.REPLICAS_FIELD, ("Master", "Worker")
-    container_name, port_name, default_port = "pytorch", "pytorchjob-port", 23456
+class PyTorchJob(TrainingOperatorJob):
+    """A Master and Workers, all of whose containers get the variables of torch.distributed and torchrun."""
+
+    operator = pytorchjob.OPERATOR
+    replicas_field = pytorchjob.REPLICAS_FIELD
+    roles = ("Master", "Worker")
+    container_name = "pytorch"
+    port_name = "pytorchjob-port"
+    default_port = 23456
+
+    def __init__(self, source: KubeObject) -> None:
+        super().__init__(source)
+        self.ranks = _Ranks(self)
 
     @property
     def is_elastic(self) -> bool:
+        """Whether the spec has an elasticPolicy, even an empty one."""
         return self.spec["elasticPolicy"].value is not None
 
     @property
     def processes_per_pod(self) -> int:
-        """As WORLD_SIZE counts them: `auto` and the like are 1."""
+        """The number of processes that WORLD_SIZE counts for each pod. `auto` and the like count as 1."""
         text = self.spec["nprocPerNode"].text()
-        return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 1
+        if text.isascii() and text.isdigit() and len(text) < 10:
+            return int(text)
+        return 1
 
-    def as_made(self, template: Template) -> Template:
-        return (
-            template
-            if self.is_elastic or "master" in self.replica_specs
-            else template._replace(is_wired_for="torchrun")
-        )
+    def adjust_template(self, template: Template) -> Template:
+        if self.is_elastic or "master" in self.replica_specs:
+            return template
+        return template._replace(configured_only_for="torchrun")
 
-    def tells_facts(self, template: Template, container: str) -> bool:
-        return container in template.names_of("containers")
+    def min_available(self) -> tuple[Node, int] | None:
+        if self.is_elastic:
+            return None
+        return super().min_available()
 
     def variables(self, template: Template, index: int) -> Mapping[str, Mapping[str, str]]:
-        rank = str(index + (template.title == "worker"))
-        own = dict.fromkeys(("RANK", "PET_NODE_RANK") if "master" in self.sizes else (), rank)
-        return dict.fromkeys(template.names_of("containers"), self._shared | own)
+        container_names = template.names_of("containers")
+        variables = dict(self._shared_variables)
+        if "master" in self.sizes:
+            rank = index
+            if template.title == "worker":
+                rank += 1
+            variables |= {"RANK": str(rank), "PET_NODE_RANK": str(rank)}
+        return dict.fromkeys(container_names, variables)
 
     @cached_property
-    def _shared(self) -> dict[str, str]:
-        found = {"PYTHONUNBUFFERED": "1", "PET_NNODES": str(self.count())}
-        found["PET_NPROC_PER_NODE"] = self.spec["nprocPerNode"].text("auto")
+    def _shared_variables(self) -> dict[str, str]:
+        variables = {
+            "PYTHONUNBUFFERED": "1",
+            "PET_NNODES": str(self.count()),
+            "PET_NPROC_PER_NODE": self.spec["nprocPerNode"].text("auto"),
+        }
         if "master" in self.sizes:
-            master = {"MASTER_ADDR": self.pod_name("master", 0), "MASTER_PORT": str(self.port("master"))}
-            found |= master | {f"PET_{name}": value for name, value in master.items()}
-            found["WORLD_SIZE"] = str(self.count() * self.processes_per_pod)
-        return found | (self._elastic() if self.is_elastic and "worker" in self.sizes else {})
+            address = self.pod_name("master", 0)
+            port = str(self.port("master"))
+            variables |= {
+                "MASTER_ADDR": address,
+                "MASTER_PORT": port,
+                "PET_MASTER_ADDR": address,
+                "PET_MASTER_PORT": port,
+                "WORLD_SIZE": str(self.count() * self.processes_per_pod),
+            }
+        if self.is_elastic and "worker" in self.sizes:
+            variables |= self._elastic_variables()
+        return variables
 
-    def _elastic(self) -> dict[str, str]:
+    def _elastic_variables(self) -> dict[str, str]:
         policy = self.spec["elasticPolicy"]
-        fewest = policy["minReplicas"].number(policy["maxReplicas"].number(self.sizes["worker"]))
-        host, port = policy["rdzvHost"].text(self.pod_name("worker", 0)), policy["rdzvPort"].number(self.port("worker"))
+        min_nodes = policy["minReplicas"].number(policy["maxReplicas"].number(self.sizes["worker"]))
+        max_nodes = policy["maxReplicas"].number(min_nodes)
+        host = policy["rdzvHost"].text(self.pod_name("worker", 0))
+        port = policy["rdzvPort"].number(self.port("worker"))
         optional = {
             "PET_MAX_RESTARTS": policy["maxRestarts"].text(),
             "PET_NPROC_PER_NODE": policy["nProcPerNode"].text(),
             "PET_RDZV_ID": policy["rdzvId"].text(),
-            "PET_RDZV_CONF": ",".join(f"{each['key'].text()}={each['value'].text()}" for each in policy["rdzvConf"]),
+            "PET_RDZV_CONF": ",".join(f"{entry['key'].text()}={entry['value'].text()}" for entry in policy["rdzvConf"]),
         }
-        return {
-            "PET_NNODES": f"{fewest}:{policy['maxReplicas'].number(fewest)}",
+        variables = {
+            "PET_NNODES": f"{min_nodes}:{max_nodes}",
             "PET_RDZV_ENDPOINT": f"{host}:{port}",
             "PET_RDZV_BACKEND": policy["rdzvBackend"].text("c10d"),
-            **{name: value for name, value in optional.items() if value},
-            **({"PET_STANDALONE": ""} if policy["standalone"].is_true() else {}),
         }
+        variables |= {name: value for name, value in optional.items() if value}
+        if policy["standalone"].is_true():
+            variables["PET_STANDALONE"] = ""
+        return variables
 
-    def gang(self) -> tuple[Node, int] | None:
-        return None if self.is_elastic else super().gang()
 
-    def refusals(self) -> Iterator[Finding]:
-        yield from super().refusals()
-        yield from one_only(self, "master")
-        master, policy = self.replica_specs.get("master"), self.spec["elasticPolicy"]
-        if master and not master["replicas"]:
-            yield error("invalid-field", master, "the Master lacks replicas, which is required", "Add `replicas: 1`.")
-        yield from some_workers(self)
-        if self.is_elastic and "worker" not in self.sizes:
-            yield error("invalid-field", policy, "an elasticPolicy needs a Worker", "Add one, or remove the policy.")
-        if policy["nProcPerNode"] and self.spec["nprocPerNode"]:
-            message = "nProcPerNode is refused beside the spec's nprocPerNode"
-            yield error("invalid-field", policy["nProcPerNode"], message, "Remove this one.")
+class _Ranks(TaskRanks):
+    def needs_no_options(self, template: Template, container: str) -> bool:
+        return container in template.names_of("containers")
+
+
+class _LivePyTorchJob(LiveKubeflowJob):
+    operator = PyTorchJob.operator
+
+
+def _admission_errors(job: PyTorchJob) -> Iterator[Finding]:
+    yield from check_common_rules(job)
+    yield from check_single_replica(job, "master")
+    master = job.replica_specs.get("master")
+    if master and not master["replicas"]:
+        yield error("invalid-field", master, "the Master lacks replicas, which is required", "Add `replicas: 1`.")
+    yield from check_worker_replicas(job)
+    policy = job.spec["elasticPolicy"]
+    if job.is_elastic and "worker" not in job.sizes:
+        yield error("invalid-field", policy, "an elasticPolicy needs a Worker", "Add one, or remove the policy.")
+    if policy["nProcPerNode"] and job.spec["nprocPerNode"]:
+        message = "nProcPerNode is refused beside the spec's nprocPerNode"
+        yield error("invalid-field", policy["nProcPerNode"], message, "Remove this one.")
 
 
 def _sample_spec(sample: Sample) -> Data:
-    return {"nprocPerNode": "1", "pytorchReplicaSpecs": sample_replicas(sample, "pytorch", "Master")}
+    return {"nprocPerNode": "1", "pytorchReplicaSpecs": sample_replicas(sample, "pytorch", leader_role="Master")}
 
 
 KIND = Kind(
@@ -117,7 +163,8 @@ KIND = Kind(
     PyTorchJob,
     _SPEC,
     _sample_spec,
-    "pytorchjob",
-    has_namesakes=True,
-    live=LiveKubeflowJob,
+    controller="pytorchjob",
+    admission_errors=_admission_errors,
+    live=_LivePyTorchJob,
+    naming=KindNaming(is_in_other_groups=True),
 )

@@ -1,4 +1,4 @@
-"""StatefulSet. LeaderWorkerSet builds on it."""
+"""The kind StatefulSet. LeaderWorkerSet builds on it."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -10,23 +10,18 @@ from lwsboot.tools.manifest.admission import names
 from lwsboot.tools.manifest.admission.fields import CLAIMS, COUNT, NUMBER, RETENTION, SELECTOR, TEMPLATE, TEXT, one_of
 from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.findings import Finding, error
-from lwsboot.tools.manifest.kinds.contract import (
-    REVISION,
-    CreationDelay,
-    Data,
-    ExpectedPod,
-    FakePod,
-    Kind,
-    LiveWorkload,
-    Sample,
-    Template,
-    Workload,
-    labels_of,
-)
+from lwsboot.tools.manifest.kinds.contract.additions import ControllerAdditions
+from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
+from lwsboot.tools.manifest.kinds.contract.dns import Dns
+from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
+from lwsboot.tools.manifest.kinds.contract.live import CreationDelay, ExpectedPod, LiveWorkload
+from lwsboot.tools.manifest.kinds.contract.pods import REVISION, FakePod, Template
+from lwsboot.tools.manifest.kinds.contract.ranks import Ranks
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
-LONGEST_NAME = 52  # Its pods get a label of its name and up to 11 more characters.
-
+LONGEST_NAME = 52  # Its pods get a label that holds its name and up to 11 more characters.
 
 _SPEC = fields(
     {
@@ -45,8 +40,18 @@ _SPEC = fields(
 
 
 class StatefulSet(Workload):
-    resource = "statefulsets"
-    subdomain_setting = "serviceName"
+    """A StatefulSet of Kubernetes, whose pods are one group."""
+
+    def __init__(self, source: KubeObject) -> None:
+        super().__init__(source)
+        self.ranks = _Ranks(self)
+        self.dns = _Dns(self)
+        self.additions = _Additions(self)
+
+    @property
+    def first_ordinal(self) -> int:
+        """The number at the end of the first pod's name."""
+        return self.spec["ordinals"]["start"].number(0)
 
     def templates(self) -> list[Template]:
         return [Template("template", self.spec["template"], self.spec["serviceName"].text())]
@@ -55,47 +60,63 @@ class StatefulSet(Workload):
         return self.spec["replicas"].number(1)
 
     def pods(self) -> Iterator[FakePod]:
-        (template,), first = self.templates(), self.spec["ordinals"]["start"].number(0)
-        is_queued = self.source.node["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
-        size = {KUEUE_SIZE: str(self.count())} if is_queued else {}
+        (template,) = self.templates()
+        first = self.first_ordinal
+        annotations = {}
+        if self.source.node["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]:
+            annotations[KUEUE_SIZE] = str(self.count())
         for ordinal in range(first, first + self.count()):
             name = f"{self.name}-{ordinal}"
-            yield FakePod(name, name, template.subdomain, template, self.name, pod_labels(self.name, ordinal), size)
+            labels = pod_labels(self.name, ordinal)
+            yield FakePod(name, name, template.subdomain, template, self.name, labels, annotations)
 
-    def facts(self, template: Template, scope: str) -> dict[str, str]:
-        return {"size": str(max(self.count(), 1)), "first-ordinal": str(self.spec["ordinals"]["start"].number(0))}
 
-    def refusals(self) -> Iterator[Finding]:
-        yield from check_pod_spec(self.spec["template"]["spec"])
-        yield from names.selector(self.spec)
-        yield from names.too_long(
-            self.source.node["metadata"]["name"], self.name, LONGEST_NAME, "the StatefulSet's name"
-        )
+class _Ranks(Ranks):
+    workload: StatefulSet
 
-    def volume_claims(self) -> Iterable[Node]:
-        return self.spec["volumeClaimTemplates"]
+    def options_for(self, template: Template, scope: str) -> dict[str, str]:
+        return {"size": str(max(self.workload.count(), 1)), "first-ordinal": str(self.workload.first_ordinal)}
+
+
+class _Dns(Dns):
+    subdomain_setting = "serviceName"
 
     def subdomain_field(self, template: Template) -> Node:
-        return self.spec["serviceName"]
+        return self.workload.spec["serviceName"]
 
     def add_subdomain(self, spec: Data, pod_spec: Data) -> str:
         spec["serviceName"] = self.new_subdomain
         return self.new_subdomain
 
-    def selector(self, template: Template) -> dict[str, str]:
-        return self.spec["selector"]["matchLabels"].text_map() or super().selector(template)
+    def service_selector(self, template: Template) -> dict[str, str]:
+        return self.workload.spec["selector"]["matchLabels"].text_map() or super().service_selector(template)
 
 
-def pod_labels(name: str, ordinal: int) -> dict[str, str]:
+class _Additions(ControllerAdditions):
+    def volume_claims(self) -> Iterable[Node]:
+        return self.workload.spec["volumeClaimTemplates"]
+
+
+def pod_labels(set_name: str, ordinal: int) -> dict[str, str]:
+    """Returns the labels that the controller gives one pod of a StatefulSet."""
     return {
-        POD_NAME: f"{name}-{ordinal}",
+        POD_NAME: f"{set_name}-{ordinal}",
         POD_INDEX: str(ordinal),
-        "controller-revision-hash": f"{name}-{REVISION}",
+        "controller-revision-hash": f"{set_name}-{REVISION}",
     }
 
 
+def _admission_errors(workload: StatefulSet) -> Iterator[Finding]:
+    yield from check_pod_spec(workload.spec["template"]["spec"])
+    yield from names.selector(workload.spec)
+    name_field = workload.source.node["metadata"]["name"]
+    yield from names.too_long(name_field, workload.name, LONGEST_NAME, "the StatefulSet's name")
+
+
 def check_pod_spec(spec: Node) -> Iterator[Finding]:
-    if (policy := spec["restartPolicy"]).text("Always") != "Always":
+    """Yields an error for each setting that other pods may have, but not those of a StatefulSet."""
+    policy = spec["restartPolicy"]
+    if policy.text("Always") != "Always":
         message = f"a StatefulSet's pods can't have restartPolicy {policy.text()}"
         yield error("restart-policy", policy, message, "Remove it.")
     if deadline := spec["activeDeadlineSeconds"]:
@@ -103,20 +124,22 @@ def check_pod_spec(spec: Node) -> Iterator[Finding]:
 
 
 class LiveStatefulSet(LiveWorkload):
+    """A StatefulSet in a cluster, which by default creates each pod only once the one before it is ready."""
+
     short_names = ("sts",)
     pod_label = POD_NAME
 
     @cached_property
     def _first_unready(self) -> ExpectedPod | None:
-        ready = {host for host, pod in self.hosts() if is_ready(pod)}
-        return next((seat for seat in self.seats() if seat.host not in ready), None)
+        ready_hosts = {host for host, pod in self.pods_with_hosts() if is_ready(pod)}
+        return next((expected for expected in self.expected_pods() if expected.host not in ready_hosts), None)
 
-    def hold(self, seat: ExpectedPod) -> CreationDelay | None:
-        first = self._first_unready
-        if self.spec.get("podManagementPolicy") == "Parallel" or not first or first.rank >= seat.rank:
+    def creation_delay(self, expected: ExpectedPod) -> CreationDelay | None:
+        unready = self._first_unready
+        if self.spec.get("podManagementPolicy") == "Parallel" or not unready or unready.rank >= expected.rank:
             return None
-        why = f"the StatefulSet creates it only once {first.host} is ready"
-        return CreationDelay(why, "set `podManagementPolicy: Parallel`", "ordered-ready", [first.host])
+        why = f"the StatefulSet creates it only once {unready.host} is ready"
+        return CreationDelay(why, "set `podManagementPolicy: Parallel`", "ordered-ready", [unready.host])
 
     def revision(self, pod: Data) -> str | None:
         return labels_of(pod).get("controller-revision-hash", "").rpartition("-")[2] or None
@@ -125,12 +148,14 @@ class LiveStatefulSet(LiveWorkload):
     def wanted_revision(self) -> str | None:
         return self.status.get("updateRevision", "").rpartition("-")[2] or None
 
-    def keeps_old(self, seat: ExpectedPod) -> str:
+    def rollout_exemption(self, expected: ExpectedPod) -> str:
         strategy = self.spec.get("updateStrategy", {})
         partition = strategy.get("rollingUpdate", {}).get("partition", 0)
         if strategy.get("type") == "OnDelete":
             return "updateStrategy.type: OnDelete"
-        return f"partition: {partition}" if seat.rank < partition else ""
+        if expected.rank < partition:
+            return f"partition: {partition}"
+        return ""
 
 
 def _sample_spec(sample: Sample) -> Data:
@@ -144,5 +169,13 @@ def _sample_spec(sample: Sample) -> Data:
 
 
 KIND = Kind(
-    "StatefulSet", "apps/v1", StatefulSet, _SPEC, _sample_spec, "statefulset", has_namesakes=True, live=LiveStatefulSet
+    "StatefulSet",
+    "apps/v1",
+    StatefulSet,
+    _SPEC,
+    _sample_spec,
+    controller="statefulset",
+    admission_errors=_admission_errors,
+    live=LiveStatefulSet,
+    naming=KindNaming(is_in_other_groups=True),
 )

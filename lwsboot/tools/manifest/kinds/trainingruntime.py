@@ -1,45 +1,64 @@
-"""A runtime of Kubeflow Trainer. One that no TrainJob in the files uses is planned as if one did, changing nothing."""
+"""The runtimes of Kubeflow Trainer.
+
+A runtime that no TrainJob in the files uses is planned as if one did, and changed nothing.
+"""
 
 from lwsboot.core.controllers.trainjob import NODE
 from lwsboot.tools.manifest.admission.fields import METADATA
 from lwsboot.tools.manifest.admission.schema import fields
-from lwsboot.tools.manifest.kinds import jobset
-from lwsboot.tools.manifest.kinds.contract import Data, Kind, Sample, Template, Workload
-from lwsboot.tools.manifest.kinds.trainjob import API_VERSION, CLUSTER_RUNTIME, STEP, TrainJob, runtime_of
+from lwsboot.tools.manifest.kinds import trainjob
+from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.kind import Expansion, Kind, KindNaming, Sample
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.jobset.fields import SPEC as JOBSET_SPEC
+from lwsboot.tools.manifest.kinds.trainjob.runtimes import CLUSTER_RUNTIME, runtime_of
+from lwsboot.tools.manifest.kinds.trainjob.settings import STEP
+from lwsboot.tools.manifest.kinds.trainjob.workload import TrainJob, TrainJobEditingRules
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import COPY_OF, RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError
 
 _SPEC = fields(
-    {"template": fields({"metadata": METADATA, "spec": jobset.SPEC}), "mlPolicy podGroupPolicy scheduling": None}
+    {"template": fields({"metadata": METADATA, "spec": JOBSET_SPEC}), "mlPolicy podGroupPolicy scheduling": None}
 )
 
 
 class UnusedRuntime(TrainJob):
+    """A runtime that stands in for its own TrainJob."""
+
     def __init__(self, runtime: KubeObject) -> None:
-        name = runtime.name.replace(".", "-")[:24].rstrip("-")  # A TrainJob's name must suit DNS. This needn't.
-        super().__init__(runtime, runtime, name)
+        # A TrainJob's name must suit DNS, and a runtime's name needn't.
+        job_name = runtime.name.replace(".", "-")[:24].rstrip("-")
+        super().__init__(runtime, runtime, job_name)
+        self.editing = _EditingRules(self)
 
     @property
     def title(self) -> str:
         return f"{self.source.kind} {self.source.name}"
 
+
+class _EditingRules(TrainJobEditingRules):
     def why_not_wrap(self, template: Template, container: str) -> str:
         return "other jobs may use a runtime; give it in one file with a TrainJob, which then gets a copy"
 
 
-def _is_used_by(source: KubeObject, runtime: KubeObject, related: RelatedObjects) -> bool:
+def _uses_runtime(job: KubeObject, runtime: KubeObject, related: RelatedObjects) -> bool:
+    """Returns whether the TrainJob refers to this runtime, or to a copy that `inject` has made of it."""
     try:
-        used = runtime_of(source, related)
-        original = used.node["metadata"]["annotations"][COPY_OF].text() if used else ""
-        return used is runtime or original == f"{runtime.kind}/{runtime.name}"
+        jobs_runtime = runtime_of(job, related)
+        if not jobs_runtime:
+            return False
+        original = jobs_runtime.node["metadata"]["annotations"][COPY_OF].text()
+        return jobs_runtime is runtime or original == f"{runtime.kind}/{runtime.name}"
     except FieldError:  # It is reported for that TrainJob.
         return False
 
 
 def _combine(runtime: KubeObject, related: RelatedObjects) -> list[Workload]:
-    is_used = any(_is_used_by(each, runtime, related) for each in related.of_kind("TrainJob"))
-    return [] if is_used else [UnusedRuntime(runtime)]
+    if any(_uses_runtime(job, runtime, related) for job in related.of_kind("TrainJob")):
+        return []
+    return [UnusedRuntime(runtime)]
 
 
 def _sample_spec(sample: Sample) -> Data:
@@ -51,11 +70,12 @@ def _sample_spec(sample: Sample) -> Data:
 
 KIND = Kind(
     CLUSTER_RUNTIME,
-    API_VERSION,
+    trainjob.API_VERSION,
     UnusedRuntime,
     _SPEC,
     _sample_spec,
-    "trainjob",
-    other_names=("TrainingRuntime",),
-    combine=_combine,
+    controller="trainjob",
+    admission_errors=trainjob.KIND.admission_errors,
+    naming=KindNaming(aliases=("TrainingRuntime",)),
+    expansion=Expansion(combine=_combine),
 )

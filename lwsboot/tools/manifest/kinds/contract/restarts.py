@@ -1,0 +1,51 @@
+"""What happens when one of a workload's pods ends or fails."""
+
+from typing import ClassVar
+
+from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.topic import Topic
+from lwsboot.tools.manifest.tree import Node
+
+_DEFAULT_BACKOFF_LIMIT = 6
+
+
+class Restarts(Topic):
+    """The restarts of a workload. By default, each pod restarts by itself, as far as its Job allows if it has one."""
+
+    pods_end: ClassVar[bool] = False  # The pods can end with success, as a Job's do. Otherwise any exit restarts them.
+
+    @property
+    def are_in_place(self) -> bool:
+        """Whether one failure restarts the containers of all pods, though each Job would retry alone."""
+        return False
+
+    def pod_restarts_alone(self, template: Template) -> bool:
+        """Returns whether a pod that fails starts again while the others run on."""
+        batch = template.batch
+        if batch is None:
+            return True
+        if self.are_in_place:
+            return False
+        retries = _retries_field(batch)
+        ignores_failures = any(rule["action"].text() == "Ignore" for rule in batch["podFailurePolicy"]["rules"])
+        return retries.number(_DEFAULT_BACKOFF_LIMIT) > 0 or ignores_failures or template.has_own_restart_policy
+
+    def lone_restart_setting(self, template: Template) -> tuple[Node, str] | None:
+        """Returns the field by which the manifest needlessly makes a pod restart alone, and the fix for it."""
+        batch = template.batch
+        if batch is None or self.are_in_place or batch["podFailurePolicy"]:
+            return None
+        retries = _retries_field(batch)
+        if not retries.number(0):
+            return None
+        return retries, f"Set `{retries.key}: 0`; a JobSet's `failurePolicy.maxRestarts` restarts all pods together."
+
+
+class RestartsUntilDone(Restarts):
+    """The restarts of a workload whose pods run to completion."""
+
+    pods_end = True
+
+
+def _retries_field(batch: Node) -> Node:
+    return batch["backoffLimitPerIndex"] or batch["backoffLimit"]
