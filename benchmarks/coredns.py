@@ -88,7 +88,7 @@ class CoreDns:
         return sum(int(float(line.split()[-1])) for line in counters)
 
     def has(self, name: str) -> bool:
-        return existence.ask(self.address, name, existence.ADDRESS_TYPE) == existence.NOERROR
+        return existence.response_code(self.address, name, existence.ADDRESS_TYPE) == existence.NOERROR
 
 
 @contextmanager

@@ -138,7 +138,7 @@ def plan(
     """What `lwsboot plan` gives for files and directories, or for the YAML in `text`. It runs nothing."""
     from lwsboot.tools import lint
     from lwsboot.tools.lint import coverage
-    from lwsboot.tools.manifest import kinds, loading, skipped_objects, tree
+    from lwsboot.tools.manifest import kinds, loading, skipped_objects, yaml_parser
     from lwsboot.tools.plan import admission, container_planner, workload_plan
 
     if not paths and text is None:
@@ -148,7 +148,7 @@ def plan(
     objects, skipped, _ = skipped_objects.load([os.fspath(path) for path in paths], namespace)
     if text is not None:
         objects += loading.objects(
-            tree.parse(loading.decode(text.encode(errors="replace"), "<text>"), "<text>"), namespace
+            yaml_parser.parse(loading.decode(text.encode(errors="replace"), "<text>"), "<text>"), namespace
         )
     pods = []
 

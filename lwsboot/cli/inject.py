@@ -4,7 +4,7 @@ import re
 import click
 
 from lwsboot.cli import stdout
-from lwsboot.core import pipeline
+from lwsboot.core.options import resolve_options
 from lwsboot.tools.inject import steps
 from lwsboot.tools.inject.additions import DEFAULT_IMAGE
 from lwsboot.tools.manifest import loading
@@ -47,7 +47,7 @@ def command(
       lwsboot inject job.yaml --in-image --simplify --diff
       helm install my-chart ./chart --post-renderer lwsboot --post-renderer-args inject
     """
-    has_roll_call = pipeline.resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
+    has_roll_call = resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
     before, name = loading.read(path), loading.display_name(path)
     after = steps.inject(before, name, steps.InjectOptions(image, only, has_roll_call, in_image, simplify))
     stdout.write_output(_patch(before, after, name) if diff else after)

@@ -9,7 +9,7 @@ from lwsboot.core.system import log
 from lwsboot.tools import lint
 from lwsboot.tools.inject import steps
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
-from lwsboot.tools.manifest import editable, loading, tree
+from lwsboot.tools.manifest import editable, loading, yaml_parser
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import FieldError, Node
@@ -23,7 +23,7 @@ _FILE = "<stdin>"
 def command() -> None:
     """Run as a Kustomize function. The kind of its configuration is Inject or Plan."""
     text = loading.read("-")
-    documents = tree.parse(text, _FILE)
+    documents = yaml_parser.parse(text, _FILE)
     try:
         if len(documents) != 1 or documents[0]["kind"].text() != "ResourceList":
             raise Error("stdin is no ResourceList", "Let Kustomize call this. For a manifest, use `lwsboot inject`.")

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from lwsboot.agent import process
-from lwsboot.core import pipeline
+from lwsboot.agent.process_env import original_env
 from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
+from lwsboot.core.options import resolve_options
 from lwsboot.core.render import masked
 from lwsboot.core.system import arguments, log
 from lwsboot.tools.local import local_pods
@@ -59,7 +60,7 @@ def command(
       lwsboot local -f job.yaml
     """
     flags = arguments.flags_from(parameters)
-    given = pipeline.resolve_options(flags, {}, {})
+    given = resolve_options(flags, {}, {})
     log.use_format(given.log_format)
     if path and not (given.size or controller or subgroup_size):
         objects = loading.load([path])
@@ -78,7 +79,7 @@ def command(
     admitted = admit(objects)
     with tempfile.TemporaryDirectory(prefix="lwsboot-") as root:
         try:
-            chosen, env = local_pods.choose(admitted, only), process.original_env()
+            chosen, env = local_pods.choose(admitted, only), original_env()
             pods = local_pods.prepare(admitted.related, chosen, flags, workload, env, Path(root))
         except FieldError as error:
             raise error.with_place() from None

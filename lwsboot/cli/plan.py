@@ -25,7 +25,7 @@ from lwsboot.tools.reporting.excerpts import Excerpts
 def _explain(context: click.Context, _: click.Parameter, code: str | None) -> None:
     if code is not None and not context.resilient_parsing:
         lint.check_codes([code])
-        write_styled(explanation.of(lint.RULES[code]))
+        write_styled(explanation.explain(lint.RULES[code]))
         context.exit()
 
 

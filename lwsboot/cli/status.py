@@ -10,7 +10,7 @@ from lwsboot.cli.stdout import is_a_terminal, write_output, write_styled
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_dns_label
 from lwsboot.core.base.wording import quoted
-from lwsboot.core.options import duration
+from lwsboot.core.option_values import duration
 from lwsboot.tools.status import changes, json_output, text_output
 from lwsboot.tools.status import watch as watching
 from lwsboot.tools.status.api_client import ApiClient

@@ -44,7 +44,7 @@ def _derive(pod: Pod, options: Options, read_spec: ReadSpec) -> tuple[Group, Opt
 
 
 def _with_owners_spec(pod: Pod, options: Options, owner: Owner | None, read_spec: ReadSpec) -> Options:
-    controller = controllers.chosen(pod, options)
+    controller = controllers.choose_controller(pod, options)
     if not controller or not owner or options.api == "off":
         raise Error("the API was not asked")
     source = f"the spec of {owner.resource}/{owner.name}"

@@ -19,7 +19,7 @@ def replaced(pod, name=LEADER, age=10):
     pod.dns.held[name] = OLD, age
 
 
-def dialled(process):
+def connects_to(process):
     return process.communicate(timeout=60)[0].strip()
 
 
@@ -37,7 +37,7 @@ def test_the_framework_is_given_the_address_that_the_api_confirms(site, after_a_
     pod = site()
     pod.add_api().reply = leader_pod(NEW)
     process = start_beside_a_stale_cache(pod, after_a_gap, age=0)
-    assert dialled(process) == NEW
+    assert connects_to(process) == NEW
     assert f"giving the workload {NEW} in place of the leader's name" in process.log()
 
 
@@ -47,7 +47,7 @@ def test_without_the_api_it_keeps_the_name_and_waits_for_dns(site, after_a_gap):
     process = start_beside_a_stale_cache(pod, after_a_gap, age=29)
     logs(process, f"DNS gives {OLD}, which its Service no longer lists")
     pod.dns.held.clear()
-    assert dialled(process) == LEADER
+    assert connects_to(process) == LEADER
 
 
 def test_an_address_from_the_services_cached_list_is_never_given(site):
@@ -58,7 +58,7 @@ def test_an_address_from_the_services_cached_list_is_never_given(site):
     process = pod.start("run", *DIALS)
     logs(process, "no longer lists")
     pod.dns.held.clear()
-    assert dialled(process) == LEADER
+    assert connects_to(process) == LEADER
 
 
 def sglangs_address(pod, *options):
@@ -74,7 +74,7 @@ def test_a_framework_that_takes_an_address_gets_only_a_confirmed_one(site, by_ap
     if by_api:
         pod.add_api().reply = leader_pod(NEW)
     replaced(pod, age=0)  # Nothing in DNS shows that this answer is old.
-    assert dialled(sglangs_address(pod)) == f"{given}:20000"
+    assert connects_to(sglangs_address(pod)) == f"{given}:20000"
 
 
 @pytest.mark.parametrize("age", [10, 26])
@@ -86,7 +86,7 @@ def test_a_cache_that_keeps_addresses_longer_than_denials(site, age):
     process = pod.start("run", *DIALS)
     logs(process, f"DNS gives {OLD}, which its Service no longer lists")
     pod.dns.held.clear()
-    assert dialled(process) == LEADER
+    assert connects_to(process) == LEADER
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_workload_that_may_dial_the_name_waits_for_dns(site, tmp_path, argumen
 def test_a_true_address_passes_and_leaves_the_evidence_uncached(site, age):
     pod = site()
     pod.dns.records[LEADER], pod.dns.held[LEADER] = NEW, (NEW, age)
-    assert dialled(pod.start("run", *DIALS)) == LEADER
+    assert connects_to(pod.start("run", *DIALS)) == LEADER
     asked = {name for name, _ in pod.dns.queries}
     assert SERVICE not in asked and any(name.endswith(".arpa") for name in asked) == bool(age)
 
@@ -120,7 +120,7 @@ def test_a_list_that_is_older_than_the_address_proves_nothing(site):
     pod.dns.records |= {LEADER: NEW, SERVICE: ["127.0.1.1", NEW]}
     pod.dns.held |= {LEADER: (NEW, 10), SERVICE: ("127.0.1.1", 20)}
     pod.dns.fault = lambda name, kind: 3 if name.endswith(".arpa") else None
-    assert dialled(pod.start("run", *DIALS)) == LEADER
+    assert connects_to(pod.start("run", *DIALS)) == LEADER
 
 
 @pytest.mark.parametrize("wait", ["leader", "all"])
@@ -137,7 +137,7 @@ def test_no_cache_holds_a_start_for_ever(site, wait):
 def test_an_entry_in_hosts_is_the_users_word(site):
     pod = site(etc_hosts=f"# Kubernetes-managed hosts file.\n127.0.1.1 {name_of(1)} llm-0-1\n{OLD} {LEADER}\n")
     pod.add_api().reply = leader_pod(NEW)
-    assert dialled(pod.start("run", *DIALS)) == LEADER
+    assert connects_to(pod.start("run", *DIALS)) == LEADER
 
 
 @pytest.mark.parametrize("recovers", [True, False])

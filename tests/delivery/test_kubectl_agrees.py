@@ -75,7 +75,7 @@ def by_seed(objects):
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_generated_manifests(tmp_path, monkeypatch, first):
-    monkeypatch.setattr(text_edits._Blunt, "change", lambda *_: pytest.fail("the file was laid out anew"))
+    monkeypatch.setattr(text_edits._WholeDocumentEditor, "change", lambda *_: pytest.fail("the file was laid out anew"))
     seeds, choices = range(first, first + BATCH), steps.InjectOptions("my-lwsboot:1")
     for folder in ("before", "after"):
         (tmp_path / folder).mkdir()

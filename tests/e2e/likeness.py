@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from lwsboot.tools.manifest import containers, tree
-from lwsboot.tools.manifest.kinds.contract import REVISION, UID
+from lwsboot.tools.manifest import containers, yaml_parser
+from lwsboot.tools.manifest.kinds.contract.pods import REVISION, UID
 from tests.e2e.examples import pod_specs
 from tests.e2e.kube import IMAGE, mount
 from tests.support import LWS, eventually, lwsboot
@@ -29,7 +29,9 @@ def showing(objects):
     for spec in pod_specs([each for each in objects if each["kind"] != "TrainJob"]):  # It has only patches.
         spec["terminationGracePeriodSeconds"] = 1
         for container in (*spec.get("initContainers", []), *spec["containers"]):
-            container["command"] = list(containers.entrypoint(tree.parse(json.dumps(container), "")[0]) or ["true"])
+            container["command"] = list(
+                containers.entrypoint(yaml_parser.parse(json.dumps(container), "")[0]) or ["true"]
+            )
             container |= {"image": IMAGE, "volumeMounts": list(container.get("volumeMounts", []))}
             if "lwsboot" not in container["command"][0]:
                 container["command"] = ["sleep", "infinity"]

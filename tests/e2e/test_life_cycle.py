@@ -63,7 +63,7 @@ def with_api_access(ns, kind):
     return hosts
 
 
-def dialled(ns, host):
+def connects_to(ns, host):
     """All pods share a bridge, so each address that one has dialled is in its table of neighbours."""
     return {line.split()[0] for line in ns.execute(host, "cat", "/proc/net/arp").splitlines()[1:]}
 
@@ -78,4 +78,6 @@ def test_restarted_torchrun_never_dials_the_old_leader(ns, restart_dns, kind):
     ns.execute(worker, "getent", "ahosts", f"{leader}.{ns.pods()[leader]['spec']['subdomain']}")  # Cached for 30 s.
     ns.kubectl("delete", "pod", ns.pod_name(leader), "--wait=false")
     assert_forms(ns, hosts, without=before)
-    assert dialled(ns, worker) & {old, ns.pods()[leader]["status"]["podIP"]} == {ns.pods()[leader]["status"]["podIP"]}
+    assert connects_to(ns, worker) & {old, ns.pods()[leader]["status"]["podIP"]} == {
+        ns.pods()[leader]["status"]["podIP"]
+    }

@@ -43,8 +43,8 @@ def test_a_new_worker_never_dials_the_old_leader(ns, restart_dns, kind, account,
     eventually(
         lambda: ns.pods().get(worker, old[worker])["metadata"]["uid"] != old[worker]["metadata"]["uid"], 120, 0.3
     )
-    dialled = re.search(r"DIALS (\S+)", ns.wait_for_log(worker, "DIALS"))[1]
-    assert dialled == ns.pods()[leader]["status"]["podIP"] != old[leader]["status"]["podIP"]
+    connects_to = re.search(r"DIALS (\S+)", ns.wait_for_log(worker, "DIALS"))[1]
+    assert connects_to == ns.pods()[leader]["status"]["podIP"] != old[leader]["status"]["podIP"]
 
 
 @pytest.mark.heavy

@@ -95,7 +95,7 @@ def test_torchrun_never_dials_an_old_address_in_ten_crashes(ns, restart_dns, tmp
         present = {pod["status"]["podIP"] for pod in ns.pods().values()}
         for host in hosts:
             log = ns.log(host)
-            dialled = {address.removeprefix("::ffff:") for address in re.findall(r"DIALS ([\w.:]+)", log)}
-            assert dialled and dialled <= present
+            connects_to = {address.removeprefix("::ffff:") for address in re.findall(r"DIALS ([\w.:]+)", log)}
+            assert connects_to and connects_to <= present
             readdressed += "DNS gives" in log
     print(f"the cache was stale in {readdressed} of 10 restarts")

@@ -31,7 +31,7 @@ from lwsboot.tools import lint
 from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.inject.simplify import simplified
 from lwsboot.tools.lint import coverage
-from lwsboot.tools.manifest import loading, tree
+from lwsboot.tools.manifest import loading, yaml_parser
 from lwsboot.tools.plan import overview
 from lwsboot.tools.plan.admission import admit
 from lwsboot.tools.plan.workload_plan import plan_workload
@@ -120,7 +120,7 @@ def scripts(data):
 def manifests(data):
     with suppress(Error):
         text = loading.decode(data, "f")
-        admitted = admit(objects := list(loading.objects(tree.parse(text, "f"))))
+        admitted = admit(objects := list(loading.objects(yaml_parser.parse(text, "f"))))
         if sum(workload.count() for workload in admitted.workloads) > 40:  # Larger ones are only slower.
             return
         planned, shown = [], []

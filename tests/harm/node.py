@@ -125,7 +125,7 @@ def run(job, text, root):
         node = Node(root, net, manifest.related)
         pods = [Pod(node, pod, f"198.51.100.{number}") for number, pod in enumerate(workload.pods(), 1)]
         try:
-            problem = _supervise(job, node, pods, workload.pods_end)
+            problem = _supervise(job, node, pods, workload.restarts.pods_end)
         finally:
             for pod in pods:
                 pod.stop()

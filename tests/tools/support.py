@@ -2,18 +2,19 @@ import json
 
 from lwsboot.tools import lint
 from lwsboot.tools.inject.injection import Injection
-from lwsboot.tools.manifest import loading, text_edits, tree
+from lwsboot.tools.manifest import loading, yaml_parser
+from lwsboot.tools.manifest.editable import dump
 from lwsboot.tools.plan import overview
 from lwsboot.tools.plan.admission import admit
 from lwsboot.tools.plan.workload_plan import plan_all
 
 
 def text_of(*objects):
-    return objects[0] if isinstance(objects[0], str) else "---\n".join(map(text_edits.dump, objects))
+    return objects[0] if isinstance(objects[0], str) else "---\n".join(map(dump, objects))
 
 
 def admitted(text, namespace="default"):
-    return admit(list(loading.objects(tree.parse(text, "f.yaml"), namespace)))
+    return admit(list(loading.objects(yaml_parser.parse(text, "f.yaml"), namespace)))
 
 
 def planned_pods(text, namespace="default"):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from lwsboot.tools.manifest.admission.fields import COUNT, TEMPLATE
-from lwsboot.tools.manifest.admission.schema import fields
+from lwsboot.tools.manifest.admission import field_types
+from lwsboot.tools.manifest.admission.schema import Scalar, fields
 from lwsboot.tools.manifest.kinds.contract.dns import Dns
 from lwsboot.tools.manifest.kinds.contract.kind import Kind
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
@@ -39,7 +39,7 @@ KIND = Kind(
     "Flock",
     "toys.example/v1",
     Flock,
-    fields({"birds": COUNT, "nest*": fields({"bird*": TEMPLATE})}),
     lambda sample: {"birds": sample.size, "nest": {"bird": sample.template()}},
+    spec_fields=fields({"birds": Scalar("number"), "nest*": fields({"bird*": field_types.named("PodTemplateSpec")})}),
     controller="flock",
 )

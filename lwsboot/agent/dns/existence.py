@@ -47,7 +47,7 @@ def query(server: str, name: str, query_type: int, timeout: float = TIMEOUT) -> 
         return query_socket.receive(timeout)
 
 
-def ask(server: str, name: str, query_type: int | None = None) -> int | None:
+def response_code(server: str, name: str, query_type: int | None = None) -> int | None:
     """Returns the response code for one query, or None without a reply. The default type is the probe's."""
     reply = query(server, name, query_type or _FIRST_PRIVATE_TYPE + _slot(), 0.5)
     if not reply:

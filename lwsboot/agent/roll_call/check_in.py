@@ -34,7 +34,7 @@ def build(launch: Launch, identity: str, port: int, is_in_workloads_container: b
     if is_in_workloads_container:
         traits.update(_package_versions(launch))
 
-    needed_peers = launch.roll_call.dialled
+    needed_peers = launch.roll_call.connects_to
     needs_all_peers = len(needed_peers) > MAX_ADDRESSES
     needed_ranks = []
     if not needs_all_peers:

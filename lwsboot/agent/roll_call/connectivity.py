@@ -33,7 +33,7 @@ class ConnectivityCheck:
         self._resolver = resolver
         self._deadline = deadline
         self._first_port = launch.roll_call.port
-        self._needed_peers = launch.roll_call.dialled
+        self._needed_peers = launch.roll_call.connects_to
         self._may_readdress = may_readdress and launch.needs_no_names
         self._ranks: dict[Member, str] = {}
         if len(self._needed_peers) > 1:

@@ -44,10 +44,10 @@ class GroupWait:
             return None
         return self._leader_wait.confirmed
 
-    def run(self, leaders_port: int | None = None) -> dict[str, str]:
+    def run(self, leader_port: int | None = None) -> dict[str, str]:
         """Returns the address of each awaited pod, by its name. Raises WaitTimeoutError at the deadline."""
         if self._leader_wait:
-            self._leader_wait.port = leaders_port
+            self._leader_wait.port = leader_port
         tolerated_delays: set[State] = set()
         while True:
             resolved = self._wait_once()

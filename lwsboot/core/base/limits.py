@@ -13,4 +13,5 @@ SCRIPT_STEPS = 100_000
 LOCAL_PROCESSES = 128
 ROLL_CALL_MESSAGE_BYTES = 64 * 1024
 
+INT32 = 2**31 - 1  # The largest count that the Kubernetes API takes.
 STRING_BYTES = 128 * 1024  # The kernel's limit for one argument or NAME=value, with its final NUL.

@@ -20,9 +20,9 @@ def read(command: Sequence[str], script_context: ScriptContext) -> ParsedCommand
     shell = scripts.shell_start(call)
     if not shell or scripts.script_of(shell, script_context.directory, script_context.read_file) is None:
         return ParsedCommand((call,))
-    from lwsboot.core.shell import commands
+    from lwsboot.core.shell import reader
 
-    return commands.read(call, script_context)
+    return reader.read(call, script_context)
 
 
 @lru_cache(maxsize=64)

@@ -19,7 +19,7 @@ class ScriptContext(NamedTuple):
     hostname: str | None = None
     is_without_lwsboot: bool = False  # So `env` is all that the script gets.
     is_from_a_script: bool = False  # A script has made the command's words, and some of them may be unknown.
-    may_hide_wiring: bool = False  # In a plan: the real pod may get a framework's name or variables from elsewhere.
+    may_hide_settings: bool = False  # In a plan: the real pod may get a framework's name or variables from elsewhere.
     is_beside_workload: bool = False  # lwsboot runs in another container, and so sees another image.
     has_file: Callable[[str], bool | None] = lambda path: None  # It returns None where the image can't be seen.
     version_of: Callable[[Call, str], tuple[int, ...]] = lambda call, framework: ()  # Empty where it is unknown.

@@ -56,7 +56,7 @@ def recognise(pod: Pod) -> str | None:
     return next(_owners(pod), None)
 
 
-def chosen(pod: Pod, options: Options) -> str | None:
+def choose_controller(pod: Pod, options: Options) -> str | None:
     """Returns the name of the controller to go by. The options can overrule what the pod shows."""
     if any(option in options.settings for option in WHO_THE_POD_IS):
         return "custom"
@@ -71,7 +71,7 @@ def chosen(pod: Pod, options: Options) -> str | None:
 
 def derive(pod: Pod, options: Options) -> Group:
     """Returns the pod's group. Raises MissingFactError if that takes the spec of the pod's owner."""
-    name = chosen(pod, options)
+    name = choose_controller(pod, options)
     if name and options.scope != "pod":
         return _completed(pod, CONTROLLERS[name].derive(pod, options))
     from lwsboot.core.controllers import standalone
@@ -83,7 +83,7 @@ def derive(pod: Pod, options: Options) -> Group:
 
 def alone_despite(error: Error, pod: Pod, options: Options, may_be_independent: bool = False) -> Group | None:
     """Returns a group of one, if the controller lets the pod go on: a command that is wired by hand needs no group."""
-    if chosen(pod, options) in (None, "custom"):
+    if choose_controller(pod, options) in (None, "custom"):
         return None
     if error.code != "unclear-tasks" and not all(CONTROLLERS[name].may_run_alone for name in _owners(pod)):
         return None

@@ -75,7 +75,7 @@ def derive(pod: Pod, options: Options) -> Group:
     )
 
 
-def too_few_at_once(spec: FromApi) -> str | None:
+def why_parallelism_is_too_low(spec: FromApi) -> str | None:
     """Returns the cause if a Job with this spec never has all its pods at the same time."""
     parallelism = spec.get("parallelism", 1)
     completions = spec.get("completions", 1)

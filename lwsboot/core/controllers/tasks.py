@@ -50,7 +50,7 @@ def in_rank_order(tasks: Iterable[Task]) -> tuple[Task, ...]:
     return tuple(sorted(tasks, key=lambda task: (not _LEADS.search(task.name), "worker" not in task.name, task.name)))
 
 
-def is_plain(tasks: Sequence[Task]) -> bool:
+def has_clear_roles(tasks: Sequence[Task]) -> bool:
     """Returns whether the names leave no doubt who leads, and that no task is a side one, such as a dashboard."""
     names = [task.name for task in in_rank_order(tasks)]
     if len(names) <= 1:

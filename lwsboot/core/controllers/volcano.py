@@ -57,7 +57,7 @@ def derive(pod: Pod, options: Options) -> Group:
     if not options.tasks and options.scope == "group":
         if ranked_tasks := _ranked_by_pytorch_plugin(pod, position, layout):
             layout = layout._replace(tasks=ranked_tasks)
-        elif not tasks.is_plain(layout.tasks):
+        elif not tasks.has_clear_roles(layout.tasks):
             raise _unclear_tasks(layout.tasks)
     is_alone = sum(task.size for task in layout.tasks) == 1
     zone = facts.find_zone(pod, options, owner, is_alone, _listed_subdomain(position, layout))
@@ -208,7 +208,7 @@ def _pytorch_plugin_ranks(sizes: Mapping[str, int], plugins: Mapping[str, Sequen
     return "pytorch" in plugins and pytorch_tasks(plugins)[0] in sizes
 
 
-def ranked(sizes: Mapping[str, int], plugins: Mapping[str, Sequence[str]], own_task: str) -> tuple[Task, ...]:
+def ranked_tasks(sizes: Mapping[str, int], plugins: Mapping[str, Sequence[str]], own_task: str) -> tuple[Task, ...]:
     """Returns the tasks of the group to which `own_task` belongs, in rank order, going by the job's spec."""
     if not _pytorch_plugin_ranks(sizes, plugins):
         return tasks.in_rank_order(Task(name, size) for name, size in sizes.items() if size)
@@ -223,9 +223,9 @@ def _options_from(spec: FromApi, pod: Pod, options: Options) -> dict[str, object
     sizes = {task["name"]: task.get("replicas", 0) for task in spec["tasks"]}
     given_plugins = spec.get("plugins") or {}
     plugins = {name: flags or () for name, flags in given_plugins.items()}
-    group_tasks = ranked(sizes, plugins, position.task.value)
+    group_tasks = ranked_tasks(sizes, plugins, position.task.value)
     user_has_chosen = options.tasks or options.size or options.scope != "group"
-    if not (user_has_chosen or _pytorch_plugin_ranks(sizes, plugins) or tasks.is_plain(group_tasks)):
+    if not (user_has_chosen or _pytorch_plugin_ranks(sizes, plugins) or tasks.has_clear_roles(group_tasks)):
         raise _unclear_tasks(group_tasks)
     settled: dict[str, object] = {}
     if not options.size:

@@ -28,7 +28,7 @@ def check(draft: LaunchDraft, framework_names: Sequence[str], command: Sequence[
 def _report_no_framework(draft: LaunchDraft) -> None:
     context = draft.inputs.script_context
     cause = "no framework recognised in the command, so nothing tells it of its peers, and each pod would run alone"
-    if context.is_without_lwsboot or context.may_hide_wiring:
+    if context.is_without_lwsboot or context.may_hide_settings:
         draft.note("warning", "no-framework", cause, "name it with --framework or LWSBOOT_FRAMEWORK, or say `none`")
         return
     misspelt = "".join(f"{note.message}\n" for note in draft.inputs.group.notes if note.event == "unknown-option")
@@ -61,7 +61,7 @@ def _check_needs_no_group(
         would_run_alone = not all(_works_without_group(draft, name, peers) for name in names)
     else:
         would_run_alone = bool(command and peers.is_certain and not _needs_no_framework(inputs, command))
-    if (would_run_alone or _reads_identity(inputs, command or ())) and not inputs.script_context.may_hide_wiring:
+    if (would_run_alone or _reads_identity(inputs, command or ())) and not inputs.script_context.may_hide_settings:
         raise peers.as_error()
 
 

@@ -15,7 +15,7 @@ class RollCall(NamedTuple):
     """The roll call that a pod is to attend before it starts its workload."""
 
     port: int
-    dialled: tuple[Member, ...]  # The workload connects to these by name, so their names must lead to them.
+    connects_to: tuple[Member, ...]  # The workload connects to these by name, so their names must lead to them.
     rejoining: Rejoining
     running_port: int | None  # The leader's rendezvous port, if its server tolerates a test connection.
     is_over: bool  # An outer lwsboot has held the roll call already.

@@ -38,14 +38,14 @@ class ValueGroup(NamedTuple):
 class Difference(NamedTuple):
     """One setting in which the pods differ."""
 
-    thing: str  # The setting's name, as a message gives it.
-    camps: list[ValueGroup]  # The group with the expected value is last.
+    setting: str  # The setting's name, as a message gives it.
+    groups: list[ValueGroup]  # The group with the expected value is last.
     is_fatal: bool = False
     is_private: bool = False  # Its values are the user's own text.
 
     def verdict(self, with_values: bool = True) -> RollCallVerdict:
         """Returns the verdict on the pods that differ. Without `with_values`, its message shows none of the values."""
-        outliers = [pod.name for group in self.camps[:-1] for pod in group.pods]
+        outliers = [pod.name for group in self.groups[:-1] for pod in group.pods]
         outliers_in_words = some_of(outliers, limit=_MAX_PODS_NAMED)
         if with_values:
             message = self._message_with_values()
@@ -55,11 +55,11 @@ class Difference(NamedTuple):
             message += "; the leader's log has the values"
         fix = ""
         if self.is_fatal:
-            fix = _FIXES.get(self.thing, f"Make it the same in every pod, and replace {outliers_in_words}.")
+            fix = _FIXES.get(self.setting, f"Make it the same in every pod, and replace {outliers_in_words}.")
         return RollCallVerdict("differs", self.is_fatal, outliers[:10], message, fix)
 
     def _message_with_values(self) -> str:
-        *minorities, majority = self.camps
+        *minorities, majority = self.groups
         clauses = [
             f"{_names(group.pods)} {_has_or_have(group.pods)} {self._name_and_value(group.value)}"
             for group in minorities[:_MAX_PODS_NAMED]
@@ -71,20 +71,20 @@ class Difference(NamedTuple):
         return "; ".join(clauses)
 
     def _majority_in_words(self) -> str:
-        *minorities, majority = self.camps
+        *minorities, majority = self.groups
         if len(majority.pods) > 1 and len(minorities) <= _MAX_PODS_NAMED:
             return f"the other {len(majority.pods)}"
         return _names(majority.pods)
 
     def _public_name(self) -> str:
-        if re.match("-[^-].", self.thing):  # The name may contain the value, as in -pVALUE.
+        if re.match("-[^-].", self.setting):  # The name may contain the value, as in -pVALUE.
             return "a flag"
-        return printable(self.thing)
+        return printable(self.setting)
 
     def _name_and_value(self, value: str | None) -> str:
         if value is None:
-            return printable(f"no {self.thing}")
-        return printable(f"{self.thing} {value}".rstrip())
+            return printable(f"no {self.setting}")
+        return printable(f"{self.setting} {value}".rstrip())
 
 
 def _names(pods: Sequence[Participant]) -> str:

@@ -1,6 +1,6 @@
 """Reads a shell script without running it, to find which programs it starts, with which arguments and variables.
 
-Start at `commands.read`, which is all that other packages use. It works in two stages.
+Start at `reader.read`, which is all that other packages use. It works in two stages.
 
 1. Parsing. `parser` turns the text into a tree of `syntax` nodes, and `scanner` splits each command into words.
 2. Following. `statements` walks the tree, and hands the work on to `branches`, `loops` and `simple_commands`. The

@@ -129,7 +129,9 @@ def _security_context_like(user: Node) -> Data:
 
 
 def _some_fields(node: Node, keys: Collection[str]) -> Data:
-    return {key: editable.of(each) for key, each in node.mapping().items() if key in keys and each.value is not None}
+    return {
+        key: editable.from_node(each) for key, each in node.mapping().items() if key in keys and each.value is not None
+    }
 
 
 def set_variable(container: Data, option: str, source: Data) -> None:

@@ -24,18 +24,18 @@ def is_own(source: KubeObject, job: KubeObject) -> bool:
 def make(original: KubeObject, job: KubeObject, kind: str, taken: Collection[str]) -> Data:
     """Returns the copy. It has the job's labels and hooks, so that tools which select the job select it too."""
     own = job.node["metadata"]
-    content = {key: editable.of(original.node[key]) for key in _CONTENT if original.node[key]}
+    content = {key: editable.from_node(original.node[key]) for key in _CONTENT if original.node[key]}
     metadata: Data = {"name": free_name(_name(original, job, content), taken)}
     if own["namespace"]:
-        metadata["namespace"] = editable.of(own["namespace"])
+        metadata["namespace"] = editable.from_node(own["namespace"])
     given = original.node["metadata"]["labels"].mapping()
     labels = {key: value for key, value in given.items() if key.startswith(_OF_TRAINER)} | dict(own["labels"].mapping())
     if labels:
-        metadata["labels"] = {key: editable.of(value) for key, value in labels.items()}
+        metadata["labels"] = {key: editable.from_node(value) for key, value in labels.items()}
     metadata["annotations"] = {COPY_OF: _title(original), _MADE_FOR: _title(job)}
     for key, value in own["annotations"].mapping().items():
         if key.startswith(_ORDERING):
-            metadata["annotations"][key] = editable.of(value)
+            metadata["annotations"][key] = editable.from_node(value)
     return {"apiVersion": original.node["apiVersion"].text(), "kind": kind, "metadata": metadata, **content}
 
 

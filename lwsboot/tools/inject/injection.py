@@ -14,7 +14,7 @@ from lwsboot.tools.inject.findings import Key, key_of
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.selection import SelectedContainer
 from lwsboot.tools.lint.metadata import on_set
-from lwsboot.tools.manifest import containers, editable, kinds, loading, tree
+from lwsboot.tools.manifest import containers, editable, kinds, loading, yaml_parser
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.tree import FieldError
@@ -83,7 +83,7 @@ class Injection:
     @staticmethod
     @lru_cache(maxsize=2)
     def plan_of(text: str) -> tuple[AdmissionResult, list[PlannedWorkload]]:
-        admitted = admit(list(loading.objects(tree.parse(text, "<output>"))))
+        admitted = admit(list(loading.objects(yaml_parser.parse(text, "<output>"))))
         return admitted, plan_all(admitted)
 
     def _choose(self) -> list[list[SelectedContainer]]:
@@ -151,7 +151,9 @@ class Injection:
             _check_shapes(container.template)
             pod = editor.template(workload, container.template)
             for key, node in shared.items():
-                editable.mapping(editable.mapping(pod, "metadata"), "annotations").setdefault(key, editable.of(node))
+                editable.mapping(editable.mapping(pod, "metadata"), "annotations").setdefault(
+                    key, editable.from_node(node)
+                )
             subdomain = dns_names.provide(editor, workload, container.template, self.reports.append)
             program = self._program(container)
             if not container.mode:

@@ -8,7 +8,7 @@ from lwsboot.tools.inject import copies, new_objects
 from lwsboot.tools.inject.config_maps import ConfigMaps
 from lwsboot.tools.inject.new_objects import NewObject
 from lwsboot.tools.inject.trainjob_overrides import OverriddenContainer
-from lwsboot.tools.manifest import editable, loading, tree
+from lwsboot.tools.manifest import editable, loading, yaml_parser
 from lwsboot.tools.manifest.kinds.contract.data import Data, data_at
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
@@ -28,13 +28,13 @@ class _Copy(NamedTuple):
 class ManifestEditor:
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file = text if text.endswith("\n") else text + new_objects.newline_of(text), file
-        self._documents = tree.parse(self.text, file, exact_spans=True)
+        self._documents = yaml_parser.parse(self.text, file, exact_spans=True)
         self.objects = list(loading.objects(self._documents))
         self.admitted = admit(self.objects)
         self.start_over()
 
     def start_over(self) -> None:
-        self._drafts = [editable.of(document) for document in self._documents]
+        self._drafts = [editable.from_node(document) for document in self._documents]
         self._data = dict(zip(map(id, self.objects), _objects_in(self._drafts), strict=True))
         self.new_objects: dict[object, Data] = {}
         self._copies: dict[object, _Copy] = {}

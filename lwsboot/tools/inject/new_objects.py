@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lwsboot.tools.manifest import editable, text_edits, tree
+from lwsboot.tools.manifest import editable, text_edits, yaml_parser
 from lwsboot.tools.manifest.editable import TextChange
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import Node
@@ -29,10 +29,12 @@ def write(text: str, file: str, documents: Sequence[Node], drafts: Sequence[Any]
     text = text_edits.rewritten(text, file, documents, drafts)
     if not left:
         return text
-    values = tree.json_values(text)
+    values = yaml_parser.json_values(text)
     if len(values) == 1:
         return _as_json_list(text, left)
-    starts = dict(zip(map(id, drafts), (each.start for each in tree.parse(text, file, exact_spans=True)), strict=True))
+    starts = dict(
+        zip(map(id, drafts), (each.start for each in yaml_parser.parse(text, file, exact_spans=True)), strict=True)
+    )
     changes = []
     for data, before in left:
         start = len(text) if before is None else starts[id(before)]
@@ -41,7 +43,7 @@ def write(text: str, file: str, documents: Sequence[Node], drafts: Sequence[Any]
         else:
             at, added = _as_yaml(text, data, start)
         changes.append(TextChange(at, at, added.replace("\n", newline_of(text))))
-    return editable.changed(text, sorted(changes, key=lambda each: each.start))
+    return editable.apply_changes(text, sorted(changes, key=lambda each: each.start))
 
 
 def _join_a_list(drafts: Sequence[Any], new: NewObject) -> bool:

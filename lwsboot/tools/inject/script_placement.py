@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from lwsboot.core import frameworks
-from lwsboot.core.command import programs
+from lwsboot.core.command.scripts import changes_env
 from lwsboot.core.frameworks.added_flags import MENTIONS_RAY
 from lwsboot.core.model.command import Call
 from lwsboot.core.model.launch import Launch
@@ -126,7 +126,7 @@ def _why_not_at(call: Call, launch: Launch) -> str:
     assert call.place
     if call.repeated:
         return f"{launch.group.me.host} may call {call.program} several times, or not at all"
-    if programs.changes_env(call):
+    if changes_env(call):
         return f"a wrapper changes the variables that {call.program} gets"
     for name, value in call.assigned.items():
         if _IDENTITY.fullmatch(name) and value != launch.pod.env.get(name):

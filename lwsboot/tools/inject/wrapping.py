@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from lwsboot.core import pipeline
 from lwsboot.core.base.errors import Error, variable_for
-from lwsboot.core.launch import annotation_env
-from lwsboot.core.model.options import ANNOTATION_PREFIX, Options
+from lwsboot.core.model.options import ANNOTATION_PREFIX, ENV_ANNOTATION_PREFIX, Options
+from lwsboot.core.options import resolve_options
 from lwsboot.tools.inject import additions, source_positions
 from lwsboot.tools.inject.additions import WRAPPER, set_variable
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
@@ -84,7 +83,7 @@ def tell_facts(editor: ManifestEditor, chosen: SelectedContainer, subdomain: str
     flags = {key: text for key, text in given.items() if "$(" not in text}
     written_out = (pod.get("metadata") or {}).get("annotations") or {}
     annotations = {str(key): str(value) for key, value in written_out.items() if value is not None}
-    options = pipeline.resolve_options(flags, env, annotations)
+    options = resolve_options(flags, env, annotations)
     if chosen.implied_scope and "scope" not in options.settings:
         options = options._replace(scope=chosen.implied_scope)
         set_variable(data, "scope", {"value": options.scope})
@@ -108,7 +107,7 @@ def tell_facts(editor: ManifestEditor, chosen: SelectedContainer, subdomain: str
 
 
 def _needs_podinfo(container: Container, annotations: Mapping[str, str]) -> bool:
-    has_settings = any(key.startswith((ANNOTATION_PREFIX, annotation_env.PREFIX)) for key in annotations)
+    has_settings = any(key.startswith((ANNOTATION_PREFIX, ENV_ANNOTATION_PREFIX)) for key in annotations)
     return has_settings or not container.workload.additions.env_has_identity
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from lwsboot.core.base.errors import Error
-from lwsboot.core.base.masking import hide, secret_values
+from lwsboot.core.base.secret_values import hide, secret_values
 from lwsboot.core.base.wording import did_you_mean, quoted
 from lwsboot.tools.lint.contract import Rule
 from lwsboot.tools.manifest.findings import Finding, error

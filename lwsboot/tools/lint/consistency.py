@@ -105,7 +105,7 @@ def pods_differ(workload: Workload, containers: Containers) -> Iterator[Problem]
         seat_of = {seat.standing.participant.name: seat for seat in seats}
         pods = [seat.standing.participant for seat in seats]
         for difference in (*comparison.fatal(pods), *comparison.suspicious(pods)):
-            thing, container = difference.thing, seat_of[difference.camps[0][1][0].name].container
+            thing, container = difference.setting, seat_of[difference.groups[0][1][0].name].container
             by_annotation = container.options and container.options.source("port").startswith("annotation")
             has_own_rule = (has_wrong_leader and thing.endswith(" leader")) or (
                 by_annotation and thing.endswith(" port")
@@ -123,11 +123,11 @@ def pods_differ(workload: Workload, containers: Containers) -> Iterator[Problem]
 
 def _is_a_slip(difference: comparison.Difference, seat_of: Mapping[str, job_pods.JobMember]) -> bool:
     """Where one line gives the pods different values, its writer has meant that."""
-    camps = [[seat_of[pod.name] for pod in pods] for _, pods in difference.camps]
-    lines = [{(seat.container, seat.standing.branch) for seat in camp} for camp in camps]
+    groups = [[seat_of[pod.name] for pod in pods] for _, pods in difference.groups]
+    lines = [{(seat.container, seat.standing.branch) for seat in camp} for camp in groups]
     is_meant = len(set().union(*lines)) < sum(map(len, lines))
-    is_handed_on = difference.thing.isupper() and "ray" in camps[0][0].container.launchers  # By Ray's driver.
-    return not (is_meant or is_handed_on or _HARMLESS.fullmatch(difference.thing))
+    is_handed_on = difference.setting.isupper() and "ray" in groups[0][0].container.launchers  # By Ray's driver.
+    return not (is_meant or is_handed_on or _HARMLESS.fullmatch(difference.setting))
 
 
 def _spelling(container: PlannedContainer, thing: str) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lwsboot.core import frameworks
-from lwsboot.core.base.masking import hide, looks_secret
+from lwsboot.core.base.secret_values import hide, looks_secret
 from lwsboot.core.base.wording import shorten
+from lwsboot.core.model.framework_config import CheckedSetting, FrameworkConfig
 from lwsboot.core.model.launch import Launch
-from lwsboot.core.model.roll_call import CheckedSetting, FrameworkConfig
 from lwsboot.tools.lint import job_pods, leader_address, positions, sizes
 from lwsboot.tools.lint.contract import Containers
 from lwsboot.tools.manifest import tpu

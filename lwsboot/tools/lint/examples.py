@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lwsboot.tools.manifest import kinds, loading, text_edits, tree
+from lwsboot.tools.manifest import kinds, loading, yaml_parser
+from lwsboot.tools.manifest.editable import dump
 from lwsboot.tools.manifest.kinds.contract.data import Data, Path
 from lwsboot.tools.manifest.kinds.contract.kind import Sample
 
@@ -57,7 +58,7 @@ class Example(NamedTuple):
     def _manifest(self, value: object) -> str:
         kind = next(each for each in kinds.KINDS if each.label == self.kind)
         text = json.dumps(kind.sample(_SAMPLE))
-        workload = kinds.expand(next(loading.objects(tree.parse(text, _NAME))))[0]
+        workload = kinds.expand(next(loading.objects(yaml_parser.parse(text, _NAME))))[0]
         template: Path = ("workload", *workload.spec_path, *workload.templates()[0].path)
         starts: dict[str, Path] = {
             "metadata": ("workload", "metadata"),
@@ -73,7 +74,7 @@ class Example(NamedTuple):
         for path, change in {**self.in_both, self.path: value}.items():
             start, *steps = path.split(".")
             _set(objects, (*starts[start], *(int(step) if step.isdigit() else step for step in steps)), _copy(change))
-        return "---\n".join(map(text_edits.dump, objects.values()))
+        return "---\n".join(map(dump, objects.values()))
 
 
 def commands(broken: str, mended: str, kind: str = "LeaderWorkerSet") -> Example:

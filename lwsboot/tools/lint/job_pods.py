@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lwsboot.core.base.parsing import host_in, is_loopback, whole_number
-from lwsboot.core.model.roll_call import Subject
+from lwsboot.core.model.framework_config import Subject
 from lwsboot.tools.lint import leader_address
 from lwsboot.tools.lint.contract import Containers
 from lwsboot.tools.plan.container import PlannedContainer, PodPosition

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from lwsboot.core.base.parsing import host_in, is_ip, is_loopback
 from lwsboot.core.base.wording import quoted
+from lwsboot.core.model.framework_config import CheckedSetting
 from lwsboot.core.model.group import Member
 from lwsboot.core.model.pod import Fact
-from lwsboot.core.model.roll_call import CheckedSetting
 from lwsboot.core.pod_names import names_a_pod
 from lwsboot.tools.manifest.containers import GATING_PROBES
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from lwsboot.core.base.errors import mount_podinfo
-from lwsboot.core.launch import annotation_env
-from lwsboot.core.model.options import ANNOTATION_PREFIX, DEFAULT_PODINFO
+from lwsboot.core.model.options import ANNOTATION_PREFIX, DEFAULT_PODINFO, ENV_ANNOTATION_PREFIX
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MOUNTS, TEMPLATE, Example
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
@@ -17,7 +16,7 @@ _PORT = {"lwsboot/port": "23456"}  # For the examples.
 
 
 def own_annotations(annotations: Node) -> dict[str, Node]:
-    prefixes = (ANNOTATION_PREFIX, annotation_env.PREFIX)
+    prefixes = (ANNOTATION_PREFIX, ENV_ANNOTATION_PREFIX)
     return {key: node for key, node in annotations.mapping().items() if key.startswith(prefixes)}
 
 

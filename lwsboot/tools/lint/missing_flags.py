@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from lwsboot.core import frameworks
 from lwsboot.core.base.wording import dotted
 from lwsboot.core.frameworks.setup import ALONE
+from lwsboot.core.model.framework_config import FrameworkConfig, MissingFlag
 from lwsboot.core.model.launch import Launch
-from lwsboot.core.model.roll_call import FrameworkConfig, MissingFlag
 from lwsboot.tools.lint import job_pods, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, lwsboot
@@ -97,7 +97,7 @@ def _beyond_mending(containers: Containers) -> Iterator[Problem]:
     for container in containers:
         for note in (each for each in container.notes.values() if each.event == "never-serves"):
             has_neighbours = len(list(container.template.spec["containers"])) > 1  # One may have the server.
-            node = positions.of(container, note.message.split()[0])
+            node = positions.of(container, note.setting)
             yield Problem(node, note.cause, f"{note.fix.capitalize()}.", is_certain=not has_neighbours)
 
 

@@ -45,9 +45,9 @@ def network_policy(workload: Workload, containers: Containers) -> Iterator[Probl
         policies, labels = container.related.network_policies(workload.namespace), pod.all_labels()
         (ports, why), peers = _ports_needed(launch), peers_of[launch.group.leader] if policies else []
         ways = [(way, port, peer) for way in ("Ingress", "Egress") for port in ports for peer in peers]
-        closed = next(filter(None, (network_policies.closing(policies, labels, *way) for way in ways)), None)
+        closed = next(filter(None, (network_policies.blocking_policy(policies, labels, *way) for way in ways)), None)
         fix = "Add a rule that allows all ports among the job's pods: a `podSelector` for them, and no `ports`."
-        if not closed and (closed := network_policies.closing(policies, labels, "Egress", 53, protocol="UDP")):
+        if not closed and (closed := network_policies.blocking_policy(policies, labels, "Egress", 53, protocol="UDP")):
             why, fix = "they can't ask DNS for each other's names", "Allow egress to port 53, by UDP and TCP."
         if closed and closed.node not in told:
             told.add(closed.node)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from lwsboot.core import frameworks
+from lwsboot.core.base.errors import ConflictError
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import counted
 from lwsboot.core.controllers.trainjob import NODE
@@ -37,7 +38,7 @@ def _first_use(container: PlannedContainer, pattern: str) -> tuple[Node, str] | 
     for text in texts:
         for found in re.finditer(rf"({pattern})(?!:?[-=+])", text.text()):
             if found[1] not in own and not any(f"{found[1]}=" in each.text() for each in texts):
-                return text.where(found[1]) or text, found[1]
+                return text.find_word(found[1]) or text, found[1]
     return None
 
 
@@ -247,7 +248,8 @@ def counts_processes_as_pods(container: PlannedContainer) -> Node | None:
         for claim in wiring.checked_settings
     )
     is_taken = any(each.subject == "node count" and whole_number(each.fact.value) == total for each in claims)
-    is_refused = container.failure and f"is '{total}', but the group has" in container.failure.error.cause
+    error = container.failure and container.failure.error
+    is_refused = isinstance(error, ConflictError) and error.subject == "node count" and error.value == str(total)
     return positions.in_command(container, "WORLD_SIZE") if is_taken or is_refused else None
 
 

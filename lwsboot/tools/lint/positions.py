@@ -37,7 +37,7 @@ def _index_of(word: str, values: set[str], words: tuple[str, ...]) -> int | None
 
 
 def in_command(container: PlannedContainer, text: str) -> Node | None:
-    return next(filter(None, (node.where(text) for node in _words(container))), None)
+    return next(filter(None, (node.find_word(text) for node in _words(container))), None)
 
 
 def _in_env(container: PlannedContainer, name: str) -> Node | None:
@@ -56,4 +56,4 @@ def _in_call(container: PlannedContainer, call: Call, at: int) -> Node | None:
     if not (word := re.compile(r"[^\s=]+").match(script, offsets[at])):
         return None
     texts = [container.files[path]] if path else sorted(_words(container), key=lambda node: -len(node.text()))
-    return next(filter(None, (node.where(word[0], script.count(word[0], 0, word.start())) for node in texts)), None)
+    return next(filter(None, (node.find_word(word[0], script.count(word[0], 0, word.start())) for node in texts)), None)

@@ -203,7 +203,7 @@ def roll_call_policy(workload: Workload, containers: Containers) -> Iterator[Pro
         for pod, launch in (each for each in container.samples if each[1].roll_call):
             first = _port_of(launch)
             ways = [("Ingress", first + bool(launch.group.rank)), ("Egress", first), ("Egress", first + 1)]
-            closed = (network_policies.closing(policies, pod.all_labels(), *way) for way in ways)
+            closed = (network_policies.blocking_policy(policies, pod.all_labels(), *way) for way in ways)
             if policy := next(filter(None, closed), None):
                 yield Problem(
                     policy.node,

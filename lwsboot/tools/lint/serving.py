@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import is_loopback
+from lwsboot.core.model.framework_config import FrameworkConfig
 from lwsboot.core.model.launch import Launch
-from lwsboot.core.model.roll_call import FrameworkConfig
 from lwsboot.tools.lint import container_probes, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot, service

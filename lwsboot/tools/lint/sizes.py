@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from lwsboot.core import frameworks
 from lwsboot.core.base.errors import ConflictError
 from lwsboot.core.base.wording import counted, some_of
+from lwsboot.core.model.framework_config import FrameworkConfig
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.model.note import Note
-from lwsboot.core.model.roll_call import FrameworkConfig
 from lwsboot.tools.lint import job_pods, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import commands
@@ -107,7 +107,7 @@ def _conflicts(container: PlannedContainer, containers: Containers, events: tupl
         lacks_size = note.event == "no-parallel-size"
         if container.mode or not lacks_size or _states_node_count(container):
             yield Problem(
-                positions.of(container, note.message.split()[0] if events == FLAG_EVENTS else _size_flag(container)),
+                positions.of(container, note.setting if events == FLAG_EVENTS else _size_flag(container)),
                 _with_ranks(note, container, containers),
                 "Make the command agree with the group's size and ranks.",
                 is_certain=serves if lacks_size else container.meets_peers and not is_accepted,

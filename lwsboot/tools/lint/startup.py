@@ -41,7 +41,7 @@ def refusals(containers: Containers, codes: tuple[str, ...]) -> Iterator[Problem
 def failed_start(container: PlannedContainer, failure: PlanFailure) -> Problem:
     outcome = "would fail to start" if container.mode else "has no preview"
     message = f"{failure.pod.name} {outcome}: {failure.error.cause}"
-    node = positions.of(container, failure.error.cause.split()[0])
+    node = positions.of(container, failure.error.setting)
     return Problem(node, message, failure.error.fix, is_certain=bool(container.mode))
 
 

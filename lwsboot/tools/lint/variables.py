@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from lwsboot.core.base.masking import looks_secret
+from lwsboot.core.base.secret_values import looks_secret
 from lwsboot.core.base.wording import did_you_mean
 from lwsboot.core.command.calls import calls
 from lwsboot.core.controllers.job import INDEX_VARIABLE
@@ -99,7 +99,7 @@ def undefined_variable(workload: Workload, containers: Containers) -> Iterator[P
             fix = f"Define {name} in `env:`{did_you_mean(name, defined)}."
             if (
                 name in written
-                and (node := written[name].where(f"$({name})"))
+                and (node := written[name].find_word(f"$({name})"))
                 and _is_used(name, written[name], container)
             ):
                 message = f"nothing defines $({name}), so it stays as written, and a shell runs it as a command"

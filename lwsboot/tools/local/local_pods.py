@@ -25,7 +25,7 @@ from lwsboot.core.options import tidied
 from lwsboot.core.system import workload_files
 from lwsboot.tools import lint
 from lwsboot.tools.local import localize
-from lwsboot.tools.manifest import kinds, loading, tree
+from lwsboot.tools.manifest import kinds, loading, yaml_parser
 from lwsboot.tools.manifest.admission.checks import UNPLANNABLE
 from lwsboot.tools.manifest.kinds.contract.kind import Sample
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod
@@ -63,7 +63,7 @@ def synthesise(
         raise Error(f"a {controller} has no subgroups", "Remove --controller or --subgroup-size.")
     pod_spec = {"containers": [{"name": "main", "image": "none"}]}
     text = json.dumps(kind.sample(Sample("local", size, pod_spec, subgroup_size, subgroup_policy)))
-    return list(loading.objects(tree.parse(text, "--size")))
+    return list(loading.objects(yaml_parser.parse(text, "--size")))
 
 
 def choose(admitted: AdmissionResult, name: str | None) -> Workload:

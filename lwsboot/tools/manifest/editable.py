@@ -54,13 +54,13 @@ class EditedText(str):
             original = text.before
             all_changes.update(text.changes)
         ordered = sorted(all_changes)
-        edited = cls(changed(original, ordered))
+        edited = cls(apply_changes(original, ordered))
         edited.before = original
         edited.changes = ordered
         return edited
 
 
-def changed(text: str, changes: Iterable[TextChange]) -> str:
+def apply_changes(text: str, changes: Iterable[TextChange]) -> str:
     """Returns the text with the changes applied. They must be sorted by position."""
     pieces = []
     position = 0
@@ -70,13 +70,13 @@ def changed(text: str, changes: Iterable[TextChange]) -> str:
     return "".join(pieces) + text[position:]
 
 
-def of(node: Node) -> Any:
+def from_node(node: Node) -> Any:
     """Returns the node as editable data. Each alias becomes a copy of its own."""
     if isinstance(node.value, dict):
-        return {_key_of(child): of(child) for child in node.value.values()}
+        return {_key_of(child): from_node(child) for child in node.value.values()}
     if isinstance(node.value, list):
-        return [of(item) for item in node.value]
-    if node.value is not None and (node.tag or (node.bare and _may_not_be_text(node.value))):
+        return [from_node(item) for item in node.value]
+    if node.value is not None and (node.tag or (node.is_bare and _may_not_be_text(node.value))):
         return WrittenScalar(node.value, node.tag)
     return node.value
 
@@ -85,7 +85,7 @@ def _key_of(child: Node) -> Any:
     """Returns the child's key, which keeps its spelling too. To kubectl, the key `on` is `true`."""
     if child.key_node is None:
         return child.key
-    return of(child.key_node)
+    return from_node(child.key_node)
 
 
 def _may_not_be_text(text: str) -> bool:

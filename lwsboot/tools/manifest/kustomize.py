@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwsboot.core.base.errors import Error
-from lwsboot.tools.manifest import loading, tree
+from lwsboot.tools.manifest import loading, yaml_parser
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
@@ -80,8 +80,8 @@ def _targets(entry: Node, path: str) -> Iterator[tuple[str, str]]:
 def _patch_documents(path: str, inline_patch: Node) -> list[Node]:
     if os.path.isfile(path):
         return _parse_file(path)
-    return tree.parse(inline_patch.text(), inline_patch.file)
+    return yaml_parser.parse(inline_patch.text(), inline_patch.file)
 
 
 def _parse_file(path: str) -> list[Node]:
-    return tree.parse(loading.read(path), path)
+    return yaml_parser.parse(loading.read(path), path)

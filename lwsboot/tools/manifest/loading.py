@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
-from lwsboot.tools.manifest import tree
+from lwsboot.tools.manifest import yaml_parser
 from lwsboot.tools.manifest.tree import Node
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -29,7 +29,7 @@ def load(paths: Iterable[str], namespace: str = "default") -> list[KubeObject]:
     """Returns the objects in these files and directories. A path that is given twice is read once."""
     loaded: list[KubeObject] = []
     for path in dict.fromkeys(find_files(paths)):
-        documents = tree.parse(read(path), display_name(path))
+        documents = yaml_parser.parse(read(path), display_name(path))
         loaded.extend(objects(documents, namespace))
     return loaded
 

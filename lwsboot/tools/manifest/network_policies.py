@@ -16,7 +16,7 @@ class PolicyPeer(NamedTuple):
     namespace: str
 
 
-def closing(
+def blocking_policy(
     policies: Iterable[KubeObject],
     labels: Mapping[str, str],
     direction: str,

@@ -14,18 +14,18 @@ _MERGE_KEYS = {
 }
 
 
-def made(value: object, at: Node, key: str = "") -> Node:
+def to_node(value: object, at: Node, key: str = "") -> Node:
     """Returns plain data as a node, at the line of `at`. Nodes inside the data stay as they are."""
     if isinstance(value, Node):
         return value
     node = Node(None, at.file, at.line, key)
     if isinstance(value, dict):
-        node.value = {name: made(child, at, name) for name, child in value.items()}
+        node.value = {name: to_node(child, at, name) for name, child in value.items()}
     elif isinstance(value, list):
-        node.value = [made(item, at) for item in value]
+        node.value = [to_node(item, at) for item in value]
     elif isinstance(value, str):
         node.value = value
-        node.bare = False
+        node.is_bare = False
     elif value is not None:
         node.value = str(value).lower()
     return node
@@ -36,8 +36,8 @@ def replaced(node: Node, path: str, value: object) -> Node:
     key, _, rest = path.partition(".")
     if rest:
         value = replaced(node[key], rest, value)
-    child = made(value, node[key], key)
-    return made({**node.mapping(), key: child}, node, node.key)
+    child = to_node(value, node[key], key)
+    return to_node({**node.mapping(), key: child}, node, node.key)
 
 
 def merged(base: Node, patch: Node) -> Node:
@@ -46,7 +46,7 @@ def merged(base: Node, patch: Node) -> Node:
         return base
     if isinstance(base.value, dict) and isinstance(patch.value, dict):
         patched = {key: merged(base[key], child) for key, child in patch.value.items()}
-        return made(base.value | patched, base, base.key)
+        return to_node(base.value | patched, base, base.key)
     if base and base.key in _MERGE_KEYS:
         return _merged_lists(base, patch, _MERGE_KEYS[base.key])
     return patch
@@ -61,4 +61,4 @@ def _merged_lists(base: Node, patch: Node, merge_key: str) -> Node:
             items[name] = merged(items[name], item)
         else:
             items[name] = item
-    return made(list(items.values()), base, base.key)
+    return to_node(list(items.values()), base, base.key)

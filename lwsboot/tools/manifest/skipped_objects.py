@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lwsboot.tools.manifest import kustomize, loading, tree
+from lwsboot.tools.manifest import kustomize, loading, yaml_parser
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node, TemplateError
 
@@ -52,7 +52,7 @@ def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
             loaded.skipped.append(SkippedObject("the file", f"it is a Kustomize patch; {BUILD_FIRST}", name, 1))
         else:
             try:
-                loaded.objects.extend(loading.objects(tree.parse(text, name), namespace))
+                loaded.objects.extend(loading.objects(yaml_parser.parse(text, name), namespace))
             except TemplateError as error:
                 template_errors.append(error)
                 loaded.skipped.append(SkippedObject("the file", RENDER_FIRST, name, error.line))

@@ -9,11 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lwsboot.core.base.errors import Error
-from lwsboot.tools.manifest import editable, list_alignment, scalar_edits, tree
+from lwsboot.tools.manifest import editable, list_alignment, scalar_edits, tree, yaml_parser
 from lwsboot.tools.manifest.editable import EditedText, TextChange, dump, flow
 from lwsboot.tools.manifest.tree import Node
-
-__all__ = ["TextEditor", "dump", "rewritten"]
 
 _Span = tuple[int, int]  # The start and end in the text of an entry: a key with its value, or a list item.
 _BEFORE_A_DASH = re.compile(r"(?:\s|#.*\n|[&!]\S*)*")
@@ -27,7 +25,7 @@ def rewritten(text: str, file: str, documents: Sequence[Node], drafts: Sequence[
     Raises Error if that fails too.
     """
     drafts = editable.as_read_back(list(drafts))
-    for editor in (TextEditor(text), _Blunt(text)):
+    for editor in (TextEditor(text), _WholeDocumentEditor(text)):
         for document, draft in zip(documents, drafts, strict=True):
             editor.change(document, draft)
         result = editor.result()
@@ -41,10 +39,10 @@ def rewritten(text: str, file: str, documents: Sequence[Node], drafts: Sequence[
 
 def _parses_as(text: str, file: str, drafts: Sequence[Any]) -> bool:
     try:
-        documents = tree.parse(text, file, exact_spans=True)
+        documents = yaml_parser.parse(text, file, exact_spans=True)
     except Error:
         return False
-    return [editable.of(document) for document in documents] == drafts
+    return [editable.from_node(document) for document in documents] == drafts
 
 
 class TextEditor:
@@ -66,7 +64,7 @@ class TextEditor:
         """Returns the text with all edits applied."""
         # The sort is stable, so at one place the inner edits come first.
         ordered = sorted(self._edits, key=lambda edit: (edit.start, edit.end))
-        return editable.changed(self._text, ordered)
+        return editable.apply_changes(self._text, ordered)
 
     # These methods compare a node with its new value.
 
@@ -89,7 +87,7 @@ class TextEditor:
             return self._edit_scalar(node, new)
         if not isinstance(new, type(node.value)):
             return False
-        if node.bare and not new:  # Block style can't spell an empty collection.
+        if node.is_bare and not new:  # Block style can't spell an empty collection.
             return False
         if isinstance(new, list):
             self._edit_list(node, new)
@@ -100,7 +98,7 @@ class TextEditor:
         return self._new_values.get(id(_resolve_alias(node)), _GONE)
 
     def _edit_scalar(self, node: Node, new: Any) -> bool:
-        if new == editable.of(node) or (isinstance(new, int | float) and new == node.plain()):
+        if new == editable.from_node(node) or (isinstance(new, int | float) and new == node.plain()):
             return True
         if not isinstance(new, EditedText):
             return False
@@ -115,7 +113,7 @@ class TextEditor:
         kept_spans = []
         contents: dict[Any, Any] = {}  # What the entries that are kept amount to, after their edits.
         for (key, child), span in zip(node.entries, spans, strict=True):
-            name = editable.of(key)
+            name = editable.from_node(key)
             if key.is_alias and self._value_after_edits(key) is _GONE:
                 return False
             if tree.is_merge(key):
@@ -129,7 +127,7 @@ class TextEditor:
                 if not self._edit_in_place(child, contents[name]):
                     self._replace_entry(node, span, {name: contents[name]})
                 kept_spans.append(span)
-        if _has_unwanted_key(contents, new) or (node.bare and not kept_spans):
+        if _has_unwanted_key(contents, new) or (node.is_bare and not kept_spans):
             return False
 
         self._remove_entries(node, spans, kept_spans)
@@ -143,7 +141,7 @@ class TextEditor:
             return [self._merge_value(source) for source in node.value]
         if node.is_alias and self._value_after_edits(node) is not _GONE:
             return self._value_after_edits(node)
-        return editable.of(node)
+        return editable.from_node(node)
 
     def _edit_list(self, node: Node, new: list[Any]) -> None:
         assert isinstance(node.value, list)
@@ -168,7 +166,7 @@ class TextEditor:
     # These methods write text. New entries are given as a mapping or a list that holds just them.
 
     def _replace_document(self, node: Node, new: Any) -> None:
-        if not node.bare:
+        if not node.is_bare:
             self._edits.append(TextChange(node.start, node.end, flow(new)))
             return
         text = self._block(new, 0)
@@ -179,7 +177,7 @@ class TextEditor:
     def _replace_entry(self, parent: Node, span: _Span, entry: object) -> None:
         """Writes one entry anew. A comment after the old one moves to the first line of the new one."""
         start, end = span
-        if not parent.bare:
+        if not parent.is_bare:
             self._edits.append(TextChange(start, end, _flow_entries(entry)))
             return
         column = self._column(start)
@@ -191,7 +189,7 @@ class TextEditor:
 
     def _insert_entries(self, parent: Node, offset: int, added: object) -> None:
         """Writes entries before the one that starts at the offset."""
-        if parent.bare:
+        if parent.is_bare:
             column = self._column(offset)
             text = self._block(added, column)[column:] + " " * column
         else:
@@ -199,7 +197,7 @@ class TextEditor:
         self._edits.append(TextChange(offset, offset, text))
 
     def _append_entries(self, parent: Node, spans: list[_Span], kept_spans: list[_Span], added: object) -> None:
-        if parent.bare:
+        if parent.is_bare:
             offset = self._line_end(spans[-1][1])
             text = self._block(added, self._column(spans[0][0]))
         else:
@@ -217,7 +215,7 @@ class TextEditor:
         for index, (start, end) in enumerate(spans):
             if (start, end) in kept:
                 continue
-            if parent.bare:
+            if parent.is_bare:
                 self._remove_lines(start, end)
             elif kept_spans and start < kept_spans[-1][0]:
                 self._edits.append(TextChange(start, spans[index + 1][0]))
@@ -256,7 +254,7 @@ class TextEditor:
         """Yields the span of each item of a list. In block style, it starts at the dash."""
         position = node.start
         for item in items:
-            if node.bare and (gap := _BEFORE_A_DASH.match(self._text, position)):
+            if node.is_bare and (gap := _BEFORE_A_DASH.match(self._text, position)):
                 yield gap.end(), item.end
             else:
                 yield item.start, item.end
@@ -270,11 +268,11 @@ class TextEditor:
         return self._text.index("\n", offset - 1) + 1
 
 
-class _Blunt(TextEditor):
+class _WholeDocumentEditor(TextEditor):
     """The fallback editor, which writes each document that has changed anew."""
 
     def change(self, node: Node, new: Any) -> None:
-        if new != editable.of(node):
+        if new != editable.from_node(node):
             self._replace_document(node, new)
 
 
@@ -288,7 +286,7 @@ def _wanted_value(parent: Node, child: Node, new_value: Any) -> Any:
     """Returns what an entry should hold. One that a later key or merge overrides stays as it is."""
     if parent.mapping().get(child.key) is child:
         return new_value
-    return editable.of(child)
+    return editable.from_node(child)
 
 
 def _flatten_merge(merge_value: Any) -> dict[Any, Any]:

@@ -13,11 +13,11 @@ from lwsboot.core.command.script_context import Absence, ScriptContext
 from lwsboot.core.controllers.job import INDEX_VARIABLE
 from lwsboot.core.launch import job_call
 from lwsboot.core.model.command import Call, ParsedCommand
+from lwsboot.core.model.framework_config import CheckedSetting, DataParallelRange
 from lwsboot.core.model.group import Member, Owner
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.model.note import Note
 from lwsboot.core.model.options import Options
-from lwsboot.core.model.roll_call import CheckedSetting, DataParallelRange
 from lwsboot.core.roll_call.comparison import Participant
 from lwsboot.tools.manifest import containers, mounts, overlay, tpu
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
@@ -59,7 +59,7 @@ class Container:
 
     @cached_property
     def files(self) -> Mapping[str, Node]:
-        theirs = {path: overlay.made(text, self.node) for path, text in self.operators_files.items()}
+        theirs = {path: overlay.to_node(text, self.node) for path, text in self.operators_files.items()}
         return theirs | mounts.config_files(self.template.spec, self.node, self.related, self.workload.namespace)
 
     @cached_property

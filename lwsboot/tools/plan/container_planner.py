@@ -11,16 +11,16 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import host_in
 from lwsboot.core.command.script_context import ScriptContext
 from lwsboot.core.controllers.unknown_controller import KUEUE_SIZE
+from lwsboot.core.frameworks.config_file import config_in
+from lwsboot.core.model.fingerprint import Fingerprint
 from lwsboot.core.model.group import Member, Owner
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.model.note import Note
 from lwsboot.core.model.options import Options
 from lwsboot.core.model.pod import HOSTFILE, Pod
-from lwsboot.core.model.roll_call import Fingerprint
-from lwsboot.core.options import from_env
+from lwsboot.core.options import from_env, resolve_options
 from lwsboot.core.roll_call import fingerprint
 from lwsboot.core.roll_call.comparison import Participant
-from lwsboot.core.system.workload_files import config_in
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
@@ -138,7 +138,7 @@ class ContainerPlanner:
         script_context = self.container.script_context(pod, seen.env)._replace(
             is_without_lwsboot=not mode,
             is_from_a_script=bool(call and call.in_script),
-            may_hide_wiring=self._hides_options or bool(tpu.chips(self._template.spec)),  # A webhook wires TPUs.
+            may_hide_settings=self._hides_options or bool(tpu.chips(self._template.spec)),  # A webhook wires TPUs.
         )
         if mode in ("init", "sidecar"):
             script_context = script_context._replace(is_beside_workload=True, gpus=lambda: None)
@@ -169,13 +169,13 @@ class ContainerPlanner:
         flags = {name: text for name, text in flags.items() if "$(" not in text}
         env = {name: text for name, text in env.items() if not (name.startswith("LWSBOOT_") and "$(" in text)}
         if as_written:
-            podinfo = pipeline.resolve_options(flags, env, {}).podinfo
+            podinfo = resolve_options(flags, env, {}).podinfo
             seen = self.container.view(pod).as_pod(env, kubelet.mounted_fields(self._template.spec, node, podinfo))
         else:
             pod = pod._replace(subdomain=pod.subdomain or self._workload.dns.new_subdomain)
             seen = self.container.view(pod).as_pod(env, kubelet.PODINFO_FIELDS, cluster_dns=True)
         seen = seen._replace(hostfile=self.container.operators_files.get(HOSTFILE, ""))
-        options = pipeline.resolve_options(flags, env, seen.annotations or {})
+        options = resolve_options(flags, env, seen.annotations or {})
         if scope and "scope" not in options.settings:
             flags, options = {**flags, "scope": scope}, options._replace(scope=scope)
         if not as_written:

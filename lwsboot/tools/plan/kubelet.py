@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lwsboot.core.base import limits
-from lwsboot.core.base.masking import looks_secret, secret_values
+from lwsboot.core.base.secret_values import looks_secret, secret_values
 from lwsboot.core.model import placeholders
 from lwsboot.core.model.pod import Fact, HostsFile, Pod, ResolvConf
 from lwsboot.tools.manifest.kinds.contract.pods import DOMAIN, FakePod

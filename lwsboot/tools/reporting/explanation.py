@@ -8,7 +8,7 @@ import click
 from lwsboot.tools.lint.contract import Rule
 
 
-def of(rule: Rule[Any]) -> str:
+def explain(rule: Rule[Any]) -> str:
     """Returns the text for `plan --explain`. It has colour codes, which `click.unstyle` removes."""
     broken = rule.example.broken_manifest()
     fixed = rule.example.mended_manifest()

@@ -160,7 +160,7 @@ def lost_peer(failures: Sequence[ContainerFailure], case: GroupStatus) -> Verdic
     first = min(lost, key=lambda each: each.exit.time)
     failed = {each.name for each in failures}
     rest = [row.name for row in case.rows if row.name not in failed]
-    if first.words and len(failed) == 1 and not logs.names_a_framework(first.words.lost_peer):
+    if first.words and len(failed) == 1 and not logs.is_about_a_peer(first.words.lost_peer):
         others = [row for row in case.rows if row.name != first.name and row.stage != "gone"]
         if all(row.running_containers and 0 < row.times.started <= first.exit.time for row in others):
             # No peer is gone, so it has lost something else, such as a database.

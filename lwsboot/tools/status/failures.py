@@ -87,7 +87,7 @@ def read(exit: ContainerExit, reader: ClusterReader) -> ContainerFailure:
     for previous in (True, False) if may_have_restarted else (False,):
         lines = reader.log(exit.pod, exit.container, previous)
         if lines and exit.began <= lines[-1].time < exit.time + 2:
-            return ContainerFailure(exit, logs.last_words(lines))
+            return ContainerFailure(exit, logs.final_error(lines))
     return _unread(exit)
 
 
@@ -95,7 +95,7 @@ def _unread(exit: ContainerExit) -> ContainerFailure:
     """Its termination message may stand in for the log."""
     stamp = exit.state.get("finishedAt") or ""
     lines = logs.lines_of("".join(f"{stamp} {line}\n" for line in exit.state.get("message", "").split("\n")))
-    return ContainerFailure(exit, logs.last_words(lines) if lines else None)
+    return ContainerFailure(exit, logs.final_error(lines) if lines else None)
 
 
 def recent(case: GroupStatus, known: Sequence[ContainerFailure]) -> list[ContainerFailure]:

@@ -70,8 +70,10 @@ def _why_the_queue_refuses(case: GroupStatus, group: Data) -> str:
     if (state := queues[name].get("status", {}).get("state", "Open")) != "Open":
         return f"the queue {name} is {state}; open it, or name another"
     place = case.live.workload.spec
-    asked = overlay.made(spec.get("minResources") or {}, place)
-    for resource, most in overlay.made(queues[name].get("spec", {}).get("capability") or {}, place).mapping().items():
+    asked = overlay.to_node(spec.get("minResources") or {}, place)
+    for resource, most in (
+        overlay.to_node(queues[name].get("spec", {}).get("capability") or {}, place).mapping().items()
+    ):
         if 0 < (amount(most) or 0) < (amount(asked[resource]) or 0):
             return f"ask for less: it needs {asked[resource].text()} {resource}, and the queue allows {most.text()}"
     return ""

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from lwsboot.core import log_format, log_lines
-from lwsboot.core.base.masking import hide, mask_text
+from lwsboot.core.base.masking import mask_text
+from lwsboot.core.base.secret_values import hide
 from lwsboot.core.base.wording import shorten
 from lwsboot.tools.status import mpi
 from lwsboot.tools.status.objects import seconds
@@ -104,7 +105,7 @@ def shown(text: str, secrets: Iterable[str]) -> str:
     return shorten(masked(text, secrets), _MAX_CHARS_SHOWN)
 
 
-def last_words(lines: Sequence[LogLine]) -> FinalError:
+def final_error(lines: Sequence[LogLine]) -> FinalError:
     """Returns the errors with which this log ends."""
     if not lines:
         return FinalError()
@@ -155,7 +156,7 @@ def _reports_lost_peer(text: str) -> bool:
     return bool(log_lines.WAIT_TIMED_OUT.match(cause) or log_lines.ROLL_CALL_TIMED_OUT.match(cause))
 
 
-def names_a_framework(text: str) -> bool:
+def is_about_a_peer(text: str) -> bool:
     """Returns whether an error about a lost connection is about a peer. Otherwise it may be about any connection."""
     return _reports_lost_peer(text) or bool(re.search(r"(?i)c10d|gloo|nccl|TCPStore", text))
 

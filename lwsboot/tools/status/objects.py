@@ -26,7 +26,7 @@ def as_object(kind: str, api_version: str, data: Data) -> KubeObject:
         elif isinstance(value, list):
             made.value = [node(each, "") for each in value]
         elif isinstance(value, str):
-            made.value, made.bare = value, False
+            made.value, made.is_bare = value, False
         elif value is not None:
             made.value = str(value).lower()
         return made

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lwsboot.core import pod_causes
-from lwsboot.core.base.masking import secret_values, secrets_in
+from lwsboot.core.base.masking import secrets_in
+from lwsboot.core.base.secret_values import secret_values
 from lwsboot.core.pod_causes import Cause, condition
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.live import CreationDelay, ExpectedPod, LiveWorkload

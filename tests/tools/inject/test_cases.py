@@ -8,7 +8,7 @@ import yaml
 
 from lwsboot import api
 from lwsboot.tools.inject import steps
-from lwsboot.tools.manifest import tree
+from lwsboot.tools.manifest import yaml_parser
 from tests.support import REPOSITORY, lwsboot, refused
 from tests.support.manifests import (
     container,
@@ -61,7 +61,7 @@ def test_scalars_keep_their_spelling():
 
 def test_the_later_of_a_key_and_a_merge_wins():
     assert [pod["size"] for pod in plan(case("merge-after-key.yaml"))[0]] == [2, 2]
-    assert tree.parse("{<<: {a: 1, b: 1}, a: 2, <<: [{b: 3}, {b: 4}], '<<': 5}", "f")[0].plain() == {
+    assert yaml_parser.parse("{<<: {a: 1, b: 1}, a: 2, <<: [{b: 3}, {b: 4}], '<<': 5}", "f")[0].plain() == {
         "a": 2,
         "b": 3,
         "<<": 5,

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from lwsboot.cli import commands
 from lwsboot.core.base import limits
-from lwsboot.tools.manifest import loading, tree
+from lwsboot.tools.manifest import loading, yaml_parser
 from tests.support import REPOSITORY, lwsboot, refused
 from tests.support.manifests import container, job, jobset, lws, replicated, service, statefulset
 from tests.tools.support import plan, text_of
@@ -132,7 +132,7 @@ def test_files_as_people_save_them(data):
 
 
 def test_tags_construct_nothing(tmp_path):
-    assert tree.parse(f"a: !!python/object/apply:os.mkdir [{tmp_path}/made]", "f")[0].plain() == {
+    assert yaml_parser.parse(f"a: !!python/object/apply:os.mkdir [{tmp_path}/made]", "f")[0].plain() == {
         "a": [f"{tmp_path}/made"]
     }
     assert not (tmp_path / "made").exists()
@@ -164,7 +164,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
 )
 def test_bad_files(text, fragment):
     with refused(fragment):
-        tree.parse(text, "f")
+        yaml_parser.parse(text, "f")
 
 
 def test_a_broken_secret_is_not_printed():

@@ -10,7 +10,7 @@ from lwsboot.agent.wait.progress import Progress
 from lwsboot.agent.wait.state import WaitState
 from lwsboot.core import log_lines
 from lwsboot.core.log_lines import LineTemplate
-from lwsboot.core.model.roll_call import RollCallVerdict
+from lwsboot.core.model.fingerprint import RollCallVerdict
 from lwsboot.core.render import masked
 from lwsboot.core.system import log
 from lwsboot.tools.status import logs
@@ -92,7 +92,7 @@ class TestRelease5a433e7:
         ],
     )
     def test_a_timeout_is_a_lost_peer(self, line):
-        assert logs.last_words(read(line))[:2] == ("", line)
+        assert logs.final_error(read(line))[:2] == ("", line)
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -149,7 +149,7 @@ class TestTheCurrentWriters:
         log.failure(progress.timed_out(status))
         failure = written()
         assert logs.wait_in(waiting + failure) is None
-        assert logs.last_words(failure).lost_peer
+        assert logs.final_error(failure).lost_peer
 
     def test_a_roll_call(self, written):
         verdict = RollCallVerdict("differs", True, ["llm-0-1"], "llm-0-1 has size 2", "Replace it.")
@@ -162,4 +162,4 @@ class TestTheCurrentWriters:
         assert log_lines.START_BLOCKED.match(blocked.text) == {"conflict": verdict.message, "fix": verdict.fix}
 
         log.failure(progress_log.timed_out())
-        assert logs.last_words(written()).lost_peer
+        assert logs.final_error(written()).lost_peer

@@ -32,7 +32,7 @@ def find_peer(pod: Pod, group: Group, peer: Member) -> PodQuery:
 
 def why_not_created(spec: FromApi, group: Group, peer: Member) -> str | None:
     """Returns the cause if the Job's parallelism or its completions are too low."""
-    if cause := job.too_few_at_once(spec):
+    if cause := job.why_parallelism_is_too_low(spec):
         return cause
     completions = spec.get("completions", 1)
     if completions < group.size:

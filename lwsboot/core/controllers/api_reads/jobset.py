@@ -3,7 +3,7 @@
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.controllers.api_reads import job
 from lwsboot.core.controllers.contract import FromApi
-from lwsboot.core.controllers.job import too_few_at_once
+from lwsboot.core.controllers.job import why_parallelism_is_too_low
 from lwsboot.core.controllers.jobset import PREFIX
 from lwsboot.core.model.group import Group, Member
 from lwsboot.core.model.options import Options
@@ -40,7 +40,7 @@ def why_not_created(spec: FromApi, group: Group, peer: Member) -> str | None:
             continue
         if replicated_job.get("dependsOn") or starts_in_order:
             return f"the replicatedJob {peer.job} is held back by dependsOn or InOrder; wait within one replicatedJob"
-        return too_few_at_once(replicated_job["template"]["spec"])
+        return why_parallelism_is_too_low(replicated_job["template"]["spec"])
     return None
 
 

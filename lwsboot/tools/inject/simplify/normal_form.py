@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import host_in, is_loopback
-from lwsboot.core.command import flags, programs
+from lwsboot.core.command import flags
+from lwsboot.core.command.scripts import changes_env
 from lwsboot.core.frameworks import ray, ray_scripts
 from lwsboot.core.frameworks.contract import Framework
 from lwsboot.core.model import placeholders
@@ -30,7 +31,7 @@ def _of_launcher(launch: Launch, framework: Framework, call: Call) -> object:
     ]
     given = {flag: fact.value for flag, fact, _ in scanned}
     taken = {at for _, _, span in scanned for at in range(span.start, span.stop)}
-    may_lose_variables = call.unread or programs.changes_env(call)
+    may_lose_variables = call.unread or changes_env(call)
     env: Mapping[str, str] = {**({} if may_lose_variables else launch.environment()), **call.assigned}
     values = {}
     for flag, variable, default, is_the_leader in framework.inject.supplied_flags:

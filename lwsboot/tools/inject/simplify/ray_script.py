@@ -2,7 +2,7 @@
 
 from lwsboot.core import frameworks
 from lwsboot.core.frameworks import ray_scripts
-from lwsboot.core.frameworks.vllm import EXECUTOR
+from lwsboot.core.frameworks.vllm.flags import EXECUTOR
 from lwsboot.core.model.command import Call
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.simplify import removals

@@ -89,7 +89,7 @@ def _assignment(container: Container, name: str) -> tuple[SourceText, TextChange
 
 
 def _whole_text(container: Container) -> str:
-    return editable.flow(editable.of(container.node)) + "".join(each.text() for each in container.files.values())
+    return editable.flow(editable.from_node(container.node)) + "".join(each.text() for each in container.files.values())
 
 
 def _count(name: str, text: str) -> int:

@@ -9,7 +9,9 @@ from itertools import islice
 from lwsboot.core.base import limits
 from lwsboot.tools.manifest.admission import field_types, names, pod, schema
 from lwsboot.tools.manifest.findings import Finding
-from lwsboot.tools.manifest.kinds.contract import DOMAIN, Kind, Template, Workload
+from lwsboot.tools.manifest.kinds.contract.kind import Kind
+from lwsboot.tools.manifest.kinds.contract.pods import DOMAIN, Template
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
 
@@ -41,12 +43,12 @@ def check_object(source: KubeObject, kind: Kind) -> Iterator[Finding]:
     object_fields = field_types.of_object(kind.api_version, spec_fields)
     yield from schema.check(source.node, object_fields, kind.is_custom)
     yield from names.metadata(source.node["metadata"])
-    yield from kind.refusals(source)
+    yield from kind.object_admission_errors(source)
 
 
-def check(workload: Workload) -> Iterator[Finding]:
+def check(workload: Workload, kind: Kind) -> Iterator[Finding]:
     """Yields what is wrong with a workload's pod templates and names. Raises FieldError if it can't be read further."""
-    claimed_volumes = {claim["metadata"]["name"].text() for claim in workload.volume_claims()}
+    claimed_volumes = {claim["metadata"]["name"].text() for claim in workload.additions.volume_claims()}
     for template in workload.templates():
         containers = template.spec["containers"]
         if not list(containers):
@@ -56,14 +58,14 @@ def check(workload: Workload) -> Iterator[Finding]:
         yield from _check_subdomain(workload, template)
         yield from _check_full_hostnames(workload, template)
     metadata = workload.source.node["metadata"]
-    yield from names.dns_label(metadata["name"], workload.name, "the name", first_letter=workload.makes_service)
+    yield from names.dns_label(metadata["name"], workload.name, "the name", first_letter=workload.dns.makes_service)
     yield from names.dns_label(metadata["namespace"], workload.namespace, "the namespace", first_letter=False)
-    yield from workload.refusals()
+    yield from kind.admission_errors(workload)
 
 
 def _check_subdomain(workload: Workload, template: Template) -> Iterator[Finding]:
-    if template.subdomain and not workload.makes_service:
-        node = workload.subdomain_field(template)
+    if template.subdomain and not workload.dns.makes_service:
+        node = workload.dns.subdomain_field(template)
         yield from names.dns_label(node, template.subdomain, "the subdomain", first_letter=False)
 
 

@@ -152,7 +152,7 @@ def _check_probes(container: Node) -> Iterator[Finding]:
             yield _invalid(probe["successThreshold"], f"the successThreshold of a {probe.key} must be 1", "Remove it.")
         handler = probe["httpGet"] or probe["tcpSocket"]
         port = handler["port"]
-        if port and port.read_as() == "text" and not _is_port_name(port.text()):
+        if port and port.scalar_type() == "text" and not _is_port_name(port.text()):
             fix = names.advice(port.text(), "Write a number without quotes, or a port's name.")
             yield _invalid(port, f"{quoted(port.text())} is text, and no name of a port", fix)
 

@@ -163,17 +163,17 @@ def _check_number(node: Node, expected: Scalar) -> None:
     if re.fullmatch(r"-?[0-9]{1,20}(\.0)?", node.text()):
         if not expected.low <= float(node.text()) <= expected.high:
             raise FieldError(node, f"from {expected.low} to {expected.high}")
-    elif node.read_as() != "number":
+    elif node.scalar_type() != "number":
         raise FieldError(node, "a whole number")
 
 
 def _check_unquoted(node: Node) -> Iterator[Finding]:
-    if node.read_as() == "text":
+    if node.scalar_type() == "text":
         yield error("invalid-field", node, f"{node.key or 'an item'} is in quotes, which make it text", "Remove them.")
 
 
 def _check_text(node: Node, expected: Scalar) -> Iterator[Finding]:
-    read_as = node.read_as()
+    read_as = node.scalar_type()
     is_allowed_number = read_as == "number" and expected.kind == "number or text"
     if read_as == "text" or is_allowed_number:
         _check_choice(node, expected.choices)

@@ -3,34 +3,15 @@
 from collections.abc import Iterator
 
 from lwsboot.tools.manifest.admission import names
-from lwsboot.tools.manifest.admission.fields import METADATA, TEXT, between, one_of
-from lwsboot.tools.manifest.admission.schema import ListOf, fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds import leaderworkerset
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Expansion, Kind, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import REVISION
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
-from lwsboot.tools.manifest.kinds.leaderworkerset.fields import SPEC as LWS_SPEC
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
-
-_ROLE = fields(
-    {
-        "name*": TEXT,
-        "metadata": METADATA,
-        "spec": LWS_SPEC,
-        "scaling": fields({"mode": one_of("Static External")}),
-    }
-)
-_SPEC = fields(
-    {
-        "roles*": ListOf(_ROLE, ("name",), fewest=2, most=10),
-        "slices": between(1, 100),
-        "placementPolicy": fields({"topology": TEXT, "type": one_of("None ExclusiveSlice ExclusiveTopology")}),
-    }
-)
 
 
 def _scales_externally(role: Node) -> bool:
@@ -89,7 +70,7 @@ def _check_role(role: Node, has_placement: bool) -> Iterator[Finding]:
     if network.value is not None and not network["subdomainPolicy"]:
         yield _role_error(network, "a role's networkConfig needs subdomainPolicy", "Add it.")
     # For the other kinds, a webhook rewrites fractions before they are checked.
-    fractions = [amount for amount in _resource_amounts(spec) if amount.read_as() == "fraction"]
+    fractions = [amount for amount in _resource_amounts(spec) if amount.scalar_type() == "fraction"]
     for amount in fractions:
         yield error("unquoted-value", amount, "in a DisaggregatedSet, a fraction must be text", "Put it in quotes.")
     if has_placement:
@@ -134,7 +115,6 @@ KIND = Kind(
     "DisaggregatedSet",
     "disaggregatedset.x-k8s.io/v1",
     LeaderWorkerSet,
-    _SPEC,
     _sample_spec,
     admission_errors=leaderworkerset.KIND.admission_errors,
     object_admission_errors=_check_set,

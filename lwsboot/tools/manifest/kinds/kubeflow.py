@@ -9,8 +9,6 @@ from lwsboot.core.controllers.kubeflow import JOB_NAME, OPERATOR, PREFIX
 from lwsboot.core.controllers.tasks import in_rank_order
 from lwsboot.core.model.options import Task
 from lwsboot.tools.manifest import overlay
-from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, NUMBER, TEMPLATE, TEXT, one_of
-from lwsboot.tools.manifest.admission.schema import MapOf, fields
 from lwsboot.tools.manifest.containers import GATING_PROBES
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
@@ -21,20 +19,6 @@ from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.tasks import LiveTaskJob, TaskDns, TaskJob, check_lengths
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
-
-REPLICA_SPECS = MapOf(
-    fields({"replicas": COUNT, "template": TEMPLATE, "restartPolicy": one_of("Always OnFailure Never ExitCode")})
-)
-RUN_POLICY = fields(
-    {
-        "cleanPodPolicy managedBy": TEXT,
-        "ttlSecondsAfterFinished activeDeadlineSeconds backoffLimit": NUMBER,
-        "suspend": BOOLEAN,
-        "schedulingPolicy": fields(
-            {"minAvailable scheduleTimeoutSeconds": COUNT, "queue priorityClass": TEXT, "minResources": None}
-        ),
-    }
-)
 
 
 class KubeflowJob(TaskJob):
@@ -92,7 +76,7 @@ class KubeflowDns(TaskDns):
 
     def publish_unready_field(self) -> Node:
         """Returns a field that is false, and that stands where the probe is, since that is what the user can change."""
-        return overlay.made(False, self._first_gating_probe() or self.workload.spec)
+        return overlay.to_node(False, self._first_gating_probe() or self.workload.spec)
 
     def _first_gating_probe(self) -> Node | None:
         for template in self.workload.templates():

@@ -7,8 +7,6 @@ from lwsboot.core.controllers import mpijob
 from lwsboot.core.controllers.kubeflow import JOB_NAME, OPERATOR, PREFIX
 from lwsboot.core.model.pod import HOSTFILE
 from lwsboot.tools.manifest import overlay
-from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, TEXT, one_of
-from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.additions import ControllerAdditions
 from lwsboot.tools.manifest.kinds.contract.data import Data
@@ -16,8 +14,6 @@ from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
 from lwsboot.tools.manifest.kinds.job.workload import controller_labels, generated_name
 from lwsboot.tools.manifest.kinds.kubeflow import (
-    REPLICA_SPECS,
-    RUN_POLICY,
     KubeflowDns,
     KubeflowJob,
     LiveKubeflowJob,
@@ -31,17 +27,6 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 _SSH_RETRY = "-o ConnectionAttempts=10"
-
-_SPEC = fields(
-    {
-        "mpiReplicaSpecs*": REPLICA_SPECS,
-        "runPolicy": RUN_POLICY,
-        "slotsPerWorker": COUNT,
-        "runLauncherAsWorker": BOOLEAN,
-        "sshAuthMountPath launcherCreationPolicy": TEXT,
-        "mpiImplementation": one_of("OpenMPI Intel MPICH"),
-    }
-)
 
 
 class MPIJob(KubeflowJob):
@@ -151,7 +136,7 @@ class _Dns(KubeflowDns):
     workload: MPIJob
 
     def publish_unready_field(self) -> Node:
-        return overlay.made(self.workload.launcher_is_worker, super().publish_unready_field())
+        return overlay.to_node(self.workload.launcher_is_worker, super().publish_unready_field())
 
 
 class _Additions(ControllerAdditions):
@@ -203,7 +188,6 @@ KIND = Kind(
     "MPIJob",
     mpijob.API_VERSION,
     MPIJob,
-    _SPEC,
     _sample_spec,
     controller="mpijob",
     admission_errors=_admission_errors,

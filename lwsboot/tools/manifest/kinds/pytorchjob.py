@@ -4,15 +4,11 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from lwsboot.core.controllers import kubeflow, pytorchjob
-from lwsboot.tools.manifest.admission.fields import BOOLEAN, COUNT, TEXT
-from lwsboot.tools.manifest.admission.schema import ListOf, fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.kubeflow import (
-    REPLICA_SPECS,
-    RUN_POLICY,
     LiveKubeflowJob,
     TrainingOperatorJob,
     check_common_rules,
@@ -23,19 +19,6 @@ from lwsboot.tools.manifest.kinds.kubeflow import (
 from lwsboot.tools.manifest.kinds.tasks import TaskRanks
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
-
-_ELASTIC = fields(
-    {
-        "minReplicas maxReplicas rdzvPort nProcPerNode maxRestarts": COUNT,
-        "rdzvBackend rdzvHost rdzvId": TEXT,
-        "rdzvConf": ListOf(fields({"key value": TEXT})),
-        "standalone": BOOLEAN,
-        "metrics": None,
-    }
-)
-_SPEC = fields(
-    {"pytorchReplicaSpecs*": REPLICA_SPECS, "runPolicy": RUN_POLICY, "elasticPolicy": _ELASTIC, "nprocPerNode": TEXT}
-)
 
 
 class PyTorchJob(TrainingOperatorJob):
@@ -161,7 +144,6 @@ KIND = Kind(
     "PyTorchJob",
     kubeflow.API_VERSION,
     PyTorchJob,
-    _SPEC,
     _sample_spec,
     controller="pytorchjob",
     admission_errors=_admission_errors,

@@ -7,8 +7,6 @@ from lwsboot.core.controllers.statefulset import POD_INDEX, POD_NAME
 from lwsboot.core.controllers.unknown_controller import KUEUE_SIZE
 from lwsboot.core.pod_causes import is_ready
 from lwsboot.tools.manifest.admission import names
-from lwsboot.tools.manifest.admission.fields import CLAIMS, COUNT, NUMBER, RETENTION, SELECTOR, TEMPLATE, TEXT, one_of
-from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.additions import ControllerAdditions
 from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
@@ -22,21 +20,6 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 LONGEST_NAME = 52  # Its pods get a label that holds its name and up to 11 more characters.
-
-_SPEC = fields(
-    {
-        "template*": TEMPLATE,
-        "selector": SELECTOR,
-        "serviceName": TEXT,
-        "replicas minReadySeconds": COUNT,
-        "revisionHistoryLimit": NUMBER,
-        "ordinals": fields({"start": COUNT}),
-        "podManagementPolicy": one_of("OrderedReady Parallel"),
-        "updateStrategy": fields({"type": TEXT, "rollingUpdate": None}),
-        "volumeClaimTemplates": CLAIMS,
-        "persistentVolumeClaimRetentionPolicy": RETENTION,
-    }
-)
 
 
 class StatefulSet(Workload):
@@ -172,7 +155,6 @@ KIND = Kind(
     "StatefulSet",
     "apps/v1",
     StatefulSet,
-    _SPEC,
     _sample_spec,
     controller="statefulset",
     admission_errors=_admission_errors,

@@ -5,15 +5,11 @@ from functools import cached_property
 
 from lwsboot.core.controllers import kubeflow, tfjob
 from lwsboot.core.frameworks.tensorflow import compact
-from lwsboot.tools.manifest.admission.fields import BOOLEAN, TEXT
-from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.kubeflow import (
-    REPLICA_SPECS,
-    RUN_POLICY,
     LiveKubeflowJob,
     TrainingOperatorJob,
     check_common_rules,
@@ -21,10 +17,6 @@ from lwsboot.tools.manifest.kinds.kubeflow import (
 )
 from lwsboot.tools.manifest.kinds.tasks import TaskRanks
 from lwsboot.tools.manifest.loading import KubeObject
-
-_SPEC = fields(
-    {"tfReplicaSpecs*": REPLICA_SPECS, "runPolicy": RUN_POLICY, "successPolicy": TEXT, "enableDynamicWorker": BOOLEAN}
-)
 
 
 class TFJob(TrainingOperatorJob):
@@ -110,7 +102,6 @@ KIND = Kind(
     "TFJob",
     kubeflow.API_VERSION,
     TFJob,
-    _SPEC,
     _sample_spec,
     controller="tfjob",
     admission_errors=_admission_errors,

@@ -4,24 +4,17 @@ A runtime that no TrainJob in the files uses is planned as if one did, and chang
 """
 
 from lwsboot.core.controllers.trainjob import NODE
-from lwsboot.tools.manifest.admission.fields import METADATA
-from lwsboot.tools.manifest.admission.schema import fields
 from lwsboot.tools.manifest.kinds import trainjob
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Expansion, Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
-from lwsboot.tools.manifest.kinds.jobset.fields import SPEC as JOBSET_SPEC
 from lwsboot.tools.manifest.kinds.trainjob.runtimes import CLUSTER_RUNTIME, runtime_of
 from lwsboot.tools.manifest.kinds.trainjob.settings import STEP
 from lwsboot.tools.manifest.kinds.trainjob.workload import TrainJob, TrainJobEditingRules
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import COPY_OF, RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError
-
-_SPEC = fields(
-    {"template": fields({"metadata": METADATA, "spec": JOBSET_SPEC}), "mlPolicy podGroupPolicy scheduling": None}
-)
 
 
 class UnusedRuntime(TrainJob):
@@ -72,7 +65,6 @@ KIND = Kind(
     CLUSTER_RUNTIME,
     trainjob.API_VERSION,
     UnusedRuntime,
-    _SPEC,
     _sample_spec,
     controller="trainjob",
     admission_errors=trainjob.KIND.admission_errors,

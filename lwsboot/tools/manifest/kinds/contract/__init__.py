@@ -5,7 +5,7 @@ example. The module must define two things:
 
 - A subclass of `Workload` (workload.py) with three methods: `templates`, `count` and `pods`. They return the values in
   pods.py.
-- `KIND = Kind(...)` (kind.py), with the kind's name, API version, workload class, fields and a sample spec.
+- `KIND = Kind(...)` (kind.py), with the kind's name, API version, workload class and a sample spec.
 
 The rest is optional. A workload has five topics, each a small class with defaults. Where the controller differs from
 those, subclass the topic, and assign it in the workload's `__init__`:

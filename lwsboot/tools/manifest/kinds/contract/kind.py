@@ -49,13 +49,15 @@ class Expansion(NamedTuple):
 
 
 class Kind(NamedTuple):
-    """A kind of workload. Only the first five fields are required."""
+    """A kind of workload. Only the first four fields are required."""
 
     name: str
     api_version: str
     workload: type[Workload]
-    spec_fields: Fields
     sample_spec: Callable[[Sample], Data]
+
+    # A table of its fields, for a kind that `make fields` doesn't cover. Without either, no field is checked.
+    spec_fields: Fields | None = None
 
     # These are for `local`.
     controller: str = ""  # Its value of `--controller`.

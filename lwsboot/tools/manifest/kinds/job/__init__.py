@@ -2,7 +2,7 @@
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
-from lwsboot.tools.manifest.kinds.job import admission, fields
+from lwsboot.tools.manifest.kinds.job import admission
 from lwsboot.tools.manifest.kinds.job.live import LiveJob
 from lwsboot.tools.manifest.kinds.job.workload import Job
 
@@ -17,7 +17,6 @@ KIND = Kind(
     "Job",
     "batch/v1",
     Job,
-    fields.SPEC,
     sample_spec,
     controller="job",
     admission_errors=admission.check,

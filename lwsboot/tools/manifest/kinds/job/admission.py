@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from lwsboot.core.base.limits import INT32
 from lwsboot.core.base.wording import quoted
 from lwsboot.core.controllers.job import INDEX_VARIABLE
 from lwsboot.tools.manifest.admission import names
-from lwsboot.tools.manifest.admission.fields import INT32
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.job.workload import MAX_INDEXED_PARALLELISM, UID_LABELS, Job, uses_index

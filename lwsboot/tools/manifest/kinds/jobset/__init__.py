@@ -3,7 +3,7 @@
 from lwsboot.tools.manifest.kinds import job
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, Sample
-from lwsboot.tools.manifest.kinds.jobset import admission, fields
+from lwsboot.tools.manifest.kinds.jobset import admission
 from lwsboot.tools.manifest.kinds.jobset.live import LiveJobSet
 from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
 
@@ -16,7 +16,6 @@ KIND = Kind(
     "JobSet",
     "jobset.x-k8s.io/v1alpha2",
     JobSet,
-    fields.SPEC,
     _sample_spec,
     controller="jobset",
     admission_errors=admission.check,

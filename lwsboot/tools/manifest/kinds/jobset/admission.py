@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from lwsboot.core.base.limits import INT32
 from lwsboot.core.base.wording import quoted
 from lwsboot.tools.manifest.admission import names
-from lwsboot.tools.manifest.admission.fields import INT32
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.job.admission import check_job_spec

@@ -2,7 +2,7 @@
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, Sample
-from lwsboot.tools.manifest.kinds.leaderworkerset import admission, fields
+from lwsboot.tools.manifest.kinds.leaderworkerset import admission
 from lwsboot.tools.manifest.kinds.leaderworkerset.live import LiveLeaderWorkerSet
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import LeaderWorkerSet
 
@@ -19,7 +19,6 @@ KIND = Kind(
     "LeaderWorkerSet",
     "leaderworkerset.x-k8s.io/v1",
     LeaderWorkerSet,
-    fields.SPEC,
     sample_spec,
     controller="leaderworkerset",
     has_subgroups=True,

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from lwsboot.core.base.limits import INT32
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.admission import names
-from lwsboot.tools.manifest.admission.fields import INT32
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds import statefulset
 from lwsboot.tools.manifest.kinds.leaderworkerset.pods import LWS
@@ -65,7 +65,7 @@ def _check_subgroups(lws: LeaderWorkerSet) -> Iterator[Finding]:
 
 def _number_of_groups(field: Node, default: int, replicas: int) -> float:
     """Reads a field that holds a number of groups, or a percentage of all groups."""
-    if not field or field.read_as() != "text":
+    if not field or field.scalar_type() != "text":
         return field.number(default)
     percent = None
     if field.text().endswith("%"):

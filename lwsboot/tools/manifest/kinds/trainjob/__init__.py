@@ -3,7 +3,7 @@
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Expansion, Kind, Sample
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
-from lwsboot.tools.manifest.kinds.trainjob import admission, fields, runtimes
+from lwsboot.tools.manifest.kinds.trainjob import admission, runtimes
 from lwsboot.tools.manifest.kinds.trainjob.workload import TrainJob
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import RelatedObjects
@@ -26,7 +26,6 @@ KIND = Kind(
     "TrainJob",
     API_VERSION,
     TrainJob,
-    fields.SPEC,
     _sample_spec,
     admission_errors=admission.check,
     expansion=Expansion(combine=_combine, why_not_plannable=runtimes.why_missing, wraps="JobSet"),

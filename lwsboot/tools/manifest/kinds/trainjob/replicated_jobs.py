@@ -1,8 +1,8 @@
 """How Trainer changes each replicatedJob of a runtime for one TrainJob."""
 
+from lwsboot.core.base.limits import INT32
 from lwsboot.core.controllers.trainjob import NODE, PORT
 from lwsboot.tools.manifest import overlay
-from lwsboot.tools.manifest.admission.fields import INT32
 from lwsboot.tools.manifest.kinds.trainjob.settings import TrainerSettings, is_trainer
 from lwsboot.tools.manifest.kinds.trainjob.variables import env_entries
 from lwsboot.tools.manifest.tree import FieldError, Node
@@ -16,7 +16,7 @@ def apply_settings(settings: TrainerSettings, replicated_job: Node) -> Node:
     pods_per_job = _pods_per_job(settings, replicated_job)
     replicated_job = _with_trainer(settings, replicated_job)
     for key in ("parallelism", "completions"):
-        count = overlay.made(pods_per_job, settings.trainer["numNodes"] or replicated_job)
+        count = overlay.to_node(pods_per_job, settings.trainer["numNodes"] or replicated_job)
         replicated_job = overlay.replaced(replicated_job, f"template.spec.{key}", count)
     return replicated_job
 
@@ -39,8 +39,8 @@ def _as_template_patch(override: Node) -> Node:
     """Returns an override as a pod template. One without `spec` holds the fields of a pod's spec directly."""
     fields = {key: value for key, value in override.mapping().items() if key != "targetJobs"}
     if "spec" in fields:
-        return overlay.made(fields, override)
-    return overlay.made({"spec": fields}, override)
+        return overlay.to_node(fields, override)
+    return overlay.to_node({"spec": fields}, override)
 
 
 def _pods_per_job(settings: TrainerSettings, replicated_job: Node) -> int:
@@ -79,12 +79,12 @@ def _with_trainers_fields(settings: TrainerSettings, replicated_job: Node, conta
         fields["env"] = trainer["env"]
     if replicated_job["name"].text() == NODE or settings.launcher_is_node or not settings.has_policy("mpi"):
         fields["resources"] = trainer["resourcesPerNode"]
-    return overlay.merged(container, overlay.made(fields, trainer))
+    return overlay.merged(container, overlay.to_node(fields, trainer))
 
 
 def _with_framework_setup(settings: TrainerSettings, replicated_job: Node, container: Node) -> Node:
     env = env_entries(settings, replicated_job, container)
-    env_patch = overlay.made({"env": env or None}, settings.job_spec["runtimeRef"] or replicated_job)
+    env_patch = overlay.to_node({"env": env or None}, settings.job_spec["runtimeRef"] or replicated_job)
     container = overlay.merged(container, env_patch)
     if settings.runs_torchtune:
         endpoint = f"--rdzv_endpoint={settings.leader_address}:{PORT}"

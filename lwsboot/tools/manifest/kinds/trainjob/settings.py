@@ -61,7 +61,7 @@ class TrainerSettings(NamedTuple):
 
     def mpi_slots(self, container: Node) -> int:
         """Returns the number of MPI processes in each pod. Unless a setting says otherwise, each GPU gets one."""
-        resources = overlay.made({"resources": self.trainer["resourcesPerNode"]}, container)
+        resources = overlay.to_node({"resources": self.trainer["resourcesPerNode"]}, container)
         gpu_count = gpus(overlay.merged(container, resources))
         slots = self.ml_policy["mpi"]["numProcPerNode"].number(1)
         if slots == 1:

@@ -3,7 +3,7 @@
 from lwsboot.core.controllers.volcano import API_VERSION
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
-from lwsboot.tools.manifest.kinds.volcano import admission, fields
+from lwsboot.tools.manifest.kinds.volcano import admission
 from lwsboot.tools.manifest.kinds.volcano.live import LiveVolcanoJob
 from lwsboot.tools.manifest.kinds.volcano.plugins import PUBLISH_UNREADY
 from lwsboot.tools.manifest.kinds.volcano.workload import VolcanoJob
@@ -18,7 +18,6 @@ KIND = Kind(
     "Job",
     API_VERSION,
     VolcanoJob,
-    fields.SPEC,
     _sample_spec,
     controller="volcano",
     admission_errors=admission.check,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from lwsboot.core.controllers import POD_GROUP
-from lwsboot.core.controllers.tasks import in_rank_order, is_plain
-from lwsboot.core.controllers.volcano import PREFIX, SVC_PLUGIN, pytorch_tasks, ranked
+from lwsboot.core.controllers.tasks import has_clear_roles, in_rank_order
+from lwsboot.core.controllers.volcano import PREFIX, SVC_PLUGIN, pytorch_tasks, ranked_tasks
 from lwsboot.core.model.options import Task
 from lwsboot.tools.manifest import editable, overlay
 from lwsboot.tools.manifest.containers import argv, recognised
@@ -61,7 +61,7 @@ class VolcanoJob(TaskJob):
             raise FieldError(self.spec["tasks"], "a list of tasks with different names")
         sizes = {name: task["replicas"].number(0) for name, task in self.tasks.items()}
         pytorch_master, _ = pytorch_tasks(self.plugins.flags)
-        ranked_names = [task.name for task in ranked(sizes, self.plugins.flags, pytorch_master)]
+        ranked_names = [task.name for task in ranked_tasks(sizes, self.plugins.flags, pytorch_master)]
         ordered_names = dict.fromkeys([*ranked_names, *sizes])  # The tasks outside that group come last.
         indices = {name: index for index, name in enumerate(self.tasks)}
         return [self._make_template(name, indices[name], sizes[name]) for name in ordered_names]
@@ -178,7 +178,7 @@ class _Ranks(TaskRanks):
     workload: VolcanoJob
 
     def tasks_in_group(self, template: Template) -> tuple[Task, ...]:
-        return ranked(self.workload.sizes, self.workload.plugins.flags, template.title)
+        return ranked_tasks(self.workload.sizes, self.workload.plugins.flags, template.title)
 
     def needs_no_options(self, template: Template, container: str) -> bool:
         """Returns whether the lists of hosts in the env lead to the same group as the manifest does."""
@@ -186,7 +186,7 @@ class _Ranks(TaskRanks):
         listed_tasks = in_rank_order(Task(name, size) for name, size in job.sizes.items() if size)
         if not job.plugins.lists_hosts_in_env:
             return False
-        return self.tasks_in_group(template) == listed_tasks and is_plain(listed_tasks)
+        return self.tasks_in_group(template) == listed_tasks and has_clear_roles(listed_tasks)
 
     def other_scopes(self) -> tuple[str, ...]:
         if len(self.workload.sizes) > 1:
@@ -206,7 +206,7 @@ class _Dns(TaskDns):
     def publish_unready_field(self) -> Node:
         plugins = self.workload.plugins
         publishes = plugins.is_flag_on("svc", PUBLISH_UNREADY, default="svc" not in plugins)
-        return overlay.made(publishes, self.workload.spec["plugins"]["svc"])
+        return overlay.to_node(publishes, self.workload.spec["plugins"]["svc"])
 
 
 class _Restarts(RestartsUntilDone):
