@@ -86,3 +86,11 @@ def test_troubleshooting_quotes_real_messages():
     quotes = re.findall(r"(?m)^\| `([^`]+)` \|", read("troubleshooting.md"))
     assert len(quotes) > 20
     assert [quote for quote in quotes if quote not in SOURCE] == []
+
+
+def test_the_paths_in_the_architecture_exist():
+    paths = re.findall(r"`((?:core|agent|tools|cli|bundle|tests)/[a-z0-9_/.]*)`", read("architecture.md"))
+    assert len(paths) > 50
+    assert [
+        path for path in paths if not any((root / path).exists() for root in (REPOSITORY, REPOSITORY / "lwsboot"))
+    ] == []
