@@ -15,6 +15,7 @@ import yaml
 from benchmarks.measure import LWSBOOT, Result, lws_env, peak_mib, usage
 from tests.support import REPOSITORY, loaded_modules, lws_case, name_of, write_pod
 from tests.support.manifests import container, jobset, lws, replicated, service, statefulset
+from tests.support.servers import Dns, network
 
 TORCHRUN = container("lwsboot", "run", "--", "torchrun", "x")
 
@@ -35,34 +36,43 @@ STARTS = (
     Start(" with no framework named", "run --wait none -- true", 1, "auto", most_cpu=5, most_lines=5000),
     Start(" for torchrun", "run --wait none -- true", 1, "torchrun"),
     Start(" in the leader", "probe ready", 0, most_cpu=4),
-    Start(" in a worker", "probe ready", 1),
+    Start(" in the leader", "probe ready --serve-port 8000", 0, most_cpu=4),
+    Start(" in a worker", "probe ready", 1, most_cpu=4),
 )
 
 
 def start_up() -> Iterator[Result]:
     compileall.compile_dir(REPOSITORY / "lwsboot", quiet=1)
-    bare = [sys.executable, "-c", "pass"]
     for start in STARTS:
         with tempfile.TemporaryDirectory() as root:
-            case = lws_case(start.rank, 2)
-            case["etc_hosts"] += f"192.0.2.11\t{name_of(0)}\n" * start.rank  # So a worker's probe needs no DNS server.
-            env = lws_env(start.rank, 2) | write_pod(Path(root), case) | {"LWSBOOT_FRAMEWORK": start.framework}
-            ours = [LWSBOOT, *start.line.split()]
-            runs = [(usage(ours, env).cpu, usage(bare, env).cpu) for _ in range(41)]
-            cpu, base = (median(column) for column in zip(*runs, strict=True))
-            mib = peak_mib(ours, env)
-            lines = _lines_loaded(env, start.line)
-        yield Result(
-            f"`{start.line}`{start.title}",
-            f"{cpu * 1000:.0f} ms, {mib:.0f} MiB, {lines} lines",
-            f"`python -c pass`: {base * 1000:.0f} ms",
-            f"{cpu / base:.1f}x the CPU",
-            cpu / base <= start.most_cpu and lines <= start.most_lines and mib <= 24,
-        )
+            pod = write_pod(Path(root), lws_case(start.rank, 2))
+            env = lws_env(start.rank, 2) | pod | {"LWSBOOT_FRAMEWORK": start.framework}
+            with network(Path(root)) as net, net.bind("127.0.0.1", 8000) as server:
+                Dns(net).records[name_of(0)] = "192.0.2.10"
+                server.listen(100)
+                yield _measure_start(start, env, net.enter)
 
 
-def _lines_loaded(env: dict[str, str], line: str) -> int:
-    names = [name for name in loaded_modules(env, *line.split()) if name.startswith("lwsboot")]
+def _measure_start(start: Start, env: dict[str, str], enter: list[str]) -> Result:
+    """Each command runs in the pod's network namespace. What it costs to enter that is subtracted."""
+    commands = ([LWSBOOT, *start.line.split()], [sys.executable, "-c", "pass"], ["true"])
+    runs = [[usage([*enter, *command], env).cpu for command in commands] for _ in range(41)]
+    with_entry, base_with_entry, entry = (median(column) for column in zip(*runs, strict=True))
+    cpu = with_entry - entry
+    base = base_with_entry - entry
+    mib = peak_mib([*enter, *commands[0]], env)
+    lines = _lines_loaded(env, start.line, enter)
+    return Result(
+        f"`{start.line}`{start.title}",
+        f"{cpu * 1000:.0f} ms, {mib:.0f} MiB, {lines} lines",
+        f"`python -c pass`: {base * 1000:.0f} ms",
+        f"{cpu / base:.1f}x the CPU",
+        cpu / base <= start.most_cpu and lines <= start.most_lines and mib <= 24,
+    )
+
+
+def _lines_loaded(env: dict[str, str], line: str, enter: list[str]) -> int:
+    names = [name for name in loaded_modules(env, *line.split(), prefix=enter) if name.startswith("lwsboot")]
     return sum(len(Path(find_spec(name).origin).read_text().splitlines()) for name in {*names, "lwsboot.__main__"})
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lwsboot.core import frameworks, option_values
+from lwsboot.core import framework_table, option_values
 from lwsboot.core.base import limits
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import did_you_mean
 from lwsboot.core.model import roll_call
 from lwsboot.core.model.options import DEFAULT_PODINFO, WHO_THE_POD_IS
 
-FRAMEWORKS = tuple(frameworks.PROGRAMS)
+FRAMEWORKS = tuple(framework_table.TABLE)
 SCOPES = ("group", "subgroup", "workers", "job", "jobset", "task", "pod")
 
 

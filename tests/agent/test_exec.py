@@ -9,8 +9,8 @@ import sys
 import psutil
 import pytest
 
-from lwsboot.core import frameworks
 from lwsboot.core.base.errors import Error
+from lwsboot.core.framework_table import PROGRAMS
 from lwsboot.core.system import log
 from tests.support import LWSBOOT, PATH, eventually, free_port, linux_only, loaded_modules, lwsboot, running, unshare
 
@@ -145,7 +145,7 @@ def test_only_what_is_needed_is_loaded(lws_env, arguments):
 
 def test_a_start_loads_only_the_framework_in_use(lws_env):
     modules = loaded_modules(lws_env(0), "run", "--wait=none", "--framework=jax", "true")
-    assert [name for name in frameworks.PROGRAMS if f"lwsboot.core.frameworks.{name}" in modules] == ["jax"]
+    assert [name for name in PROGRAMS if f"lwsboot.core.frameworks.{name}" in modules] == ["jax"]
 
 
 def test_a_probe_builds_no_launch(lws_env):

@@ -12,13 +12,14 @@ from lwsboot.agent.roll_call import messages, verdicts
 from lwsboot.agent.roll_call.progress import ProgressLog
 from lwsboot.agent.roll_call.registry import Registration, Registry
 from lwsboot.agent.roll_call.server import Connection
-from lwsboot.core import downward, frameworks, gates, options, pipeline
+from lwsboot.core import downward, gates, options, pipeline
 from lwsboot.core.base import limits
 from lwsboot.core.base.encoding import decode, encode
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_dns_label
 from lwsboot.core.command.calls import read
 from lwsboot.core.command.script_context import ScriptContext
+from lwsboot.core.framework_table import PROGRAMS
 from lwsboot.core.model.fingerprint import Fingerprint, RollCallVerdict
 from lwsboot.core.model.options import Setting
 from lwsboot.core.model.pod import Pod
@@ -191,7 +192,7 @@ def _commands():
     flags = (
         "--nnodes=2 -tp 2 -dp 2 -dpl 1 -dph --headless --api-server-count 1 --rdzv-backend c10d --config f x --token t"
     )
-    for programs in frameworks.PROGRAMS.values():
+    for programs in PROGRAMS.values():
         for program in programs:
             for line in (
                 f"{program} serve {flags}",

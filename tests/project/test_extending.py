@@ -13,7 +13,7 @@ from tests.support import PATH, REPOSITORY, lws_case, write_pod
 from tests.tools.status.cluster import unschedule
 
 ADDITIONS = {  # The new module, the file with the table, and the new line in it.
-    "framework": ("core/frameworks/chirp.py", "core/frameworks/__init__.py", '"chirp": ("chirp",),'),
+    "framework": ("core/frameworks/chirp.py", "core/framework_table.py", '"chirp": ("chirp",),'),
     "controller": (
         "core/controllers/flock.py",
         "core/controllers/__init__.py",
@@ -38,7 +38,7 @@ def extended(tmp_path_factory):
         shutil.copy(REPOSITORY / f"tests/toys/{toy}.py", module)
         table = root / "lwsboot" / table_path
         end = r"\n\}" if toy == "framework" else r"\n\)"
-        place = r"(?m)^_TABLE.*\{$" if toy == "controller" else rf"(?ms)^_TABLE\b.*?(?={end})"  # First, or last.
+        place = r"(?m)^_TABLE.*\{$" if toy == "controller" else rf"(?ms)^_?TABLE\b.*?(?={end})"  # First, or last.
         text, count = re.subn(place, rf"\g<0>\n    {line}", table.read_text(), count=1)
         assert count == 1
         table.write_text(text)

@@ -51,10 +51,13 @@ def lwsboot(*arguments, env=None, stdin=None, **options):
     return done
 
 
-def loaded_modules(env, *arguments):
+def loaded_modules(env, *arguments, prefix=()):
     """Returns the modules that this command imports, in order."""
     done = subprocess.run(
-        [sys.executable, "-v", "-m", "lwsboot", *arguments], env={"PATH": PATH, **env}, capture_output=True, text=True
+        [*prefix, sys.executable, "-v", "-m", "lwsboot", *arguments],
+        env={"PATH": PATH, **env},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0
     return [line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")]

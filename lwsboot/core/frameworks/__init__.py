@@ -1,4 +1,4 @@
-"""The table of frameworks, and how their calls are recognised. A framework's module is loaded only when it is used.
+"""Recognises the calls of the frameworks in `core/framework_table.py`, and loads a framework's module on first use.
 
 To add one, see `contract.py` and `setup/`. `jax.py` is the shortest example.
 """
@@ -10,29 +10,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lwsboot.core.command.calls import calls
+from lwsboot.core.framework_table import TABLE
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.launch import Launch
 
 if TYPE_CHECKING:
     from lwsboot.core.frameworks.contract import Framework
 
-# Each framework's module, and the programs or Python modules by which `--framework auto` knows it.
-_TABLE: dict[str, tuple[str, ...]] = {
-    "torchrun": ("torchrun", "torch.distributed.run", "torch.distributed.launch", "tune run"),
-    "torch": ("accelerate launch", "accelerate-launch", "accelerate.commands.launch", "deepspeed"),
-    "lightning": (),
-    "tensorflow": (),
-    "jax": (),
-    "vllm": ("vllm serve", "vllm.entrypoints.cli.main serve", "vllm.entrypoints.openai.api_server"),
-    "sglang": ("sglang serve", "sglang.launch_server"),
-    "ray": (
-        *("ray start", "ray.scripts.scripts start", "ray symmetric-run"),
-        *("multi-node-serving.sh", "ray_init.sh", "run_cluster.sh"),
-    ),
-    "mpi": ("mpirun", "mpiexec", "mpiexec.hydra", "mpirun.openmpi", "mpirun.mpich", "mpiexec.openmpi", "mpiexec.mpich"),
-}
-PROGRAMS = {name: tuple(line.split()[0] for line in lines) for name, lines in _TABLE.items()}
-_FRAMEWORK_OF = {line: name for name, lines in _TABLE.items() for line in lines}
+_FRAMEWORK_OF = {line: name for name, lines in TABLE.items() for line in lines}
 # These take a framework's flags, and connect the pods in their own way. `plan` checks them; `run` changes nothing.
 LOOK_ALIKES = {"dynamo.vllm": "vllm", "dynamo.sglang": "sglang"}
 # The variables that frameworks export. A script is read before they are worked out, so their absence proves nothing.
@@ -52,12 +37,12 @@ def named(name: str) -> "Framework":
 
 def every() -> "list[Framework]":
     """Returns all frameworks."""
-    return [named(name) for name in _TABLE]
+    return [named(name) for name in TABLE]
 
 
 def of(launch: Launch) -> "list[Framework]":
     """Returns the pod's frameworks. An outer lwsboot of a later release may have named one that is unknown here."""
-    return [named(name) for name in launch.frameworks if name in _TABLE]
+    return [named(name) for name in launch.frameworks if name in TABLE]
 
 
 def each_launcher(all_calls: Iterable[Call], with_look_alikes: bool = False) -> Iterator[LauncherCall]:

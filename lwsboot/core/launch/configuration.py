@@ -5,6 +5,7 @@ from typing import get_args
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.errors import ConflictCode, ConflictError
+from lwsboot.core.framework_table import PROGRAMS
 from lwsboot.core.launch.draft import CommandCalls, LaunchDraft
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.options import Options
@@ -84,7 +85,7 @@ def _framework_names(draft: LaunchDraft) -> tuple[str, ...]:
     chosen = draft.inputs.options.framework
     operator = draft.inputs.group.operator
     names = [launcher.framework for launcher in draft.calls.job]
-    names += [name for name in chosen if name in frameworks.PROGRAMS]
+    names += [name for name in chosen if name in PROGRAMS]
     if operator and not names and "auto" in chosen:
         return operator.frameworks
     return tuple(dict.fromkeys(names))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from lwsboot.core import frameworks
 from lwsboot.core.base.wording import some_of
 from lwsboot.core.command.calls import read, read_for_any_pod
+from lwsboot.core.framework_table import PROGRAMS
 from lwsboot.core.frameworks import hand_wired
 from lwsboot.core.launch import job_call, other_pods
 from lwsboot.core.launch.draft import CommandCalls, LaunchDraft, LaunchInputs
@@ -109,7 +110,7 @@ def _launchers_of_any_pod(draft: LaunchDraft) -> list[LauncherCall]:
     """The script is read a second time only if its text may hold a launcher."""
     command = tuple(draft.command or ())
     signs = [".sh", "source ", ". "]
-    for programs in frameworks.PROGRAMS.values():
+    for programs in PROGRAMS.values():
         signs += programs
     may_hold_one = any(sign in word for word in command for sign in signs)
     if not may_hold_one and not draft.inputs.parsed_command.files:

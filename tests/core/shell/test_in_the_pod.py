@@ -6,6 +6,7 @@ from lwsboot.core import frameworks
 from lwsboot.core.base import limits
 from lwsboot.core.command.calls import read
 from lwsboot.core.command.script_context import ScriptContext
+from lwsboot.core.framework_table import PROGRAMS
 from tests.support import lwsboot
 
 
@@ -59,7 +60,7 @@ def test_a_scripts_own_secret_stays_out_of_the_log(lws_env):
     assert "--nnodes is '***'" in done.stderr and "hunter22" not in done.stderr
 
 
-@pytest.mark.parametrize("name", frameworks.PROGRAMS)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_a_script_is_not_taken_to_lack_what_lwsboot_exports(launch, name):
     origins = launch("python x", framework=name).origins
     exported = [variable for variable, origin in origins.items() if origin == "framework"]
