@@ -1,3 +1,5 @@
+"""The command `inject`, which adds lwsboot to a manifest."""
+
 import difflib
 import re
 
@@ -48,12 +50,26 @@ def command(
       helm install my-chart ./chart --post-renderer lwsboot --post-renderer-args inject
     """
     has_roll_call = resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
-    before, name = loading.read(path), loading.display_name(path)
-    after = steps.inject(before, name, steps.InjectOptions(image, only, has_roll_call, in_image, simplify))
-    stdout.write_output(_patch(before, after, name) if diff else after)
+    options = steps.InjectOptions(image=image, only=only, roll_call=has_roll_call, in_image=in_image, simplify=simplify)
+    before = loading.read(path)
+    name = loading.display_name(path)
+    after = steps.inject(before, name, options)
+    if diff:
+        stdout.write_output(_unified_diff(before, after, name))
+    else:
+        stdout.write_output(after)
 
 
-def _patch(before: str, after: str, name: str) -> str:
-    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
-    lines = difflib.unified_diff(old, new, name, name)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+def _unified_diff(before: str, after: str, name: str) -> str:
+    """Returns the change in the form that `patch` reads."""
+    lines = []
+    for line in difflib.unified_diff(_split_lines(before), _split_lines(after), name, name):
+        lines.append(line)
+        if not line.endswith("\n"):
+            lines.append("\n\\ No newline at end of file\n")
+    return "".join(lines)
+
+
+def _split_lines(text: str) -> list[str]:
+    """Returns the lines with their ends. Unlike `str.splitlines`, it splits only at a line feed."""
+    return re.findall(r".*\n|.+", text)

@@ -1,4 +1,6 @@
-"""lwsboot as a function of Kustomize: a ResourceList on stdin, and one on stdout."""
+"""The command `krm`, a Kustomize function. It reads a ResourceList from stdin and writes one to stdout."""
+
+from collections.abc import Sequence
 
 import click
 
@@ -15,7 +17,7 @@ from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.workload_plan import plan_all
 
-_FIELDS = {"Inject": ("image", "inImage", "only", "rollCall", "simplify"), "Plan": ("ignore", "strict")}
+_FIELDS_BY_KIND = {"Inject": ("image", "inImage", "only", "rollCall", "simplify"), "Plan": ("ignore", "strict")}
 _FILE = "<stdin>"
 
 
@@ -29,53 +31,68 @@ def command() -> None:
             raise Error("stdin is no ResourceList", "Let Kustomize call this. For a manifest, use `lwsboot inject`.")
         config = documents[0]["functionConfig"]
         _check_fields(config)
-        (_inject if config["kind"].text() == "Inject" else _plan)(text, config["spec"])
+        if config["kind"].text() == "Inject":
+            _inject(text, config["spec"])
+        else:
+            _plan(text, config["spec"])
     except FieldError as error:
         raise Error(f"in the function's configuration, {error.cause}", error.fix) from None
 
 
 def _check_fields(config: Node) -> None:
-    if (known := _FIELDS.get(config["kind"].text())) is None:
+    """Raises Error if the function's configuration has an unknown kind or field."""
+    kind = config["kind"].text()
+    if kind not in _FIELDS_BY_KIND:
         raise FieldError(config["kind"], "Inject or Plan")
-    for key in (each for each in config["spec"].mapping() if each not in known):
-        cause = f"{config['kind'].text()} has no field {quoted(key)}{did_you_mean(key, known)}"
-        raise Error(cause, f"Its spec takes {', '.join(known)}.")
+    known_fields = _FIELDS_BY_KIND[kind]
+    for field in config["spec"].mapping():
+        if field not in known_fields:
+            cause = f"{kind} has no field {quoted(field)}{did_you_mean(field, known_fields)}"
+            raise Error(cause, f"Its spec takes {', '.join(known_fields)}.")
 
 
 def _inject(text: str, spec: Node) -> None:
-    choices = steps.InjectOptions(
+    options = steps.InjectOptions(
         image=spec["image"].text() or None,
         only=spec["only"].texts(),
         roll_call=spec["rollCall"].is_true(True),
         in_image=spec["inImage"].is_true(),
         simplify=spec["simplify"].is_true(),
     )
-    write_output(steps.inject(text, _FILE, choices))
+    write_output(steps.inject(text, _FILE, options))
 
 
 def _plan(text: str, spec: Node) -> None:
-    """Kustomize shows stderr, and other runners read `results`."""
-    ignored, is_strict = spec["ignore"].texts(), spec["strict"].is_true()
+    """Reports each finding twice, since Kustomize shows stderr and other runners read `results`."""
+    ignored = spec["ignore"].texts()
+    is_strict = spec["strict"].is_true()
     lint.check_codes(ignored)
     editor = ManifestEditor(text, _FILE)
     findings = lint.findings(editor.admitted, plan_all(editor.admitted), ignored)
-    results = [_result(each, editor) for each in findings]
+    results = [_result(finding, editor.objects) for finding in findings]
     for result in results:
         reference = result["resourceRef"]
         log.warning("finding", f"{reference['kind']} {reference['name']}: {result['severity']}: {result['message']}")
     if results:
         editable.sequence(editor.first_document, "results").extend(results)
     write_output(editor.result())
-    if any(is_strict or each.severity == "error" for each in findings):
+    if any(is_strict or finding.severity == "error" for finding in findings):
         raise SystemExit(1)
 
 
-def _result(finding: Finding, editor: ManifestEditor) -> Data:
-    """Its line is one of the stream, which the user never sees."""
-    first, *others = editor.objects
-    source = next((each for each in reversed(others) if each.node.line <= finding.line), first)
+def _result(finding: Finding, objects: Sequence[loading.KubeObject]) -> Data:
+    """Returns an entry of `results`. It names the object, since the line is in a stream that the user never sees."""
+    source = _object_at(finding.line, objects)
     return {
         "message": f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}",
         "severity": finding.severity,
         "resourceRef": {"apiVersion": source.node["apiVersion"].text(), "kind": source.kind, "name": source.name},
     }
+
+
+def _object_at(line: int, objects: Sequence[loading.KubeObject]) -> loading.KubeObject:
+    """Returns the last object that starts at or before this line, or else the first."""
+    for source in reversed(objects):
+        if source.node.line <= line:
+            return source
+    return objects[0]

@@ -1,3 +1,5 @@
+"""The command `local`, which runs one group as processes on this machine."""
+
 import os
 import sys
 import tempfile
@@ -14,9 +16,10 @@ from lwsboot.core.base.errors import Error
 from lwsboot.core.options import resolve_options
 from lwsboot.core.render import masked
 from lwsboot.core.system import arguments, log
-from lwsboot.tools.local import local_pods
+from lwsboot.tools.local import local_pods, workload_choice
 from lwsboot.tools.local.local_pods import LocalPod
 from lwsboot.tools.local.supervisor import Supervisor
+from lwsboot.tools.local.workload_choice import CONTROLLERS, DEFAULT_CONTROLLER
 from lwsboot.tools.manifest import loading
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan.admission import admit
@@ -37,8 +40,8 @@ from lwsboot.tools.plan.admission import admit
 )
 @click.option(
     "--controller",
-    type=click.Choice(local_pods.CONTROLLERS, case_sensitive=False),
-    help=f"With --size. [default: {local_pods.CONTROLLERS[0]}]",
+    type=click.Choice(CONTROLLERS, case_sensitive=False),
+    help=f"With --size. [default: {DEFAULT_CONTROLLER}]",
 )
 @click.option("--subgroup-size", type=click.IntRange(1), metavar="K", help="With --size.")
 @arguments.pod_options("podinfo", "subdomain", "first-ordinal", "jobs", "pod-ip", "api", "dns-probe")
@@ -60,50 +63,57 @@ def command(
       lwsboot local -f job.yaml
     """
     flags = arguments.flags_from(parameters)
-    given = resolve_options(flags, {}, {})
-    log.use_format(given.log_format)
-    if path and not (given.size or controller or subgroup_size):
+    options = resolve_options(flags, {}, {})
+    log.use_format(options.log_format)
+    if path and not (options.size or controller or subgroup_size):
         objects = loading.load([path])
-    elif given.size and not path:
-        if given.size > limits.LOCAL_PROCESSES:
-            raise Error(f"`local` runs at most {limits.LOCAL_PROCESSES} pods, not {given.size}", "Rehearse with fewer.")
-        objects = local_pods.synthesise(
-            controller or local_pods.CONTROLLERS[0], given.size, subgroup_size, given.subgroup_policy or None
+    elif options.size and not path:
+        _check_size(options.size)
+        objects = workload_choice.generate_manifest(
+            controller or DEFAULT_CONTROLLER, options.size, subgroup_size, options.subgroup_policy or None
         )
-        del flags["size"]  # It counts the whole group here, whatever the scope.
+        del flags["size"]  # Here it counts the whole group, whatever the scope.
     else:
         raise Error(
             "`local` needs either --size N (with --controller and --subgroup-size) or -f FILE",
             "See `lwsboot local --help`.",
         )
     admitted = admit(objects)
+
     with tempfile.TemporaryDirectory(prefix="lwsboot-") as root:
         try:
-            chosen, env = local_pods.choose(admitted, only), original_env()
-            pods = local_pods.prepare(admitted.related, chosen, flags, workload, env, Path(root))
+            chosen = workload_choice.choose(admitted, only)
+            pods = local_pods.prepare(admitted.related, chosen, flags, workload, original_env(), Path(root))
         except FieldError as error:
             raise error.with_place() from None
-        for pod in pods if path else ():
-            _announce(pod)
+        if path:
+            _log_commands(pods)
         for pod in pods:
             _check_program(pod)
         if path and not workload and not yes:
             _ask_for_consent(pods)
-        code = Supervisor(pods).run()
-    raise SystemExit(code)
+        exit_code = Supervisor(pods).run()
+    raise SystemExit(exit_code)
 
 
-def _announce(pod: LocalPod) -> None:
-    words = masked.masked(pod.launch, pod.launch.command or (), keep_code=True)
-    message = f"{pod.name} will run: {masked.join_command(words)}"
-    if pod.from_manifest:
-        message += f" (with {', '.join(pod.from_manifest)} from the manifest)"
-    if pod.directory:
-        message += " (in an empty temporary folder, which stands for its workingDir)"
-    log.info("command", message)
+def _check_size(size: int) -> None:
+    if size > limits.LOCAL_PROCESSES:
+        raise Error(f"`local` runs at most {limits.LOCAL_PROCESSES} pods, not {size}", "Rehearse with fewer.")
+
+
+def _log_commands(pods: Sequence[LocalPod]) -> None:
+    for pod in pods:
+        words = masked.masked(pod.launch, pod.launch.command or (), keep_code=True)
+        message = f"{pod.name} will run: {masked.join_command(words)}"
+        if pod.from_manifest:
+            message += f" (with {', '.join(pod.from_manifest)} from the manifest)"
+        if pod.directory:
+            message += " (in an empty temporary folder, which stands for its workingDir)"
+        log.info("command", message)
 
 
 def _check_program(pod: LocalPod) -> None:
+    """Raises Error if the pod's program can't be run on this machine."""
     assert pod.launch.command
     program = pod.launch.command[0]
     if pod.directory and "/" in program:
@@ -112,8 +122,10 @@ def _check_program(pod: LocalPod) -> None:
 
 
 def _ask_for_consent(pods: Sequence[LocalPod]) -> None:
-    """A manifest's command was written for a container, in which deleting files costs nothing."""
-    where = "on your machine" if all(pod.directory for pod in pods) else "on your machine, in the current folder"
+    """Exits unless the user agrees. A manifest's command was written for a container, where deleting files is safe."""
+    where = "on your machine"
+    if not all(pod.directory for pod in pods):
+        where += ", in the current folder"
     if not (sys.stdin and sys.stdin.isatty()):
         raise Error(
             f"the manifest's command would run {where}, and there is no terminal to ask at",

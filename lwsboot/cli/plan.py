@@ -1,6 +1,7 @@
+"""The command `plan`, a dry run and lint of manifests."""
+
 import json
 from collections.abc import Sequence
-from itertools import chain, repeat
 from shutil import get_terminal_size
 
 import click
@@ -14,15 +15,17 @@ from lwsboot.tools.lint import coverage
 from lwsboot.tools.lint.coverage import CoverageCheck
 from lwsboot.tools.manifest import kinds, loading, skipped_objects
 from lwsboot.tools.manifest.findings import Finding
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan import overview
 from lwsboot.tools.plan.admission import AdmissionResult, admit
 from lwsboot.tools.plan.container_planner import PodPlan
-from lwsboot.tools.plan.workload_plan import PlannedWorkload, plan_all, plan_workload
+from lwsboot.tools.plan.workload_plan import PlannedWorkload, PodCallback, plan_all, plan_workload
 from lwsboot.tools.reporting import explanation, github, sarif, text
 from lwsboot.tools.reporting.excerpts import Excerpts
 
 
 def _explain(context: click.Context, _: click.Parameter, code: str | None) -> None:
+    """Handles --explain, which ends the command before click asks for a FILE."""
     if code is not None and not context.resilient_parsing:
         lint.check_codes([code])
         write_styled(explanation.explain(lint.RULES[code]))
@@ -69,18 +72,17 @@ def command(
       lwsboot plan manifests/ --pod vllm-0-1
       helm template my-chart | lwsboot plan - -o json
     """
-    ignored = [code.strip() for codes in ignore for code in codes.split(",")]
+    ignored = _split_codes(ignore)
     lint.check_codes(ignored)
     loaded = skipped_objects.load(paths, namespace)
     admitted = admit(loaded.objects, loaded.skipped)
-    files = admitted.files_with_workloads
-    for name in map(loading.display_name, paths):
-        if not any(file == name or file.startswith(name.rstrip("/") + "/") for file in files):
-            log.info("no-workload", f"{name} has no workload: no {kinds.in_words()}")
-    planned = {"table": _write_picture, "json": _write_json_pods}.get(output, _plan_quietly)(admitted, pod)
-    findings, checks = lint.findings(admitted, planned, ignored), coverage.checks(admitted, planned)
+    _log_paths_without_workloads(paths, admitted)
+    planned = _plan_and_write_pods(admitted, pod, output)
+
+    findings = lint.findings(admitted, planned, ignored)
+    checks = coverage.checks(admitted, planned)
     if output == "json":
-        _write_json_rest(admitted, findings, checks)
+        _finish_json(admitted, findings, checks)
     elif output == "sarif":
         write_output(sarif.report(findings, checks))
     elif output == "github":
@@ -91,60 +93,94 @@ def command(
         raise SystemExit(1)
 
 
-def _find(admitted: AdmissionResult, name: str) -> tuple[list[PlannedWorkload], list[PodPlan]]:
-    """The whole plan, and the containers of one pod."""
-    chosen = []
-    names: dict[str, None] = {}
-
-    def look_at(each: PodPlan) -> None:
-        names[each.pod.name] = None
-        if each.pod.name == name:
-            chosen.append(each)
-
-    planned = plan_all(admitted, look_at)
-    if not chosen:
-        raise Error(f"the plan has no pod {quoted(name)}", f"It has: {some_of(list(names)) or 'none'}.")
-    return planned, chosen
+def _split_codes(values: Sequence[str]) -> list[str]:
+    """Returns the codes in the values of --ignore, each of which may be a comma-separated list."""
+    codes = []
+    for value in values:
+        codes += [code.strip() for code in value.split(",")]
+    return codes
 
 
-def _plan_quietly(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
-    return _find(admitted, pod)[0] if pod else plan_all(admitted)
+def _log_paths_without_workloads(paths: Sequence[str], admitted: AdmissionResult) -> None:
+    files = admitted.files_with_workloads
+    for path in paths:
+        name = loading.display_name(path)
+        as_directory = name.rstrip("/") + "/"
+        if not any(file == name or file.startswith(as_directory) for file in files):
+            log.info("no-workload", f"{name} has no workload: no {kinds.in_words()}")
 
 
-def _write_picture(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
-    planned, chosen = _find(admitted, pod) if pod else ([], [])
-    for each in chosen:
-        write_output(overview.pod_text(each) + "\n")
-    for workload in () if pod else admitted.workloads:
-        summary = overview.Overview(workload, get_terminal_size((overview.WIDTH, 0)).columns)
-        planned.append(plan_workload(workload, admitted.related, summary.add))
-        write_output(summary.text() + "\n")
+def _plan_and_write_pods(admitted: AdmissionResult, pod: str | None, output: str) -> list[PlannedWorkload]:
+    """Plans every workload, and writes all pods or the chosen one, if the output format shows pods."""
+    if pod:
+        return _plan_and_write_one_pod(admitted, pod, output)
+    if output == "table":
+        return [_plan_and_write_overview(workload, admitted) for workload in admitted.workloads]
+    if output == "json":
+        return plan_all(admitted, _start_json(in_full=False))
+    return plan_all(admitted)
+
+
+def _plan_and_write_overview(workload: Workload, admitted: AdmissionResult) -> PlannedWorkload:
+    summary = overview.Overview(workload, get_terminal_size((overview.WIDTH, 0)).columns)
+    planned = plan_workload(workload, admitted.related, summary.add)
+    write_output(summary.text() + "\n")
     return planned
 
 
-def _write_json_pods(admitted: AdmissionResult, pod: str | None) -> list[PlannedWorkload]:
-    """Pod by pod, since a large plan wouldn't fit in memory."""
-    separators = chain(["\n"], repeat(",\n"))
+def _plan_and_write_one_pod(admitted: AdmissionResult, name: str, output: str) -> list[PlannedWorkload]:
+    """Plans every workload, and writes only the containers of this pod. Raises Error if there is no such pod."""
+    matches = []
+    pod_names: dict[str, None] = {}  # This is an ordered set.
 
-    def write_pod(each: PodPlan) -> None:
-        if each.launch:
-            write_output(next(separators) + overview.pod_json(each, in_full=bool(pod)))
+    def collect(pod_plan: PodPlan) -> None:
+        pod_names[pod_plan.pod.name] = None
+        if pod_plan.pod.name == name:
+            matches.append(pod_plan)
 
-    planned, chosen = _find(admitted, pod) if pod else ([], [])
+    planned = plan_all(admitted, collect)
+    if not matches:
+        raise Error(f"the plan has no pod {quoted(name)}", f"It has: {some_of(list(pod_names)) or 'none'}.")
+    if output == "table":
+        for pod_plan in matches:
+            write_output(overview.pod_text(pod_plan) + "\n")
+    elif output == "json":
+        write_pod = _start_json(in_full=True)
+        for pod_plan in matches:
+            write_pod(pod_plan)
+    return planned
+
+
+def _start_json(in_full: bool) -> PodCallback:
+    """Writes the start of the JSON document, and returns a function that adds one pod to it.
+
+    The pods are written one by one, since a large plan wouldn't fit in memory.
+    """
     write_output('{"version": 1,\n"pods": [')
-    for each in chosen:
-        write_pod(each)
-    return planned if pod else plan_all(admitted, write_pod)
+    separator = "\n"
+
+    def write_pod(pod_plan: PodPlan) -> None:
+        nonlocal separator
+        if pod_plan.launch:
+            write_output(separator + overview.pod_json(pod_plan, in_full))
+            separator = ",\n"
+
+    return write_pod
 
 
-def _write_json_rest(admitted: AdmissionResult, findings: Sequence[Finding], checks: Sequence[CoverageCheck]) -> None:
-    gangs = [
-        {"namespace": workload.namespace, **group._asdict()}
-        for workload in admitted.workloads
-        for group in workload.additions.pod_groups()
-    ]
-    write_output(f'\n],\n"pod_groups": {json.dumps(gangs)},\n')
-    for key, is_missed in (("checked", False), ("not_checked", True)):
-        entries = [{**each._asdict(), "message": each.message} for each in checks if bool(each.reason) == is_missed]
-        write_output(f'"{key}": {json.dumps(entries, indent=1)},\n')
-    write_output(f'"findings": {json.dumps([finding._asdict() for finding in findings], indent=1)}}}\n')
+def _finish_json(admitted: AdmissionResult, findings: Sequence[Finding], checks: Sequence[CoverageCheck]) -> None:
+    """Writes all that follows the pods in the JSON document."""
+    pod_groups = []
+    for workload in admitted.workloads:
+        for group in workload.additions.pod_groups():
+            pod_groups.append({"namespace": workload.namespace, **group._asdict()})
+    write_output(f'\n],\n"pod_groups": {json.dumps(pod_groups)},\n')
+    _write_json_checks("checked", [check for check in checks if not check.reason])
+    _write_json_checks("not_checked", [check for check in checks if check.reason])
+    entries = [finding._asdict() for finding in findings]
+    write_output(f'"findings": {json.dumps(entries, indent=1)}}}\n')
+
+
+def _write_json_checks(key: str, checks: Sequence[CoverageCheck]) -> None:
+    entries = [{**check._asdict(), "message": check.message} for check in checks]
+    write_output(f'"{key}": {json.dumps(entries, indent=1)},\n')

@@ -1,3 +1,5 @@
+"""The command `status`, which says why a job in a cluster isn't running."""
+
 import json
 from collections import deque
 from collections.abc import Iterator
@@ -18,8 +20,8 @@ from lwsboot.tools.status.connection import connect
 from lwsboot.tools.status.discovery import Query, read_target
 from lwsboot.tools.status.report import Report, look
 
-_CLEAR = "\x1b[H\x1b[2J"
-_WIDEST = 120
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_MAX_WIDTH = 120
 
 
 @click.command("status")
@@ -74,42 +76,73 @@ def command(
     kind, name = read_target(target)
     if namespace and not is_dns_label(namespace):
         raise Error(f"{quoted(namespace)} can't be a namespace's name", "Correct -n.")
-    try:
-        seconds = duration(patience)
-    except ValueError as error:
-        raise Error(f"--patience is {quoted(patience)}", f"Give {error}.") from None
+    stuck_after = _parse_patience(patience)
     cluster = ApiClient(partial(connect, kubeconfig, context))
-    query = Query(kind, name, None if all_namespaces else namespace or cluster.namespace)
+    if all_namespaces:
+        namespace = None
+    elif not namespace:
+        namespace = cluster.namespace
+    query = Query(kind, name, namespace)
+
     if watch or wait or until:
-        reports = watching.reports(cluster, query, seconds)
+        reports = watching.reports(cluster, query, stuck_after)
         if until == "finished":
-            reports = watching.until_finished(reports, seconds)
+            reports = watching.until_finished(reports, stuck_after)
         elif wait or until:
             reports = watching.until_settled(reports)
-        report = deque(_shown(reports, output) if watch else reports, maxlen=1)[0]
+        if watch:
+            reports = _show_each(reports, output)
+        report = deque(reports, maxlen=1)[0]  # This runs through the reports, and keeps only the last.
     else:
-        report = look(cluster, query, seconds)
-    if not watch and output == "json":
-        write_output(json.dumps(json_output.of(report), indent=1) + "\n")
-    elif not watch:
-        write_styled(text_output.of(report, _width()))
+        report = look(cluster, query, stuck_after)
+    if not watch:
+        _write_report(report, output)
     raise SystemExit(report.exit_code)
 
 
+def _parse_patience(text: str) -> float:
+    """Returns the value of --patience in seconds."""
+    try:
+        return duration(text)
+    except ValueError as error:
+        raise Error(f"--patience is {quoted(text)}", f"Give {error}.") from None
+
+
 def _width() -> int:
-    return min(get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    return min(get_terminal_size((_MAX_WIDTH, 0)).columns, _MAX_WIDTH)
 
 
-def _shown(reports: Iterator[Report], output: str) -> Iterator[Report]:
-    before = None
+def _write_report(report: Report, output: str) -> None:
+    if output == "json":
+        write_output(json.dumps(json_output.of(report), indent=1) + "\n")
+    else:
+        write_styled(text_output.of(report, _width()))
+
+
+def _show_each(reports: Iterator[Report], output: str) -> Iterator[Report]:
+    """Yields each report once it has been shown."""
+    previous = None
     for report in reports:
-        news = changes.between(before, report, _width()) if before else text_output.of(report, _width())
-        if output == "json":
-            write_output(json.dumps(json_output.of(report)) + "\n" if news or not before else "")
-        elif is_a_terminal():
-            write_output(_CLEAR)
-            write_styled(text_output.of(report, _width()))
-        else:
-            write_styled(news)
-        before = report
+        _write_update(previous, report, output)
+        previous = report
         yield report
+
+
+def _write_update(previous: Report | None, report: Report, output: str) -> None:
+    """Writes a line of JSON if anything has changed, or redraws a terminal, or else writes only the changes."""
+    update = _describe_update(previous, report)
+    if output == "json":
+        if update or previous is None:
+            write_output(json.dumps(json_output.of(report)) + "\n")
+    elif is_a_terminal():
+        write_output(_CLEAR_SCREEN)
+        write_styled(text_output.of(report, _width()))
+    else:
+        write_styled(update)
+
+
+def _describe_update(previous: Report | None, report: Report) -> str:
+    """Returns the first report in full, and of a later one only what has changed."""
+    if previous is None:
+        return text_output.of(report, _width())
+    return changes.between(previous, report, _width())

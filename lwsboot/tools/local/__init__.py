@@ -1,1 +1,1 @@
-"""Runs a group as processes on this machine."""
+"""Runs one group of a workload as processes on this machine."""

@@ -1,1 +1,1 @@
-"""Manifests -> each pod's Launch, through the same code as in a real pod."""
+"""Works out each pod's Launch from manifests, with the same code that runs in a real pod."""

@@ -1,4 +1,4 @@
-"""Objects -> the workloads whose pods can be planned, and what the cluster would refuse."""
+"""Sorts the objects of a manifest into workloads to plan, objects that the cluster would refuse, and skipped ones."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -20,10 +20,12 @@ from lwsboot.tools.manifest.skipped_objects import (
 )
 from lwsboot.tools.manifest.tree import FieldError
 
-Refusal = Finding | FieldError  # The second ended the reading of its object.
+Refusal = Finding | FieldError  # After a FieldError, the rest of its object wasn't read.
 
 
 class AdmissionResult(NamedTuple):
+    """The workloads whose pods can be planned, and what was refused or skipped."""
+
     workloads: list[Workload]
     related: RelatedObjects
     refusals: list[tuple[KubeObject, Refusal]]
@@ -31,59 +33,79 @@ class AdmissionResult(NamedTuple):
 
     @property
     def files_with_workloads(self) -> set[str]:
-        sources = [source for workload in self.workloads for source in (workload.source, workload.spec_source)]
-        sources += (source for source, _ in self.refusals)
-        return {source.node.file for source in sources} | {each.file for each in self.skipped if each.is_a_workload}
+        """The names of the files that hold a workload, even one that was refused or skipped."""
+        files = set()
+        for workload in self.workloads:
+            files.add(workload.source.node.file)
+            files.add(workload.spec_source.node.file)
+        files.update(source.node.file for source, _ in self.refusals)
+        files.update(skipped.file for skipped in self.skipped if skipped.is_a_workload)
+        return files
 
 
 def admit(objects: Sequence[KubeObject], skipped: Sequence[SkippedObject] = ()) -> AdmissionResult:
-    admitted, pods = AdmissionResult([], RelatedObjects(objects), [], list(skipped)), 0
+    """Checks each object as the cluster would. Raises Error if the workloads have too many pods to plan."""
+    result = AdmissionResult(workloads=[], related=RelatedObjects(objects), refusals=[], skipped=list(skipped))
+    pod_count = 0
     for source in objects:
         try:
-            for outcome in _judge(source, admitted.related):
+            for outcome in _admit_object(source, result.related):
                 if isinstance(outcome, Finding):
-                    admitted.refusals.append((source, outcome))
+                    result.refusals.append((source, outcome))
                 elif isinstance(outcome, SkippedObject):
-                    admitted.skipped.append(outcome)
+                    result.skipped.append(outcome)
                 else:
-                    pods += outcome.count()
-                    _check_total(pods, outcome)
-                    admitted.workloads.append(outcome)
+                    pod_count += outcome.count()
+                    _check_pod_count(pod_count, outcome)
+                    result.workloads.append(outcome)
         except FieldError as error:
-            admitted.refusals.append((source, error))
-    return admitted
+            result.refusals.append((source, error))
+    return result
 
 
-def _judge(source: KubeObject, related: RelatedObjects) -> Iterator[Finding | SkippedObject | Workload]:
-    """One by one, so that what comes before a FieldError is kept."""
-    title, place = f"{source.kind} {source.name}", (source.node.file, source.node.line)
-    if (kind := kinds.kind_of(source)) and is_a_template(source):
+def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Finding | SkippedObject | Workload]:
+    """Yields the outcomes one by one, so that those which come before a FieldError are kept."""
+    title = f"{source.kind} {source.name}"
+    place = (source.node.file, source.node.line)
+    kind = kinds.kind_of(source)
+    if kind and is_a_template(source):
         yield SkippedObject(title, RENDER_FIRST, *place)
         return
-    if kind and (lack := kind.expansion.why_not_plannable(source, related)):
+    if kind and (reason := kind.expansion.why_not_plannable(source, related)):
         yield from checks.check_object(source, kind)
-        yield SkippedObject(title, lack, *place, is_a_workload=True)
+        yield SkippedObject(title, reason, *place, is_a_workload=True)
         return
+
     workloads = kinds.expand(source, related)
-    if not kind and is_another_job(source):
-        groups = {each.api_group for each in kinds.KINDS if each.name == source.kind}
-        origin = source.node["apiVersion"].text() if source.api_group in groups else source.api_group
-        called = f"{source.kind} of {origin}" if groups else source.kind
-        yield SkippedObject(title, f"{called} is not supported", *place)
-    if not kind or not all(workload.is_worth_planning() for workload in workloads):
+    if not kind:
+        if is_another_job(source):
+            yield SkippedObject(title, f"{_describe_unknown_kind(source)} is not supported", *place)
+        return
+    if not all(workload.is_worth_planning() for workload in workloads):
         return
     if checks.is_patch(source, workloads):
         yield SkippedObject(title, f"it has no pod template, so it is taken for a patch; {BUILD_FIRST}", *place)
         return
+
     yield from checks.check_object(source, kind)
     for workload in workloads:
         refusals = list(checks.check(workload, kind))
         yield from refusals
-        if not any(each.code in checks.UNPLANNABLE for each in refusals):
+        if not any(refusal.code in checks.UNPLANNABLE for refusal in refusals):
             yield workload
 
 
-def _check_total(total: int, workload: Workload) -> None:
+def _describe_unknown_kind(source: KubeObject) -> str:
+    """Returns the object's kind, with what tells it apart from a supported kind of the same name."""
+    supported_groups = {kind.api_group for kind in kinds.KINDS if kind.name == source.kind}
+    if not supported_groups:
+        return source.kind
+    if source.api_group in supported_groups:
+        return f"{source.kind} of {source.node['apiVersion'].text()}"
+    return f"{source.kind} of {source.api_group}"
+
+
+def _check_pod_count(total: int, workload: Workload) -> None:
     if total > limits.PLAN_PODS:
         node = workload.source.node
         raise Error(

@@ -1,4 +1,4 @@
-"""A plan as people read it: groups, ranks and roles, with long runs folded."""
+"""Renders a plan: a workload's groups, ranks and roles with long lists folded, or one pod as text or JSON."""
 
 import json
 import re
@@ -9,20 +9,25 @@ from typing import Any, NamedTuple
 
 from lwsboot.core import frameworks, gates
 from lwsboot.core.base.wording import counted, printable, shorten
+from lwsboot.core.model.command import Call
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.render import json_output, masked, table
 from lwsboot.tools.manifest.kinds.contract.pods import PodGroup
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container_planner import PodPlan
 
-FULL_JSON_UP_TO = 128  # Pods in a group. Every pod's copy of a longer peer list would make the output quadratic.
+FULL_JSON_UP_TO = 128  # In larger groups, every pod's copy of the peer list would make the output quadratic.
 WIDTH = 120
 _LINES_OF_A_COMMAND = 3
 _GROUPS_SHOWN = 2
 _ROWS_SHOWN = 12
+_FIRST_ROWS = 8  # A longer table is folded to its first and last rows.
+_LAST_ROWS = 2
 
 
 class OverviewRow(NamedTuple):
+    """One container of one pod in a group's table. The names of the fields are the table's headings."""
+
     pod: str
     container: str
     rank: str
@@ -31,133 +36,177 @@ class OverviewRow(NamedTuple):
     waits_for: str
 
 
-def _row(planned: PodPlan) -> OverviewRow:
-    launch = planned.launch
-    if not launch:
-        return OverviewRow(planned.pod.name, planned.container.name, "-", "fails", "", "-")
-    group, subgroup = launch.group, launch.group.subgroup
-    own_roles = [role for framework in frameworks.of(launch) if (role := framework.processes.role_of(launch))]
-    return OverviewRow(
-        planned.pod.name,
-        planned.container.name,
-        f"{group.rank} of {group.size}",
-        group.role + "".join(f" ({role})" for role in own_roles),
-        f"{subgroup.number} (rank {subgroup.rank} of {subgroup.size})" if subgroup else "",
-        gates.describe(launch),
-    )
-
-
-def _command(launch: Launch) -> str:
-    """Of a script, only the launchers that this pod calls. ${NAME} and $(NAME) aren't known."""
-    calls = [
-        each.call
-        for each in launch.framework_configs
-        if each.call and each.call.in_script and not each.call.is_elsewhere
-    ]
-    in_order = sorted(calls, key=lambda call: call.place.offsets if call.place else ())
-    parts = [masked.join_command(masked.masked(launch, call.words[call.start :])) for call in in_order]
-    whole = "(in a script) " + " ... ".join(parts) if parts else masked.join_command(masked.shown_command(launch) or ())
-    return re.sub(r"\s+", " ", whole)
+class _SampleCommand(NamedTuple):
+    pod: str
+    command: str
 
 
 class Overview:
-    """Of one workload. It is given the pods one by one."""
+    """The summary of one workload's plan. Call `add` for each pod, and then `text`."""
 
     def __init__(self, workload: Workload, width: int = WIDTH) -> None:
-        self._workload, self._width = workload, width
-        self._groups: dict[str, list[OverviewRow]] = {}
-        self._commands: dict[tuple[str, str, bool], tuple[str, str]] = {}  # One pod's, of each container and role.
+        self._workload = workload
+        self._width = width
+        self._rows_by_group: dict[str, list[OverviewRow]] = {}
+        self._commands: dict[tuple[str, str, bool], _SampleCommand] = {}  # There is one for each container and role.
         self._modes: set[str] = set()
 
     def add(self, planned: PodPlan) -> None:
-        pod, launch = planned.pod, planned.launch
-        spans_jobs = launch and launch.group.scope == "jobset"
-        self._groups.setdefault("all replicatedJobs" if spans_jobs else pod.group, []).append(_row(planned))
-        self._modes.add(planned.container.mode)
-        key = (pod.template.title, planned.container.name, bool(launch and launch.group.rank))
-        if launch and launch.command and key not in self._commands:
-            self._commands[key] = (pod.name, _command(launch))
+        """Adds the pod's row, and its command if it is the first pod with its container and role."""
+        pod, container, launch = planned
+        group_name = pod.group
+        if launch and launch.group.scope == "jobset":
+            group_name = "all replicatedJobs"
+        self._rows_by_group.setdefault(group_name, []).append(_row(planned))
+        self._modes.add(container.mode)
+        if launch and launch.command:
+            is_worker = launch.group.rank != 0
+            key = (pod.template.title, container.name, is_worker)
+            if key not in self._commands:
+                self._commands[key] = _SampleCommand(pod.name, _command_text(launch))
 
     def text(self) -> str:
+        """Returns the heading, a table for each group, the commands and the PodGroups."""
         workload = self._workload
         heading = f"{workload.title} in {workload.namespace} ({workload.source.node.place}): {self._shape()}"
-        lines = [printable(heading) + "\n"]
+        parts = [printable(heading) + "\n"]
         if self._modes == {""}:
-            lines.append("  No container calls lwsboot; this is what the pods would get with it.\n")
-        groups_shown = _GROUPS_SHOWN if workload.ranks.makes_groups else len(self._groups)
-        for name, rows in islice(self._groups.items(), groups_shown):
-            lines += [f"\n  group {printable(name)}\n", _table(rows)]
-        if len(self._groups) > groups_shown:
-            lines.append(f"\n  ... and {len(self._groups) - groups_shown} more like these\n")
-        if commands := self._commands.values():
-            first_to_run = {command: name for name, command in reversed(commands)}
-            distinct = [(f"{name} runs", command) for name, command in commands if first_to_run[command] == name]
-            lines += ["\n", *self._wrapped(distinct)]
-        if gangs := list(workload.additions.pod_groups()):
-            lines += ["\n", *(f"  {printable(line)}\n" for line in _pod_groups(gangs))]
-        return "".join(lines)
-
-    def _wrapped(self, commands: Sequence[tuple[str, str]]) -> Iterator[str]:
-        indent = max(len(title) for title, _ in commands) + 2
-        for title, command in commands:
-            room = max(self._width - indent - 2, 40)
-            short = printable(shorten(command, room * _LINES_OF_A_COMMAND + 10))
-            parts = textwrap.wrap(
-                short, room, max_lines=_LINES_OF_A_COMMAND, placeholder=" ...", break_on_hyphens=False
-            )
-            yield "  " + printable(title).ljust(indent) + f"\n  {' ' * indent}".join(parts) + "\n"
+            parts.append("  No container calls lwsboot; this is what the pods would get with it.\n")
+        parts += self._group_tables()
+        if self._commands:
+            parts.append("\n")
+            parts += self._command_lines()
+        if pod_groups := list(workload.additions.pod_groups()):
+            parts.append("\n")
+            parts += [f"  {printable(line)}\n" for line in _describe_pod_groups(pod_groups)]
+        return "".join(parts)
 
     def _shape(self) -> str:
-        sizes = [len({row.pod for row in rows}) for rows in self._groups.values()]
+        """Returns the number of groups and their size, or only the number of pods if the sizes differ."""
+        sizes = [len({row.pod for row in rows}) for rows in self._rows_by_group.values()]
         if len(set(sizes)) == 1:
             return f"{counted(len(sizes), 'group')} of {counted(sizes[0], 'pod')}"
         return counted(sum(sizes), "pod")
 
+    def _group_tables(self) -> Iterator[str]:
+        group_count = len(self._rows_by_group)
+        shown_count = group_count
+        if self._workload.ranks.makes_groups:  # Such groups are all alike.
+            shown_count = _GROUPS_SHOWN
+        for name, rows in islice(self._rows_by_group.items(), shown_count):
+            yield f"\n  group {printable(name)}\n"
+            yield _table(rows)
+        if group_count > shown_count:
+            yield f"\n  ... and {group_count - shown_count} more like these\n"
 
-def _pod_groups(gangs: Sequence[PodGroup]) -> Iterator[str]:
-    for group in gangs[:_ROWS_SHOWN]:
-        inherited = "".join(f", {key}={value}" for key, value in group.annotations.items())
-        yield f"PodGroup {group.name}: minMember {group.min_member}, queue {group.queue}{inherited}"
-    if len(gangs) > _ROWS_SHOWN:
-        yield f"... and {len(gangs) - _ROWS_SHOWN} more PodGroups"
+    def _command_lines(self) -> Iterator[str]:
+        """Yields each command, wrapped to the width, after the name of the first pod that runs it."""
+        first_pod_by_command: dict[str, str] = {}
+        titled_commands = []
+        for pod, command in self._commands.values():
+            if first_pod_by_command.setdefault(command, pod) == pod:
+                titled_commands.append((f"{pod} runs", command))
+
+        indent = max(len(title) for title, _ in titled_commands) + 2
+        room = max(self._width - indent - 2, 40)
+        line_break = "\n  " + " " * indent
+        for title, command in titled_commands:
+            shortened = printable(shorten(command, room * _LINES_OF_A_COMMAND + 10))
+            lines = textwrap.wrap(
+                shortened, room, max_lines=_LINES_OF_A_COMMAND, placeholder=" ...", break_on_hyphens=False
+            )
+            yield "  " + printable(title).ljust(indent) + line_break.join(lines) + "\n"
+
+
+def _row(planned: PodPlan) -> OverviewRow:
+    pod, container, launch = planned
+    if not launch:
+        return OverviewRow(pod.name, container.name, rank="-", role="fails", subgroup="", waits_for="-")
+    group = launch.group
+    role = group.role
+    for framework in frameworks.of(launch):
+        if framework_role := framework.processes.role_of(launch):
+            role += f" ({framework_role})"
+    subgroup = ""
+    if group.subgroup:
+        subgroup = f"{group.subgroup.number} (rank {group.subgroup.rank} of {group.subgroup.size})"
+    rank = f"{group.rank} of {group.size}"
+    return OverviewRow(pod.name, container.name, rank, role, subgroup, gates.describe(launch))
+
+
+def _command_text(launch: Launch) -> str:
+    """Returns the command on one line.
+
+    Of a script, it shows only the launchers that this pod calls. ${NAME} and $(NAME) stand for unknown values.
+    """
+    calls = _launcher_calls_in_script(launch)
+    if calls:
+        call_texts = [masked.join_command(masked.masked(launch, call.words[call.start :])) for call in calls]
+        text = "(in a script) " + " ... ".join(call_texts)
+    else:
+        text = masked.join_command(masked.shown_command(launch) or ())
+    return re.sub(r"\s+", " ", text)
+
+
+def _launcher_calls_in_script(launch: Launch) -> list[Call]:
+    """Returns the launcher calls that a script makes in this pod, in the script's order."""
+    calls = [config.call for config in launch.framework_configs if config.call]
+    calls_here = [call for call in calls if call.in_script and not call.is_elsewhere]
+    return sorted(calls_here, key=_offsets_in_script)
+
+
+def _offsets_in_script(call: Call) -> tuple[int, ...]:
+    if not call.place:
+        return ()
+    return call.place.offsets
+
+
+def _describe_pod_groups(pod_groups: Sequence[PodGroup]) -> Iterator[str]:
+    for group in pod_groups[:_ROWS_SHOWN]:
+        annotations = "".join(f", {key}={value}" for key, value in group.annotations.items())
+        yield f"PodGroup {group.name}: minMember {group.min_member}, queue {group.queue}{annotations}"
+    if len(pod_groups) > _ROWS_SHOWN:
+        yield f"... and {len(pod_groups) - _ROWS_SHOWN} more PodGroups"
 
 
 def _table(rows: Sequence[OverviewRow]) -> str:
+    """Returns the rows as a table, without its empty columns, and folded if it is long."""
     if len(rows) > _ROWS_SHOWN:
-        rows = [
-            *rows[: _ROWS_SHOWN - 4],
-            OverviewRow(f"... {len(rows) - _ROWS_SHOWN + 2} more", "", "", "", "", ""),
-            *rows[-2:],
-        ]
-    used = [index for index in range(len(OverviewRow._fields)) if any(row[index] for row in rows)]
-    heading = [field.upper().replace("_", " ") for field in OverviewRow._fields]
-    return table.columns([[row[index] for index in used] for row in (heading, *rows)], "    ")
+        folded_count = len(rows) - _FIRST_ROWS - _LAST_ROWS
+        fold = OverviewRow(f"... {folded_count} more", "", "", "", "", "")
+        rows = [*rows[:_FIRST_ROWS], fold, *rows[-_LAST_ROWS:]]
+    headings = [field.upper().replace("_", " ") for field in OverviewRow._fields]
+    used_columns = [column for column in range(len(headings)) if any(row[column] for row in rows)]
+    cells = [[row[column] for column in used_columns] for row in (headings, *rows)]
+    return table.columns(cells, "    ")
 
 
 def pod_text(planned: PodPlan) -> str:
-    title = printable(
-        f"pod {planned.pod.name} in {planned.container.workload.namespace}, container {planned.container.name}"
-    )
-    if not planned.launch:
+    """Returns the table that `lwsboot show` would print in this pod, under a title."""
+    pod, container, launch = planned
+    title = printable(f"pod {pod.name} in {container.workload.namespace}, container {container.name}")
+    if not launch:
         return f"{title}: lwsboot would fail to start\n"
-    remark = "" if planned.container.mode else " (as it would be with lwsboot)"
-    return f"{title}{remark}\n\n{table.as_table(planned.launch, gates.describe(planned.launch))}"
+    if not container.mode:
+        title += " (as it would be with lwsboot)"
+    return f"{title}\n\n{table.as_table(launch, gates.describe(launch))}"
 
 
 def pod_json(planned: PodPlan, in_full: bool) -> str:
-    assert planned.launch
-    whole = in_full or planned.launch.group.size <= FULL_JSON_UP_TO
+    """Returns a pod that has a Launch as JSON. In a large group its lists of peers are null, unless `in_full`."""
+    pod, container, launch = planned
+    assert launch
+    with_peers = in_full or launch.group.size <= FULL_JSON_UP_TO
     entry: dict[str, Any] = {
-        "name": planned.pod.name,
-        "namespace": planned.container.workload.namespace,
-        "container": planned.container.name,
-        "preview": not planned.container.mode,
-        **json_output.as_json(planned.launch, with_peers=whole),
+        "name": pod.name,
+        "namespace": container.workload.namespace,
+        "container": container.name,
+        "preview": not container.mode,
+        **json_output.as_json(launch, with_peers=with_peers),
     }
-    if not whole:
-        lists = [
-            "LWSBOOT_PEERS",
-            *(name for each in frameworks.of(planned.launch) for name in each.variables.peer_lists),
-        ]
-        entry["env"] |= {name: None for name in lists if name in entry["env"]}
+    if not with_peers:
+        peer_lists = ["LWSBOOT_PEERS"]
+        for framework in frameworks.of(launch):
+            peer_lists += framework.variables.peer_lists
+        entry["env"] |= {name: None for name in peer_lists if name in entry["env"]}
     return json.dumps(entry)

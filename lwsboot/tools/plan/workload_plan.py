@@ -1,6 +1,10 @@
-"""Workloads -> every pod's Launch. Pods are handed on and not kept, so memory doesn't grow with peer lists."""
+"""Plans every pod of a workload.
+
+Each pod's plan is passed to a callback and isn't kept, so that memory doesn't grow with the lists of peers.
+"""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
@@ -10,33 +14,39 @@ from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer, worth_planning
 from lwsboot.tools.plan.container_planner import ContainerPlanner, PodPlan
 
-EachPod = Callable[[PodPlan], object]
+PodCallback = Callable[[PodPlan], object]
 
 
 class PlannedWorkload(NamedTuple):
+    """A workload, and either its planned containers or the invalid field that ended the planning."""
+
     workload: Workload
     containers: tuple[PlannedContainer, ...] = ()
-    wrong_field: FieldError | None = None  # It ended the planning.
+    wrong_field: FieldError | None = None
 
 
 def planners(workload: Workload, related: RelatedObjects) -> dict[str, list[ContainerPlanner]]:
-    """By each template's title."""
-    return {
-        template.title: [ContainerPlanner(each) for each in worth_planning(workload, template, related)]
-        for template in workload.templates()
-    }
+    """Returns a planner for each container that is worth planning, by the title of its template."""
+    by_template = {}
+    for template in workload.templates():
+        containers = worth_planning(workload, template, related)
+        by_template[template.title] = [ContainerPlanner(container) for container in containers]
+    return by_template
 
 
-def plan_workload(workload: Workload, related: RelatedObjects, each_pod: EachPod) -> PlannedWorkload:
+def plan_workload(workload: Workload, related: RelatedObjects, on_pod: PodCallback) -> PlannedWorkload:
+    """Plans one workload, and calls `on_pod` for each planned container of each pod."""
     try:
         by_template = planners(workload, related)
         for pod in workload.pods():
             for planner in by_template[pod.template.title]:
-                each_pod(planner.plan(pod))
+                on_pod(planner.plan(pod))
     except FieldError as error:
         return PlannedWorkload(workload, wrong_field=error)
-    return PlannedWorkload(workload, tuple(planner.result() for each in by_template.values() for planner in each))
+    all_planners = chain.from_iterable(by_template.values())
+    return PlannedWorkload(workload, tuple(planner.result() for planner in all_planners))
 
 
-def plan_all(admitted: AdmissionResult, each_pod: EachPod = lambda pod: None) -> list[PlannedWorkload]:
-    return [plan_workload(workload, admitted.related, each_pod) for workload in admitted.workloads]
+def plan_all(admitted: AdmissionResult, on_pod: PodCallback = lambda pod: None) -> list[PlannedWorkload]:
+    """Plans every admitted workload, in the order of the files."""
+    return [plan_workload(workload, admitted.related, on_pod) for workload in admitted.workloads]

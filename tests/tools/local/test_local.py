@@ -1,3 +1,5 @@
+"""`lwsboot local`, with real processes."""
+
 import json
 import os
 import select
@@ -13,7 +15,7 @@ from tests.support import LWSBOOT, PATH, REPOSITORY, eventually, linux_only, lws
 from tests.support.manifests import container, lws
 from tests.tools.support import text_of
 
-pytestmark = pytest.mark.xdist_group("local")  # Two rehearsals at once could choose the same ports.
+pytestmark = pytest.mark.xdist_group("local")  # Two runs at once could choose the same ports.
 DEMO = ["--framework", "none", "--", sys.executable, REPOSITORY / "examples/demo.py"]
 
 
@@ -33,26 +35,14 @@ def test_pods_really_exchange_data(controller):
 
 
 def test_subgroups_use_ports_of_their_own():
-    done = lwsboot(
-        "local",
-        "--size",
-        5,
-        "--subgroup-size",
-        2,
-        "--subgroup-policy",
-        "LeaderExcluded",
-        "--scope",
-        "subgroup",
-        *DEMO,
-        check=True,
-    )
+    subgroups = ["--subgroup-size", 2, "--subgroup-policy", "LeaderExcluded", "--scope", "subgroup"]
+    done = lwsboot("local", "--size", 5, *subgroups, *DEMO, check=True)
     assert sorted(line[-1] for line in done.stdout.splitlines()) == ["1", "3", "3", "3", "3"]
 
 
 def test_every_tensorflow_task_gets_a_port():
-    lines = lwsboot(
-        "local", "--size", 3, "--framework", "tensorflow", "sh", "-c", "echo $TF_CONFIG"
-    ).stdout.splitlines()
+    done = lwsboot("local", "--size", 3, "--framework", "tensorflow", "sh", "-c", "echo $TF_CONFIG")
+    lines = done.stdout.splitlines()
     clusters = [json.loads(line.split(" | ")[1])["cluster"]["worker"] for line in lines]
     assert clusters[0] == clusters[1] == clusters[2] and len(set(clusters[0])) == 3
 
@@ -64,7 +54,7 @@ def test_the_first_failure_stops_the_rest():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_process_behind(number):
-    """Not even a daemon in a session of its own, whose parent has gone."""
+    """This holds even for a daemon in a session of its own, whose parent has gone."""
     daemon = (
         "import os, time; os.fork() or (os.setsid(), os.fork() or (os.write(1, b'%d\\n' % os.getpid()), "
         "time.sleep(600)))"
@@ -113,7 +103,7 @@ def test_refusals(arguments, code, fragment):
 
 
 @linux_only
-def test_a_daemon_that_sheds_every_trace_is_stopped_too():
+def test_a_daemon_with_its_own_session_and_no_env_is_stopped_too():
     done = lwsboot("local", "--size", 1, "sh", "-c", "setsid env -i sleep 600 >/dev/null 2>&1 & echo $!; sleep 0.1")
     assert is_gone(int(done.stdout.split(" | ")[1]))
 
@@ -135,7 +125,7 @@ def test_the_working_directory_shadows_nothing(tmp_path):
 
 @contextmanager
 def into_a_full_pipe(command, blocking, both_streams=False):
-    """The process, once its output has filled a pipe, and the end from which nobody has read yet."""
+    """Yields the process once its output has filled a pipe, and the pipe's end from which nobody has read yet."""
     reader, writer = os.pipe()
     os.set_blocking(writer, blocking)
     streams = {"stdout": writer, "stderr": writer if both_streams else subprocess.DEVNULL}

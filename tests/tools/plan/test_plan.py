@@ -1,3 +1,5 @@
+"""`lwsboot plan`: how it reads files, what it expects of the kubelet, and what it prints."""
+
 import json
 import re
 
@@ -75,10 +77,8 @@ def test_json_leaves_out_the_peers_of_a_large_group_unless_asked():
     text = text_of(lws("a", 200, RUN))
     pods = json.loads(lwsboot("plan", "-", "-o", "json", stdin=text).stdout)["pods"]
     assert (len(pods), pods[7]["peers"], pods[7]["env"]["LWSBOOT_PEERS"]) == (200, None, None)
-    assert (
-        len(json.loads(lwsboot("plan", "-", "-o", "json", "--pod", "a-0-7", stdin=text).stdout)["pods"][0]["peers"])
-        == 200
-    )
+    pods = json.loads(lwsboot("plan", "-", "-o", "json", "--pod", "a-0-7", stdin=text).stdout)["pods"]
+    assert len(pods[0]["peers"]) == 200
     table = lwsboot("plan", "-", stdin=text).stdout
     assert "... 190 more" in table and len(table.splitlines()) < 25
 
@@ -98,9 +98,8 @@ def test_exit_codes_lines_and_silencing(tmp_path):
     assert text.splitlines()[finding["line"] - 1].strip() == "command:"
     assert lwsboot("plan", tmp_path, "--ignore", "stale-size").returncode == 0
     assert "did you mean stale-size" in lwsboot("plan", tmp_path, "--ignore", "stale-sise").stderr
-    assert [
-        lwsboot("plan", *arguments).returncode for arguments in ([tmp_path / "absent"], [tmp_path, "--pod", "b"])
-    ] == [2, 2]
+    assert lwsboot("plan", tmp_path / "absent").returncode == 2
+    assert lwsboot("plan", tmp_path, "--pod", "b").returncode == 2
 
 
 @pytest.mark.parametrize(
@@ -120,7 +119,7 @@ def test_a_file_without_a_workload_says_so(text):
         f"---\n---\n{CLEAN}...\n---\n# end".encode(),
         json.dumps(AS_LIST, indent="\t").encode(),
         yaml.safe_dump(
-            {**AS_LIST, "items": [{**each, "status": {"replicas": 0}} for each in OBJECTS]}, allow_unicode=True
+            {**AS_LIST, "items": [{**item, "status": {"replicas": 0}} for item in OBJECTS]}, allow_unicode=True
         ).encode(),
         CLEAN.replace("replicas: 2", "replicas: 2.0\n  ordinals: null").encode(),
         CLEAN.replace("replicas: 2", "<<: [&base {replicas: 2}, {replicas: 9}]").encode(),
@@ -132,9 +131,8 @@ def test_files_as_people_save_them(data):
 
 
 def test_tags_construct_nothing(tmp_path):
-    assert yaml_parser.parse(f"a: !!python/object/apply:os.mkdir [{tmp_path}/made]", "f")[0].plain() == {
-        "a": [f"{tmp_path}/made"]
-    }
+    documents = yaml_parser.parse(f"a: !!python/object/apply:os.mkdir [{tmp_path}/made]", "f")
+    assert documents[0].plain() == {"a": [f"{tmp_path}/made"]}
     assert not (tmp_path / "made").exists()
 
 
@@ -189,7 +187,7 @@ def test_limits(tmp_path):
     with refused("limit of 16 MiB"):
         loading.read(str(tmp_path / "large"))
     doubling = [{"name": f"A{n + 1}", "value": f"$(A{n})$(A{n})"} for n in range(60)]
-    assert [each.code for each in plan(lws("a", 1, container("x", env=doubling)))[1]] == ["invalid-field"]
+    assert [finding.code for finding in plan(lws("a", 1, container("x", env=doubling)))[1]] == ["invalid-field"]
 
 
 def test_manifest_text_reaches_no_terminal():
@@ -222,7 +220,7 @@ def test_the_finer_points_of_the_kubelets_env():
 )
 def test_whom_a_role_binding_covers(subject, codes):
     text = (REPOSITORY / "examples/rbac.yaml").read_text().replace("{kind: ServiceAccount, name: lwsboot}", subject)
-    assert [each.code for each in plan(text)[1]] == codes
+    assert [finding.code for finding in plan(text)[1]] == codes
 
 
 def test_a_program_can_capture_the_output():
