@@ -1,7 +1,7 @@
-"""The findings of a plan. Each module of the table holds the rules of one topic."""
+"""Runs the lint rules on a plan, and collects their findings. Each module in the table has one topic's rules."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -12,9 +12,10 @@ from lwsboot.tools.lint.contract import Rule
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
-from lwsboot.tools.plan.admission import AdmissionResult
+from lwsboot.tools.plan.admission import AdmissionResult, Refusal
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
+# The rules run in this order, and docs/lint.md lists them in it.
 _TABLE = (
     "admission",
     "readiness",
@@ -40,7 +41,9 @@ IGNORE_ANNOTATION = "lint.lwsboot/ignore"
 
 
 def _rules_in(topic: str) -> list[Rule[Any]]:
-    return [each for each in vars(import_module(f"{__name__}.{topic}")).values() if isinstance(each, Rule)]
+    """Returns the rules of a module, in the order of their definitions."""
+    module = import_module(f"{__name__}.{topic}")
+    return [value for value in vars(module).values() if isinstance(value, Rule)]
 
 
 TOPICS = {topic: _rules_in(topic) for topic in _TABLE}
@@ -48,6 +51,7 @@ RULES = {rule.code: rule for rules in TOPICS.values() for rule in rules}
 
 
 def check_codes(codes: Iterable[str]) -> None:
+    """Raises Error if one of the codes belongs to no rule."""
     for code in codes:
         if code not in RULES:
             cause = f"there is no finding {quoted(code)}{did_you_mean(code, RULES)}"
@@ -57,55 +61,96 @@ def check_codes(codes: Iterable[str]) -> None:
 def findings(
     admitted: AdmissionResult, planned: Iterable[PlannedWorkload], ignored: Collection[str] = ()
 ) -> list[Finding]:
-    """Each once, in the order of the files."""
-    planned = list(planned)
-    found = [*admitted.refusals, *((each.workload.source, one) for each in planned for one in _judge(each))]
-    kept: dict[Finding, None] = {}
-    places = set()
-    secrets: dict[KubeObject, set[str]] = {}
-    in_scripts: dict[KubeObject, set[str]] = defaultdict(set)
-    for workload, containers, _ in planned:
-        in_scripts[workload.source].update(*(launch.secrets for each in containers for launch in each.launches))
-        in_scripts[workload.source].update(*(each.parsed_command.secrets for each in containers))
-    patched = {(each.file, each.line) for each in admitted.skipped if each.is_patched}
-    for source, each in found:
-        if isinstance(each, FieldError):
-            if ("invalid-field", each.node.file, each.node.line) in places:
-                continue
-            each = error("invalid-field", each.node, each.cause, each.fix)
-        assert each.code in RULES, each.code
-        if (source.node.file, source.node.line) in patched and each.severity == "error":
-            each = each._replace(severity="warning", message=f"unless a patch changes it: {each.message}")
-        if each.code not in ignored and each.code not in _ignored_by_annotation(source):
-            if source not in secrets:
-                secrets[source] = {*_secrets_in(source.node), *in_scripts[source]}
-            kept[each._replace(message=hide(each.message, secrets[source]), fix=hide(each.fix, secrets[source]))] = None
-            places.add((each.code, each.file, each.line))
-    return sorted(kept, key=lambda each: (each.file, each.line, each.code))
+    """Returns the findings of admission and of the rules, each once, sorted by file and line.
+
+    Secrets in them are hidden. A code is left out if it is in `ignored`, or in its object's annotation.
+    """
+    plans = list(planned)
+    candidates = list(admitted.refusals)
+    for plan in plans:
+        candidates.extend((plan.workload.source, result) for result in _run_rules(plan))
+
+    launch_secrets = _launch_secrets(plans)
+    secrets: dict[KubeObject, set[str]] = {}  # They are searched for only in the objects that have a finding.
+    patched_places = {(item.file, item.line) for item in admitted.skipped if item.is_patched}
+    distinct: dict[Finding, None] = {}
+    for source, finding in _reportable(candidates, ignored):
+        if (source.node.file, source.node.line) in patched_places and finding.severity == "error":
+            finding = finding._replace(severity="warning", message=f"unless a patch changes it: {finding.message}")
+        if source not in secrets:
+            secrets[source] = {*_secrets_in(source.node), *launch_secrets[source]}
+        distinct[_without_secrets(finding, secrets[source])] = None
+    return sorted(distinct, key=lambda finding: (finding.file, finding.line, finding.code))
 
 
-def _judge(planned: PlannedWorkload) -> list[Finding] | list[FieldError]:
-    if planned.wrong_field:
-        return [planned.wrong_field]
+def _run_rules(plan: PlannedWorkload) -> Sequence[Finding | FieldError]:
+    """Returns the findings of all rules. If a field is malformed, it returns only the error about that."""
+    if plan.wrong_field:
+        return [plan.wrong_field]
+    results: list[Finding] = []
     try:
-        return [each for rule in RULES.values() for each in rule.findings(planned.workload, planned.containers)]
-    except FieldError as wrong:
-        return [wrong]
+        for rule in RULES.values():
+            results.extend(rule.findings(plan.workload, plan.containers))
+    except FieldError as field_error:
+        return [field_error]
+    return results
+
+
+def _reportable(
+    candidates: Iterable[tuple[KubeObject, Refusal]], ignored: Collection[str]
+) -> Iterator[tuple[KubeObject, Finding]]:
+    """Yields the findings that aren't ignored, each with its object.
+
+    A FieldError becomes an `invalid-field` finding, unless its line has one already.
+    """
+    reported_places = set()
+    for source, candidate in candidates:
+        if isinstance(candidate, FieldError):
+            if ("invalid-field", candidate.node.file, candidate.node.line) in reported_places:
+                continue
+            finding = error("invalid-field", candidate.node, candidate.cause, candidate.fix)
+        else:
+            finding = candidate
+        assert finding.code in RULES, finding.code
+        if finding.code not in ignored and finding.code not in _ignored_by_annotation(source):
+            reported_places.add((finding.code, finding.file, finding.line))
+            yield source, finding
+
+
+def _ignored_by_annotation(source: KubeObject) -> list[str]:
+    try:
+        codes = source.node["metadata"]["annotations"][IGNORE_ANNOTATION].text()
+    except FieldError:
+        return []
+    return [code.strip() for code in codes.split(",")]
+
+
+def _launch_secrets(plans: Iterable[PlannedWorkload]) -> dict[KubeObject, set[str]]:
+    """Returns the secrets in the scripts and in the planned pods of each object. Any other object has an empty set."""
+    secrets: dict[KubeObject, set[str]] = defaultdict(set)
+    for plan in plans:
+        source = plan.workload.source
+        for container in plan.containers:
+            secrets[source] |= container.parsed_command.secrets
+            for launch in container.launches:
+                secrets[source] |= launch.secrets
+    return secrets
 
 
 def _secrets_in(node: Node) -> Iterator[str]:
-    """The values of secret-looking variables, wherever they stand in an object that may be malformed."""
-    children: Iterable[Node] = node.value if isinstance(node.value, list) else ()
-    if isinstance(node.value, dict):
-        children, name, value = node.value.values(), node["name"].value, node["value"].value
+    """Yields the values of secret-looking variables, wherever they stand in an object that may be malformed."""
+    children: Iterable[Node] = ()
+    if isinstance(node.value, list):
+        children = node.value
+    elif isinstance(node.value, dict):
+        children = node.value.values()
+        name = node["name"].value
+        value = node["value"].value
         if isinstance(name, str) and isinstance(value, str):
             yield from secret_values({name: value})
     for child in children:
         yield from _secrets_in(child)
 
 
-def _ignored_by_annotation(source: KubeObject) -> list[str]:
-    try:
-        return [code.strip() for code in source.node["metadata"]["annotations"][IGNORE_ANNOTATION].text().split(",")]
-    except FieldError:
-        return []
+def _without_secrets(finding: Finding, secrets: set[str]) -> Finding:
+    return finding._replace(message=hide(finding.message, secrets), fix=hide(finding.fix, secrets))

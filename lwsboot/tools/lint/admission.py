@@ -1,4 +1,7 @@
-"""What admission finds before any pod is planned. The checks are in `manifest/admission/` and in each kind's module."""
+"""The rules for what admission finds before any pod is planned.
+
+They only give each code its explanation and example. The checks are in `manifest/admission/` and in each kind's module.
+"""
 
 from lwsboot.tools.lint.contract import Rule, W
 from lwsboot.tools.lint.examples import Example
@@ -11,6 +14,7 @@ _LWS = "LeaderWorkerSet"
 
 
 def _rule(code: str, applies_to: type[W], explanation: str, remedy: str, example: Example) -> Rule[W]:
+    """Returns a rule that has no check of its own."""
     return Rule(code, "error", applies_to, explanation, remedy, example, check=lambda workload, containers: ())
 
 
@@ -162,9 +166,11 @@ volume_claim = _rule(
     "Mount or rename it",
     Example("JobSet", "spec.volumeClaimPolicies", [{"templates": [{"metadata": {"name": "unused"}}]}], None),
 )
-REFUSALS = tuple(each.code for each in list(globals().values()) if isinstance(each, Rule))
 
-# The cluster takes these.
+# The codes of all rules above this line. The cluster refuses an object, or its pods, for any of them.
+REFUSALS = tuple(value.code for value in list(globals().values()) if isinstance(value, Rule))
+
+# The cluster accepts a manifest that breaks the rules below.
 not_indexed = _rule(
     "not-indexed",
     Workload,

@@ -1,4 +1,4 @@
-"""What the rest of lwsboot may know of a rule of the lint."""
+"""What a lint rule consists of. The rest of lwsboot knows the rules only through these types."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ Containers = Sequence[PlannedContainer]
 
 
 class Problem(NamedTuple):
+    """What a rule's check has found at one place in a manifest. The rule makes a Finding of it."""
+
     node: Node
     message: str
     fix: str
-    is_certain: bool = True  # Else it is a warning, whatever the rule's severity.
+    is_certain: bool = True  # If not, it is a warning, whatever the rule's severity.
 
 
 Check = Callable[[W, Containers], Iterable[Problem]]
@@ -28,7 +30,9 @@ Check = Callable[[W, Containers], Iterable[Problem]]
 
 @dataclass(frozen=True)
 class Rule(Generic[W]):
-    code: str  # Users silence it by this, so it never changes.
+    """One check of a workload, with the texts and the example that `plan --explain` shows for it."""
+
+    code: str  # Users silence the rule by this, so it never changes.
     severity: Severity
     applies_to: type[W]
     explanation: str
@@ -38,16 +42,20 @@ class Rule(Generic[W]):
 
     @property
     def kinds(self) -> list[str]:
+        """The labels of the kinds of workload that the rule applies to."""
         return [kind.label for kind in KINDS if issubclass(kind.workload, self.applies_to)]
 
     def findings(self, workload: Workload, containers: Containers) -> Iterator[Finding]:
-        if isinstance(workload, self.applies_to):
-            for node, message, fix, is_certain in self.check(workload, containers):
-                yield finding(self.code, self.severity == "error" and is_certain, node, message, fix)
+        """Yields a finding for each problem in the workload, if it is of a kind that the rule applies to."""
+        if not isinstance(workload, self.applies_to):
+            return
+        for problem in self.check(workload, containers):
+            is_error = self.severity == "error" and problem.is_certain
+            yield finding(self.code, is_error, problem.node, problem.message, problem.fix)
 
 
 def rule(
     code: str, severity: Severity, applies_to: type[W], explanation: str, remedy: str, example: Example
 ) -> Callable[[Check[W]], Rule[W]]:
-    """Makes a Rule of the check below it."""
+    """Returns a decorator that turns a check into a Rule."""
     return lambda check: Rule(code, severity, applies_to, explanation, remedy, example, check)
