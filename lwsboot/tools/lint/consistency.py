@@ -1,19 +1,20 @@
-"""The pods of a job, held against each other."""
+"""Rules that compare the pods of a job with each other."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.roll_call import comparison
-from lwsboot.tools.lint import job_pods, leader_address, positions
+from lwsboot.tools.lint import framework_configs, job_pods, leader_address, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MAIN, Example, lwsboot
+from lwsboot.tools.lint.job_pods import JobMember
 from lwsboot.tools.lint.startup import refusals
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
 
 # One pod often logs more than the others, or keeps its files elsewhere.
-_HARMLESS = re.compile(r"(?i).*(debug|(?<![a-z])log(ging|s)?(?![a-z])|trace|metrics|profil|cache.(dir|root)).*")
+_MAY_DIFFER = re.compile(r"(?i).*(debug|(?<![a-z])log(ging|s)?(?![a-z])|trace|metrics|profil|cache.(dir|root)).*")
 _SERVER = "-- vllm serve my-model -tp 2 --max-model-len "
 
 
@@ -32,23 +33,39 @@ _SERVER = "-- vllm serve my-model -tp 2 --max-model-len "
     ),
 )
 def wrong_leader(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a leader's address that the user has given, and that leads to another pod or to none."""
     yield from refusals(containers, ("other-leader",))
-    for container in (each for each in containers if not (each.failure and each.failure.error.code == "other-leader")):
-        dial = next(_astray(container, containers), None)
-        if dial:
-            name = ".".join(dial.leader.name.split(".")[:2])
-            fix = "Use $(LWS_LEADER_ADDRESS)" if workload.additions.env_has_subdomain else f"Use {name}"
+    for container in containers:
+        if container.failure and container.failure.error.code == "other-leader":
+            continue
+        if reference := _first_wrong_reference(container, containers):
+            leader_name = ".".join(reference.leader.name.split(".")[:2])
             yield Problem(
-                positions.of(container, dial.source),
-                f"{dial.message}; its leader is {name}",
-                fix + (", or remove it: lwsboot sets the right one." if container.mode else "."),
-                is_certain=dial.destination.sort == "wrong",
+                positions.of(container, reference.source),
+                f"{reference.message}; its leader is {leader_name}",
+                _fix_for_leader(workload, container, leader_name),
+                is_certain=reference.destination.sort == "wrong",
             )
 
 
-def _astray(container: PlannedContainer, containers: Containers) -> Iterator[leader_address.LeaderReference]:
-    found = [each for each in leader_address.dials(container) if each.destination.sort in ("wrong", "doubtful")]
-    yield from found if found and not job_pods.why_not_the_group(container, containers) else ()
+def _first_wrong_reference(
+    container: PlannedContainer, containers: Containers
+) -> leader_address.LeaderReference | None:
+    """Returns the container's first address for the leader that is wrong or doubtful, or None."""
+    references = leader_address.dials(container)
+    wrong_references = [reference for reference in references if reference.destination.sort in ("wrong", "doubtful")]
+    if wrong_references and not job_pods.why_not_the_group(container, containers):
+        return wrong_references[0]
+    return None
+
+
+def _fix_for_leader(workload: Workload, container: PlannedContainer, leader_name: str) -> str:
+    address = leader_name
+    if workload.additions.env_has_subdomain:
+        address = "$(LWS_LEADER_ADDRESS)"
+    if container.mode:
+        return f"Use {address}, or remove it: lwsboot sets the right one."
+    return f"Use {address}."
 
 
 @rule(
@@ -66,12 +83,14 @@ def _astray(container: PlannedContainer, containers: Containers) -> Iterator[lea
     ),
 )
 def launchers_differ(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a leader whose server lwsboot would tell to wait for nodes of its own, while a worker only joins Ray."""
     if len(job_pods.by_template(containers)) < len(containers):  # Another container of the pod may be the counterpart.
         return
     launches = [(container, launch) for container in containers for launch in container.launches]
-    joining = {launch.group.leader: launch for _, launch in launches if launch.group.rank and _only_joins_ray(launch)}
+    ray_workers = [launch for _, launch in launches if launch.group.rank and _only_joins_ray(launch)]
+    ray_worker_by_leader = {worker.group.leader: worker for worker in ray_workers}
     for container, launch in launches:
-        worker = joining.get(launch.group.me)
+        worker = ray_worker_by_leader.get(launch.group.me)
         if worker and container.mode and "--nnodes" in launch.added:
             yield Problem(
                 container.command_node,
@@ -81,7 +100,7 @@ def launchers_differ(workload: Workload, containers: Containers) -> Iterator[Pro
 
 
 def _only_joins_ray(launch: Launch) -> bool:
-    return {each.framework for each in launch.own_job_calls} == {"ray"}
+    return {launcher.framework for launcher in launch.own_job_calls} == {"ray"}
 
 
 @rule(
@@ -99,40 +118,86 @@ def _only_joins_ray(launch: Launch) -> bool:
     ),
 )
 def pods_differ(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    has_wrong_leader = any(next(_astray(each, containers), None) for each in containers)
-    told = set()
-    for seats in (each for each in job_pods.jobs(containers) if not job_pods.form_smaller_jobs(each)):
-        seat_of = {seat.standing.participant.name: seat for seat in seats}
-        pods = [seat.standing.participant for seat in seats]
+    """Reports a setting in which a job's pods differ, if the job can't work so or the difference looks accidental."""
+    has_wrong_leader = any(_first_wrong_reference(container, containers) for container in containers)
+    reported_settings = set()
+    for members in job_pods.jobs(containers):
+        if job_pods.form_smaller_jobs(members):
+            continue
+        member_by_name = {member.position.participant.name: member for member in members}
+        pods = [member.position.participant for member in members]
         for difference in (*comparison.fatal(pods), *comparison.suspicious(pods)):
-            thing, container = difference.setting, seat_of[difference.groups[0][1][0].name].container
-            by_annotation = container.options and container.options.source("port").startswith("annotation")
-            has_own_rule = (has_wrong_leader and thing.endswith(" leader")) or (
-                by_annotation and thing.endswith(" port")
-            )
-            if thing in told or has_own_rule or not (difference.is_fatal or _is_a_slip(difference, seat_of)):
+            setting = difference.setting
+            first_outlier = difference.groups[0].pods[0]
+            container = member_by_name[first_outlier.name].container
+            if setting in reported_settings or _has_own_rule(setting, container, has_wrong_leader):
                 continue
-            told.add(thing)
-            yield Problem(
-                container.node["image"] if thing == "image" else positions.of(container, _spelling(container, thing)),
-                difference.verdict().message,
-                "Make it the same in every pod" + ("." if difference.is_fatal else ", unless you mean them to differ."),
-                difference.is_fatal,
-            )
+            if difference.is_fatal or _looks_accidental(difference, member_by_name):
+                reported_settings.add(setting)
+                yield _difference_problem(difference, container)
 
 
-def _is_a_slip(difference: comparison.Difference, seat_of: Mapping[str, job_pods.JobMember]) -> bool:
-    """Where one line gives the pods different values, its writer has meant that."""
-    groups = [[seat_of[pod.name] for pod in pods] for _, pods in difference.groups]
-    lines = [{(seat.container, seat.standing.branch) for seat in camp} for camp in groups]
-    is_meant = len(set().union(*lines)) < sum(map(len, lines))
-    is_handed_on = difference.setting.isupper() and "ray" in groups[0][0].container.launchers  # By Ray's driver.
-    return not (is_meant or is_handed_on or _HARMLESS.fullmatch(difference.setting))
+def _has_own_rule(setting: str, container: PlannedContainer, has_wrong_leader: bool) -> bool:
+    """Returns whether `wrong-leader` or `annotations-differ` reports the cause of a difference in this setting."""
+    if has_wrong_leader and _is_leader_setting(setting):
+        return True
+    return _is_port_setting(setting) and _has_port_from_annotation(container)
 
 
-def _spelling(container: PlannedContainer, thing: str) -> str:
-    for wiring in (wiring for launch in container.launches for wiring in launch.framework_configs):
-        by_thing = {f"{wiring.framework} leader": wiring.leader, f"{wiring.framework} rendezvous port": wiring.port}
-        if fact := wiring.given.get(thing) or by_thing.get(thing):
+def _has_port_from_annotation(container: PlannedContainer) -> bool:
+    return container.options is not None and container.options.source("port").startswith("annotation")
+
+
+# A setting's name, such as "torchrun leader" or "torchrun rendezvous port", is a key of the roll call's wire format.
+# It can't be reworded, so these two may go by its ending.
+
+
+def _is_leader_setting(setting: str) -> bool:
+    return setting.endswith(" leader")
+
+
+def _is_port_setting(setting: str) -> bool:
+    return setting.endswith(" port")
+
+
+def _looks_accidental(difference: comparison.Difference, member_by_name: Mapping[str, JobMember]) -> bool:
+    """Returns whether the difference is neither intended nor harmless."""
+    members_by_value = [[member_by_name[pod.name] for pod in group.pods] for group in difference.groups]
+    if _one_call_gives_several_values(members_by_value):  # Whoever wrote that line has meant them to differ.
+        return False
+    is_a_variable = difference.setting.isupper()
+    if is_a_variable and "ray" in members_by_value[0][0].container.launchers:  # Ray's driver passes variables on.
+        return False
+    return not _MAY_DIFFER.fullmatch(difference.setting)
+
+
+def _one_call_gives_several_values(members_by_value: list[list[JobMember]]) -> bool:
+    """Returns whether pods with different values have the same container, and take the same branch of its script."""
+    earlier_calls: set[tuple[PlannedContainer, tuple[int, ...]]] = set()
+    for members in members_by_value:
+        calls = {(member.container, member.position.branch) for member in members}
+        if calls & earlier_calls:
+            return True
+        earlier_calls |= calls
+    return False
+
+
+def _difference_problem(difference: comparison.Difference, container: PlannedContainer) -> Problem:
+    if difference.setting == "image":
+        node = container.node["image"]
+    else:
+        node = positions.of(container, _spelling(container, difference.setting))
+    if difference.is_fatal:
+        fix = "Make it the same in every pod."
+    else:
+        fix = "Make it the same in every pod, unless you mean them to differ."
+    return Problem(node, difference.verdict().message, fix, is_certain=difference.is_fatal)
+
+
+def _spelling(container: PlannedContainer, setting: str) -> str:
+    """Returns the flag or variable by which the user has given a setting, or else the setting's own name."""
+    for config in framework_configs.of(container):
+        rendezvous = {f"{config.framework} leader": config.leader, f"{config.framework} rendezvous port": config.port}
+        if fact := config.given.get(setting) or rendezvous.get(setting):
             return fact.source
-    return thing
+    return setting

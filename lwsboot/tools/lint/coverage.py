@@ -1,15 +1,14 @@
-"""What was checked, and what wasn't and why. "No findings" means little without it."""
+"""Lists what `plan` has checked, and what it hasn't and why. "No findings" means little without that."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from lwsboot.core import frameworks
 from lwsboot.core.base.secret_values import hide, looks_secret
 from lwsboot.core.base.wording import shorten
 from lwsboot.core.model.framework_config import CheckedSetting, FrameworkConfig
 from lwsboot.core.model.launch import Launch
-from lwsboot.tools.lint import job_pods, leader_address, positions, sizes
+from lwsboot.tools.lint import gpu_counts, job_pods, leader_address, positions
 from lwsboot.tools.lint.contract import Containers
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.containers import accelerators, entrypoint, gpus
@@ -19,160 +18,261 @@ from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
-_WIRING = {"node count": ("node count",), "ranks": ("rank", "data-parallel rank"), "leader": ("leader", "rendezvous")}
-_LABEL = re.compile(r"\$[({]([^)}]*)")
-Outcome = tuple[str, str, Node]  # What, why it wasn't checked, and where.
+# The checks that compare a framework's settings with the group, each with the subjects of those settings.
+_SUBJECTS_BY_CHECK = {
+    "node count": ("node count",),
+    "ranks": ("rank", "data-parallel rank"),
+    "leader": ("leader", "rendezvous"),
+}
+_UNKNOWN_PART = re.compile(r"\$[({]([^)}]*)")  # In a value, $(NAME) and ${NAME} stand for text that isn't known.
 
 
 class CoverageCheck(NamedTuple):
+    """One check that `plan` has made, or couldn't make."""
+
     what: str
-    reason: str  # Why it wasn't made. Empty if it was.
-    workload: str  # Empty for what wasn't planned at all.
+    reason: str  # Why the check wasn't made. It is empty if it was.
+    workload: str  # It is empty for an object that wasn't planned at all.
     file: str
     line: int
 
     @property
     def message(self) -> str:
-        return f"{self.what} not checked: {self.reason}" if self.reason else f"{self.what} checked"
+        """The line for a report, which says whether the check was made, and if not, why."""
+        if self.reason:
+            return f"{self.what} not checked: {self.reason}"
+        return f"{self.what} checked"
+
+
+class _Outcome(NamedTuple):
+    """A check for one sample pod. Those of a workload are merged into its CoverageChecks."""
+
+    what: str
+    reason: str
+    node: Node
 
 
 def checks(admitted: AdmissionResult, planned: Iterable[PlannedWorkload]) -> list[CoverageCheck]:
-    found = [CoverageCheck(each.what, each.reason, "", each.file, each.line) for each in admitted.skipped]
-    sources = set()
-    for each in planned:
-        sources.add(each.workload.source)
-        found += _of_workload(each)
-    for source in dict.fromkeys(source for source, _ in admitted.refusals if source not in sources):
-        title = f"{source.kind} {source.name}"
-        found.append(CoverageCheck("pods", "the cluster would refuse it", title, source.node.file, source.node.line))
-    return found
+    """Returns the checks of the skipped objects, then of the planned workloads, then of the refused objects."""
+    all_checks = [CoverageCheck(item.what, item.reason, "", item.file, item.line) for item in admitted.skipped]
+    covered_sources = set()
+    for plan in planned:
+        covered_sources.add(plan.workload.source)
+        all_checks.extend(_workload_checks(plan))
+    for source, _ in admitted.refusals:
+        if source not in covered_sources:
+            covered_sources.add(source)
+            title = f"{source.kind} {source.name}"
+            node = source.node
+            all_checks.append(CoverageCheck("pods", "the cluster would refuse it", title, node.file, node.line))
+    return all_checks
 
 
-def _of_workload(planned: PlannedWorkload) -> Iterator[CoverageCheck]:
-    workload, node = planned.workload, planned.workload.source.node
+def _workload_checks(plan: PlannedWorkload) -> Iterator[CoverageCheck]:
+    outcomes = _outcomes_unless_invalid(plan)
+    secrets: set[str] = set()
+    for container in plan.containers:
+        for launch in container.launches:
+            secrets |= launch.secrets
+    for what, reason, node in _merged(outcomes):
+        yield CoverageCheck(what, hide(reason, secrets), plan.workload.title, node.file, node.line)
+
+
+def _outcomes_unless_invalid(plan: PlannedWorkload) -> list[_Outcome]:
+    invalid = _Outcome("pods", "a field is invalid", plan.workload.source.node)
+    if plan.wrong_field:
+        return [invalid]
     try:
-        outcomes = (
-            [("pods", "a field is invalid", node)]
-            if planned.wrong_field
-            else [*_outcomes(workload, planned.containers)]
-        )
+        return list(_workload_outcomes(plan.workload, plan.containers))
     except FieldError:
-        outcomes = [("pods", "a field is invalid", node)]
-    secrets = {secret for each in planned.containers for launch in each.launches for secret in launch.secrets}
-    missed = {what for what, reason, _ in outcomes if reason}
-    kept = {(what, reason): place for what, reason, place in reversed(outcomes) if reason or what not in missed}
-    for (what, reason), place in reversed(kept.items()):
-        yield CoverageCheck(what, hide(reason, secrets), workload.title, place.file, place.line)
+        return [invalid]
 
 
-def _outcomes(workload: Workload, containers: Containers) -> Iterator[Outcome]:
-    yield "fields and names", "", workload.source.node
+def _merged(outcomes: Sequence[_Outcome]) -> list[_Outcome]:
+    """Returns each outcome once, with its first node, in the order of the last occurrences.
+
+    A check counts as made only if it was made everywhere.
+    """
+    missed = {outcome.what for outcome in outcomes if outcome.reason}
+    distinct: dict[tuple[str, str], _Outcome] = {}
+    for outcome in reversed(outcomes):
+        if outcome.reason or outcome.what not in missed:
+            distinct[outcome.what, outcome.reason] = outcome
+    return list(reversed(distinct.values()))
+
+
+def _workload_outcomes(workload: Workload, containers: Containers) -> Iterator[_Outcome]:
+    yield _Outcome("fields and names", "", workload.source.node)
     for container in containers:
-        if container.failure:
-            yield "launch", f"{container.failure.pod.name} has no plan", container.command_node
-        elif container.independent:
-            yield "launch", "its command shows no peers, so each pod is taken to work alone", container.command_node
-        elif not container.meets_peers:
-            yield "launch", _why_unseen(container), container.command_node
+        template = container.template
+        if reason := _why_launch_unchecked(container):
+            yield _Outcome("launch", reason, container.command_node)
         else:
-            yield "surroundings", "", container.template.node
+            yield _Outcome("surroundings", "", template.node)
             for launch in container.launches:
-                yield from _of_launch(container, launch, containers)
-        if tpu.chips(container.template.spec):
-            has_topology = tpu.hosts_in_slice(container.template.node)
-            yield "TPU hosts", "" if has_topology else "no nodeSelector names the topology", container.template.node
+                yield from _launch_outcomes(container, launch, containers)
+        if tpu.chips(template.spec):
+            if tpu.hosts_in_slice(template.node):
+                yield _Outcome("TPU hosts", "", template.node)
+            else:
+                yield _Outcome("TPU hosts", "no nodeSelector names the topology", template.node)
 
 
-def _why_unseen(container: PlannedContainer) -> str:
-    reading = container.parsed_command
+def _why_launch_unchecked(container: PlannedContainer) -> str:
+    """Returns why nothing about the container's start was checked. It is empty if something was."""
+    if container.failure:
+        return f"{container.failure.pod.name} has no plan"
+    if container.independent:
+        return "its command shows no peers, so each pod is taken to work alone"
+    if not container.meets_peers:
+        return _why_no_launcher(container)
+    return ""
+
+
+def _why_no_launcher(container: PlannedContainer) -> str:
+    command = container.parsed_command
     if entrypoint(container.node) is None:
         return f"container {container.name} relies on its image's ENTRYPOINT"
-    if reading.problem:
-        return f"the script {reading.problem}"
+    if command.problem:
+        return f"the script {command.problem}"
     if container.unread_script:
-        return f"{shorten(container.unread_script, 40)} is not in these files"
-    python = next((call for call in reversed(reading.calls) if call.interpreter), None)
-    program = shorten(python.program, 40) if python else f"what container {container.name} runs"
-    return f"{program} is no launcher that lwsboot knows"
+        return _script_is_missing(container)
+    for call in reversed(command.calls):
+        if call.interpreter:
+            return f"{shorten(call.program, 40)} is no launcher that lwsboot knows"
+    return f"what container {container.name} runs is no launcher that lwsboot knows"
 
 
-def _of_launch(container: PlannedContainer, launch: Launch, containers: Containers) -> Iterator[Outcome]:
-    here = [each for each in launch.framework_configs if not (each.call and each.call.is_elsewhere)]
+def _script_is_missing(container: PlannedContainer) -> str:
+    return f"{shorten(container.unread_script, 40)} is not in these files"
+
+
+def _launch_outcomes(container: PlannedContainer, launch: Launch, containers: Containers) -> Iterator[_Outcome]:
     node = positions.of(container)
     if launch.parsed_command.problem:
-        yield "the rest of the script", f"it {launch.parsed_command.problem}", node
-    beyond = job_pods.why_not_the_group(container, containers)
-    for wiring in here:
-        for what, subjects in _WIRING.items():
-            claims = [each for each in wiring.checked_settings if each.subject in subjects]
-            reason = beyond or _why_unknown(container, launch, wiring, claims)
-            if what == "leader" and not reason:
-                unknown = (
-                    each for each in leader_address.dials(container) if each.destination.sort in ("unknown", "beyond")
-                )
-                reason = next((each.message for each in unknown), "")
-            if not claims and not reason and not container.mode and wiring.framework == "mpi":
-                reason = "mpirun reads its hosts as it runs"
-            if not claims and not reason and not container.mode and wiring.missing_flags and container.unread_script:
-                reason = f"{shorten(container.unread_script, 40)} is not in these files"
-            if claims or reason or container.mode:
-                yield what, reason, positions.of(container, claims[0].fact.source if claims else "", wiring.call)
-        if wiring.call and len(container.workload.templates()) > 1:
-            yield "flags among the pods", _why_unknown(container, launch, wiring, []), node
-    if accelerators(container.node) or container.node["resources"]["claims"]:
-        yield from _gpu_count(container, launch, here, beyond, containers)
+        yield _Outcome("the rest of the script", f"it {launch.parsed_command.problem}", node)
+    why_not_the_group = job_pods.why_not_the_group(container, containers)
+    for config in _configs_in_this_pod(launch):
+        yield from _setting_outcomes(container, launch, config, why_not_the_group)
+        if config.call and len(container.workload.templates()) > 1:
+            yield _Outcome("flags among the pods", _why_unknown(container, launch, config, []), node)
+
+    has_devices = accelerators(container.node) or container.node["resources"]["claims"]
+    if has_devices and _has_a_device_check(container, launch):
+        if gpus(container.node):
+            yield _Outcome("GPU count", _why_gpus_unchecked(container, launch, containers, why_not_the_group), node)
+        else:
+            yield _Outcome("device count", "only GPUs in `limits` are counted against processes", node)
 
 
-def _gpu_count(
-    container: PlannedContainer, launch: Launch, here: list[FrameworkConfig], beyond: str, containers: Containers
-) -> Iterator[Outcome]:
-    starters = [each for each in here if each.call and frameworks.named(each.framework).processes.one_per_gpu]
-    node = positions.of(container)
-    if launch.group.rank and (launch.pooled_processes or not starters):
-        return  # The leader's command has the count.
-    if container.runs_jax:
-        return
-    if not gpus(container.node):
-        yield "device count", "only GPUs in `limits` are counted against processes", node
-        return
-    processes, devices, _ = sizes.process_count(container, launch, containers)
+def _configs_in_this_pod(launch: Launch) -> list[FrameworkConfig]:
+    """Returns the configs without those whose call the script makes only in other pods."""
+    return [config for config in launch.framework_configs if not (config.call and config.call.is_elsewhere)]
+
+
+def _setting_outcomes(
+    container: PlannedContainer, launch: Launch, config: FrameworkConfig, why_not_the_group: str
+) -> Iterator[_Outcome]:
+    """Yields whether the framework's node count, ranks and leader were compared with the group."""
+    for what, subjects in _SUBJECTS_BY_CHECK.items():
+        settings = [setting for setting in config.checked_settings if setting.subject in subjects]
+        reason = why_not_the_group or _why_unknown(container, launch, config, settings)
+        if not reason and "leader" in subjects:
+            reason = _why_leader_unresolved(container)
+        if not reason and not settings and not container.mode:
+            reason = _why_settings_unseen(container, config)
+
+        if settings:
+            yield _Outcome(what, reason, positions.of(container, settings[0].fact.source, config.call))
+        elif reason or container.mode:
+            yield _Outcome(what, reason, positions.of(container, call=config.call))
+
+
+def _why_leader_unresolved(container: PlannedContainer) -> str:
+    for reference in leader_address.dials(container):
+        if reference.destination.sort in ("unknown", "beyond"):
+            return reference.message
+    return ""
+
+
+def _why_settings_unseen(container: PlannedContainer, config: FrameworkConfig) -> str:
+    """Returns why the framework may get a setting that its command doesn't show. It is empty if it can't."""
+    if config.framework == "mpi":
+        return "mpirun reads its hosts as it runs"
+    if config.missing_flags and container.unread_script:
+        return _script_is_missing(container)
+    return ""
+
+
+def _has_a_device_check(container: PlannedContainer, launch: Launch) -> bool:
+    """Returns whether it makes sense to compare this pod's processes with its devices."""
+    configs = gpu_counts.with_process_per_gpu(_configs_in_this_pod(launch))
+    if launch.group.rank and (launch.pooled_processes or not configs):
+        return False  # The leader's command has the count.
+    return not container.runs_jax
+
+
+def _why_gpus_unchecked(
+    container: PlannedContainer, launch: Launch, containers: Containers, why_not_the_group: str
+) -> str:
+    """Returns why the processes weren't compared with the GPUs. It is empty if they were."""
+    processes, devices, _ = gpu_counts.of(container, launch, containers)
     if processes:
-        is_shared = processes < devices and sizes.leaves_gpus_to_others(container, launch)
-        yield "GPU count", beyond or ("the launcher may be given only some of them" if is_shared else ""), node
-    else:
-        for wiring in starters:
-            claims = [each for each in wiring.checked_settings if each.subject == "parallel size"]
-            if reason := _why_unknown(container, launch, wiring, claims):
-                yield "GPU count", reason, node
-                return
-        yield "GPU count", "the command doesn't give a number of processes for each pod", node
+        if why_not_the_group:
+            return why_not_the_group
+        if processes < devices and gpu_counts.leaves_gpus_to_others(container, launch):
+            return "the launcher may be given only some of them"
+        return ""
+    for config in gpu_counts.with_process_per_gpu(_configs_in_this_pod(launch)):
+        sizes = [setting for setting in config.checked_settings if setting.subject == "parallel size"]
+        if reason := _why_unknown(container, launch, config, sizes):
+            return reason
+    return "the command doesn't give a number of processes for each pod"
 
 
 def _why_unknown(
-    container: PlannedContainer, launch: Launch, wiring: FrameworkConfig, claims: list[CheckedSetting]
+    container: PlannedContainer, launch: Launch, config: FrameworkConfig, settings: list[CheckedSetting]
 ) -> str:
-    if wiring.call and wiring.call.repeated:
-        return f"the script may call {wiring.framework} in several ways, or not at all"
-    if unknown := next((each for each in claims if not each.is_known), None):
-        return _origin(container, launch, unknown.fact.value)
-    if wiring.unclear and not any(each.subject != "parallel size" for each in claims):
-        if "$" in wiring.unclear:
-            return f"{_origin(container, launch, wiring.unclear)}, and may hold flags"
-        return f"{shorten(wiring.unclear, 60)} can't be read"
+    """Returns why the values that the framework gets for these settings aren't known. It is empty if they are."""
+    if config.call and config.call.repeated:
+        return f"the script may call {config.framework} in several ways, or not at all"
+    for setting in settings:
+        if not setting.is_known:
+            return _origin(container, launch, setting.fact.value)
+    # A hidden flag may supply a setting that is absent, or multiply a parallel size.
+    if config.unclear and all(setting.subject == "parallel size" for setting in settings):
+        if "$" in config.unclear:
+            return f"{_origin(container, launch, config.unclear)}, and may hold flags"
+        return f"{shorten(config.unclear, 60)} can't be read"
     return ""
 
 
 def _origin(container: PlannedContainer, launch: Launch, value: str) -> str:
-    name = shorten(label[1] if (label := _LABEL.search(value)) else "...", 40)
-    if reason := launch.parsed_command.reasons.get(name):
-        return f"`$({name})` {reason}" if reason.endswith("output") else f"`${name}` {reason}"
-    source = next((each["valueFrom"] for each in container.node["env"] if each["name"].text() == name), None)
-    if source is None:
-        return f"`${name}` " + (
-            f"may come from {container.unseen_env}" if container.unseen_env else "is not in these files"
-        )
+    """Returns a clause that says where the first unknown part of a value comes from."""
+    name = "..."
+    if match := _UNKNOWN_PART.search(value):
+        name = shorten(match[1], 40)
+    reason = launch.parsed_command.reasons.get(name)
+    if not reason:
+        return f"`${name}` {_origin_of_variable(container, name)}"
+    is_a_command_substitution = reason.endswith("output")
+    if is_a_command_substitution:
+        return f"`$({name})` {reason}"
+    return f"`${name}` {reason}"
+
+
+def _origin_of_variable(container: PlannedContainer, name: str) -> str:
+    """Returns where one of the container's variables comes from, in words that follow its name."""
+    entry = positions.in_env(container, name)
+    if entry is None:
+        if container.unseen_env:
+            return f"may come from {container.unseen_env}"
+        return "is not in these files"
+    source = entry["valueFrom"]
     if source["configMapKeyRef"]:
-        return f"`${name}` comes from a ConfigMap that is not in these files"
+        return "comes from a ConfigMap that is not in these files"
     if source["secretKeyRef"] or looks_secret(name):
-        return f"`${name}` comes from a Secret" if source else f"`${name}` looks like a secret"
-    return f"`${name}` is known only in the pod"
+        if source:
+            return "comes from a Secret"
+        return "looks like a secret"
+    return "is known only in the pod"
