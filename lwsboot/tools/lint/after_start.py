@@ -1,16 +1,20 @@
-"""What breaks a job once it runs: too little shared memory, and a rank that restarts alone."""
+"""Rules for what breaks a job once it runs: too little shared memory, and a rank that restarts alone."""
 
 from collections.abc import Iterator
 
 from lwsboot.core import frameworks
+from lwsboot.core.model.launch import Launch
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import in_company
 from lwsboot.tools.lint.examples import MOUNTS, VOLUMES, Example, lwsboot
 from lwsboot.tools.manifest import mounts
 from lwsboot.tools.manifest.containers import gpus
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.plan.container import PlannedContainer
 
-_SHM_MOUNT, _SHM_VOLUME = {"name": "shm", "mountPath": "/dev/shm"}, {"name": "shm", "emptyDir": {"medium": "Memory"}}
+# These two are for an example.
+_SHM_MOUNT = {"name": "shm", "mountPath": "/dev/shm"}
+_SHM_VOLUME = {"name": "shm", "emptyDir": {"medium": "Memory"}}
 
 
 @rule(
@@ -32,14 +36,10 @@ _SHM_MOUNT, _SHM_VOLUME = {"name": "shm", "mountPath": "/dev/shm"}, {"name": "sh
     ),
 )
 def shared_memory(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a container with several GPUs whose processes have only the default /dev/shm to share."""
     for container in containers:
         spec = container.template.spec
-        used = [each for launch in container.launches for each in frameworks.of(launch)]
-        if (
-            not container.meets_peers
-            or spec["hostIPC"].is_true()
-            or not any(each.processes.share_memory for each in used)
-        ):
+        if not container.meets_peers or spec["hostIPC"].is_true() or not _uses_shared_memory(container):
             continue
         for node in spec["containers"]:
             if gpus(node) > 1 and not mounts.mounts_at(node, "/dev/shm", "/dev"):
@@ -48,6 +48,11 @@ def shared_memory(workload: Workload, containers: Containers) -> Iterator[Proble
                     f"the processes of {gpus(node)} GPUs share the default 64 MiB of /dev/shm, which is too little",
                     "Mount a volume with `emptyDir: {medium: Memory}` at /dev/shm.",
                 )
+
+
+def _uses_shared_memory(container: PlannedContainer) -> bool:
+    used_frameworks = [framework for launch in container.launches for framework in frameworks.of(launch)]
+    return any(framework.processes.share_memory for framework in used_frameworks)
 
 
 @rule(
@@ -59,15 +64,27 @@ def shared_memory(workload: Workload, containers: Containers) -> Iterator[Proble
     Example("LeaderWorkerSet", "parent.restartPolicy", "None", "RecreateGroupOnPodRestart"),
 )
 def lone_restart(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a field that makes a failed pod restart alone, in a job that no pod can rejoin."""
     message = "a pod that fails is restarted alone and can't rejoin the others, which wait until they time out"
     for container in containers:
         for _, launch in in_company(container):
-            used = frameworks.of(launch)
-            is_fixed = launch.rejoining == "never" and used and all(each.processes.need_every_pod for each in used)
-            asked = workload.restarts.lone_restart_setting(container.template)
-            waits_for_all = container.template.batch is not None and launch.options.wait == "all"
-            has_own_rule = waits_for_all or (
-                launch.roll_call and any(each.processes.workers_outlive_leader for each in used)
-            )
-            if is_fixed and asked and not has_own_rule:
-                yield Problem(asked[0], message, asked[1])
+            setting = workload.restarts.lone_restart_setting(container.template)
+            if setting and _cannot_rejoin(launch) and not _restart_has_own_rule(container, launch):
+                node, fix = setting
+                yield Problem(node, message, fix)
+
+
+def _cannot_rejoin(launch: Launch) -> bool:
+    used_frameworks = frameworks.of(launch)
+    if launch.rejoining != "never" or not used_frameworks:
+        return False
+    return all(framework.processes.need_every_pod for framework in used_frameworks)
+
+
+def _restart_has_own_rule(container: PlannedContainer, launch: Launch) -> bool:
+    """Returns whether the restarted pod would be stuck in one of lwsboot's own waits, which other rules report."""
+    if container.template.batch is not None and launch.options.wait == "all":
+        return True
+    if not launch.roll_call:
+        return False
+    return any(framework.processes.workers_outlive_leader for framework in frameworks.of(launch))

@@ -1,4 +1,4 @@
-"""lwsboot's annotations, where they don't reach the pods or don't agree."""
+"""Rules for lwsboot's annotations, where they don't reach the pods or differ between them."""
 
 from collections.abc import Iterator
 
@@ -12,16 +12,19 @@ from lwsboot.tools.plan import kubelet
 from lwsboot.tools.plan.container import PlannedContainer
 
 _MUST_AGREE = tuple(ANNOTATION_PREFIX + name for name in ("port", "jobs", "tf-roles"))
-_PORT = {"lwsboot/port": "23456"}  # For the examples.
+_PORT = {"lwsboot/port": "23456"}  # This is for the examples.
 
 
-def own_annotations(annotations: Node) -> dict[str, Node]:
+def _lwsboot_annotations(annotations: Node) -> dict[str, Node]:
+    """Returns the annotations that set an option of lwsboot or a variable, by key."""
     prefixes = (ANNOTATION_PREFIX, ENV_ANNOTATION_PREFIX)
     return {key: node for key, node in annotations.mapping().items() if key.startswith(prefixes)}
 
 
 def on_set(workload: Workload) -> dict[str, Node]:
-    return own_annotations(workload.source.node["metadata"]["annotations"]) | own_annotations(workload.annotations)
+    """Returns lwsboot's annotations on the workload itself, which its pods don't inherit, by key."""
+    on_object = _lwsboot_annotations(workload.source.node["metadata"]["annotations"])
+    return on_object | _lwsboot_annotations(workload.annotations)
 
 
 @rule(
@@ -33,6 +36,7 @@ def on_set(workload: Workload) -> dict[str, Node]:
     Example("LeaderWorkerSet", "template.metadata.annotations", None, _PORT, {"metadata.annotations": _PORT}),
 )
 def annotation_on_set(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports an annotation of lwsboot that is on the workload, but is missing from a pod template."""
     fix = "Put it in each pod template's metadata.annotations; `lwsboot inject` copies it there."
     for key, node in on_set(workload).items():
         if any(key not in container.template.annotations.mapping() for container in _readers(containers)):
@@ -48,13 +52,16 @@ def annotation_on_set(workload: Workload, containers: Containers) -> Iterator[Pr
     Example("LeaderWorkerSet", "container.volumeMounts", None, MOUNTS, {"template.metadata.annotations": _PORT}),
 )
 def annotation_needs_volume(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a pod with lwsboot's annotations, in which the container that calls lwsboot doesn't mount them."""
     for container in containers:
-        present = own_annotations(container.template.annotations)
-        podinfo = container.options.podinfo if container.options else DEFAULT_PODINFO
-        if not container.mode or not present:
+        annotations = _lwsboot_annotations(container.template.annotations)
+        if not container.mode or not annotations:
             continue
+        podinfo = DEFAULT_PODINFO
+        if container.options:
+            podinfo = container.options.podinfo
         if "annotations" not in kubelet.mounted_fields(container.template.spec, container.node, podinfo):
-            key, node = next(iter(present.items()))
+            key, node = next(iter(annotations.items()))
             message = f"{key} has no effect: {container.name} doesn't mount the annotations at {podinfo}"
             yield Problem(node, message, mount_podinfo(podinfo))
 
@@ -74,33 +81,52 @@ def annotation_needs_volume(workload: Workload, containers: Containers) -> Itera
     ),
 )
 def annotations_differ(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    together = _readers(containers)
+    """Reports an annotation of lwsboot that differs between the pod templates of one job."""
+    readers = _readers(containers)
     if not workload.ranks.templates_form_one_job:
-        first = next((each for each in together if _scope(each) == "jobset"), None)
-        together = [first, *(each for each in together if each is not first and _scope(each) != "pod")] if first else []
-    for other in together[1:]:
-        yield from _differences(together[0], other)
+        readers = _joined_by_scope(readers)
+    for other in readers[1:]:
+        yield from _differences(readers[0], other)
 
 
 def _readers(containers: Containers) -> Containers:
-    """Those that call lwsboot, or in a preview all."""
+    """Returns the containers that read the annotations: those that call lwsboot, or all of them in a preview."""
     return [container for container in containers if container.mode] or containers
 
 
+def _joined_by_scope(containers: Containers) -> Containers:
+    """Returns the first container with `--scope jobset`, and then the others that its job counts on."""
+    for first in containers:
+        if _scope(first) == "jobset":
+            others = [other for other in containers if other is not first and _scope(other) != "pod"]
+            return [first, *others]
+    return []
+
+
 def _scope(container: PlannedContainer) -> str | None:
-    return container.options.scope if container.options else None
+    if container.options:
+        return container.options.scope
+    return None
 
 
 def _differences(first: PlannedContainer, second: PlannedContainer) -> Iterator[Problem]:
-    ours, theirs = own_annotations(first.template.annotations), own_annotations(second.template.annotations)
-    one_job = {_scope(first), _scope(second)} <= {"group", "jobset"}
-    for key, node in (ours | theirs).items():
-        if key not in ours or key not in theirs or ours[key].text() != theirs[key].text():
-            name = key.removeprefix(ANNOTATION_PREFIX)
-            in_effect = {each.options.settings.get(name, ("",))[0] for each in (first, second) if each.options}
-            yield Problem(
-                node,
-                f"{key} differs between {first.template.title} and {second.template.title}, whose pods form one job",
-                "Give both the same value.",
-                is_certain=key in _MUST_AGREE and one_job and len(in_effect) > 1,
-            )
+    on_first = _lwsboot_annotations(first.template.annotations)
+    on_second = _lwsboot_annotations(second.template.annotations)
+    form_one_job = {_scope(first), _scope(second)} <= {"group", "jobset"}
+    for key, node in (on_first | on_second).items():
+        if key in on_first and key in on_second and on_first[key].text() == on_second[key].text():
+            continue
+        option = key.removeprefix(ANNOTATION_PREFIX)
+        yield Problem(
+            node,
+            f"{key} differs between {first.template.title} and {second.template.title}, whose pods form one job",
+            "Give both the same value.",
+            is_certain=key in _MUST_AGREE and form_one_job and _differs_in_effect(option, first, second),
+        )
+
+
+def _differs_in_effect(option: str, first: PlannedContainer, second: PlannedContainer) -> bool:
+    """Returns whether the containers end up with different values, since a flag or a variable may set it too."""
+    if not first.options or not second.options:
+        return False
+    return first.options.text(option) != second.options.text(option)

@@ -1,9 +1,11 @@
-"""Pods that don't make up their TPU slices."""
+"""Rules for pods that don't match their TPU slices."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.wording import counted
+from lwsboot.core.model.launch import Launch
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import MAIN, Example, lwsboot
 from lwsboot.tools.manifest import tpu
@@ -14,29 +16,46 @@ from lwsboot.tools.manifest.kinds.jobset.workload import EXCLUSIVE_JOBS, JobSet
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.tasks import TaskJob
 
-_POOL = "cloud.google.com/gke-nodepool"
-_ALSO_ONE_HOST = "2x4"  # Its eight chips come as one machine or as two.
-_SUBSLICING = ("TPU_HOST_BOUNDS", "TPU_PROCESS_BOUNDS")
+_NODE_POOL = "cloud.google.com/gke-nodepool"
+_ONE_OR_TWO_HOSTS = "2x4"  # Its eight chips come as one machine or as two.
+_SUBSLICE_VARIABLES = ("TPU_HOST_BOUNDS", "TPU_PROCESS_BOUNDS")
+_EXCLUSIVE_GROUPS, _EXCLUSIVE_SUBGROUPS = TOPOLOGIES
+
+# These two are for the examples.
 _CHIPS = {"container.resources.limits": {"google.com/tpu": 4}}
 _ON_TPUS = {**_CHIPS, "container.command": ["python", "train.py"]}
 
 
-def _units(workload: Workload, template: Template) -> tuple[int, int]:
-    """How many pods with TPUs are taken for one slice, and how many such slices there are."""
+class _Slices(NamedTuple):
+    """How the manifest divides its pods with TPUs among slices."""
+
+    pods_in_each: int
+    number: int
+
+
+def _intended_slices(workload: Workload, template: Template) -> _Slices:
+    """Returns how many pods are taken to form one slice, such as a Job or a subgroup, and how many slices there are."""
     if template.batch is not None:
-        return template.completions, template.jobs
+        return _Slices(template.completions, template.jobs)
     if isinstance(workload, LeaderWorkerSet):
-        hosts = workload.size - (not tpu.chips(workload.templates()[0].spec))
-        each = workload.subgroup_size or hosts
-        return each, workload.replicas * (hosts // max(each, 1))
+        pods_in_group = workload.size
+        leader = workload.templates()[0]
+        if not tpu.chips(leader.spec):
+            pods_in_group -= 1
+        pods_in_slice = workload.subgroup_size or pods_in_group
+        slices_in_group = pods_in_group // max(pods_in_slice, 1)
+        return _Slices(pods_in_slice, workload.replicas * slices_in_group)
     if isinstance(workload, TaskJob):
-        return sum(each.replicas for each in _on_slices(workload)), 1
-    return workload.count(), 1
+        return _Slices(sum(task.replicas for task in _multi_host_templates(workload)), 1)
+    return _Slices(workload.count(), 1)
 
 
-def _on_slices(workload: Workload) -> list[Template]:
-    found = [each for each in workload.templates() if tpu.hosts_in_slice(each.node) > 1]
-    return found[-1:] if workload.ranks.makes_groups else found
+def _multi_host_templates(workload: Workload) -> list[Template]:
+    """Returns the templates whose pods ask for a slice of several hosts. One template stands for a whole group."""
+    templates = [template for template in workload.templates() if tpu.hosts_in_slice(template.node) > 1]
+    if workload.ranks.makes_groups:
+        return templates[-1:]
+    return templates
 
 
 @rule(
@@ -48,19 +67,29 @@ def _on_slices(workload: Workload) -> list[Template]:
     Example("JobSet", "pod.nodeSelector", {tpu.TOPOLOGY: "4x4"}, {tpu.TOPOLOGY: "2x4"}, _ON_TPUS),
 )
 def tpu_hosts(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for template in _on_slices(workload):
-        hosts, (pods, slices) = tpu.hosts_in_slice(template.node), _units(workload, template)
+    """Reports a TPU topology that has more or fewer hosts than there are pods to form the slice."""
+    for template in _multi_host_templates(workload):
+        hosts = tpu.hosts_in_slice(template.node)
+        pods, slices = _intended_slices(workload, template)
         topology = tpu.topology_of(template.node)
-        names = {entry["name"].text() for each in template.spec["containers"] for entry in each["env"]}
-        is_by_hand = tpu.requests_of(template.spec).set_by_hand or names.intersection(_SUBSLICING)
-        fills_slices = pods * slices % hosts == 0 and (pods == 1 or not workload.dns.makes_service)
-        if pods and pods != hosts and not fills_slices and not (pods == 1 and topology.text() == _ALSO_ONE_HOST):
+        is_set_by_hand = _sets_tpu_variables(template)
+        fills_whole_slices = pods * slices % hosts == 0 and (pods == 1 or not workload.dns.makes_service)
+        fits_one_host = pods == 1 and topology.text() == _ONE_OR_TWO_HOSTS
+        if pods and pods != hosts and not fills_whole_slices and not fits_one_host:
             yield Problem(
                 topology,
                 f"a {topology.text()} slice has {hosts} hosts, but {counted(pods, 'pod')} with TPUs would form it",
                 f"Give each slice {hosts} pods, or choose another topology.",
-                is_certain=not is_by_hand,
+                is_certain=not is_set_by_hand,
             )
+
+
+def _sets_tpu_variables(template: Template) -> bool:
+    """Returns whether the user sets the variables that list the slice's hosts, or that select a part of it."""
+    names: set[str] = set()
+    for container in template.spec["containers"]:
+        names.update(entry["name"].text() for entry in container["env"])
+    return tpu.requests_of(template.spec).set_by_hand or not names.isdisjoint(_SUBSLICE_VARIABLES)
 
 
 @rule(
@@ -73,32 +102,51 @@ def tpu_hosts(workload: Workload, containers: Containers) -> Iterator[Problem]:
         "JobSet",
         "metadata.annotations",
         None,
-        {EXCLUSIVE_JOBS: _POOL},
+        {EXCLUSIVE_JOBS: _NODE_POOL},
         {**_ON_TPUS, "pod.nodeSelector": {tpu.TOPOLOGY: "2x4"}, "spec.replicatedJobs.0.replicas": 2},
     ),
 )
 def tpu_slices(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    if isinstance(workload, LeaderWorkerSet):
-        key = TOPOLOGIES[bool(workload.subgroup_size)]
-    elif isinstance(workload, JobSet):
-        key = EXCLUSIVE_JOBS
-    else:
+    """Reports a workload on several TPU slices, in which nothing keeps each Job or group within one slice."""
+    annotation = _exclusive_placement_annotation(workload)
+    if not annotation:
         return
-    loose = [each for each in _on_slices(workload) if _units(workload, each)[0] > 1 and not _is_placed(workload, each)]
-    if (slices := sum(_units(workload, each)[1] for each in loose)) > 1:
+    unplaced_templates = []
+    slice_count = 0
+    for template in _multi_host_templates(workload):
+        slices = _intended_slices(workload, template)
+        if slices.pods_in_each > 1 and not _has_placement(workload, template):
+            unplaced_templates.append(template)
+            slice_count += slices.number
+    if slice_count > 1:
         yield Problem(
-            tpu.topology_of(loose[0].node),
-            f"there are {slices} slices, and the pods that must form one may be spread over several",
-            f"Annotate the set with `{key}: {_POOL}`.",
+            tpu.topology_of(unplaced_templates[0].node),
+            f"there are {slice_count} slices, and the pods that must form one may be spread over several",
+            f"Annotate the set with `{annotation}: {_NODE_POOL}`.",
         )
 
 
-def _is_placed(workload: Workload, template: Template) -> bool:
-    holders = [workload.source.node, template.node]
-    holders += [each["template"] for each in workload.spec["replicatedJobs"] if each["name"].text() == template.title]
-    keys = [key for each in holders for key in each["metadata"]["annotations"].mapping()]
-    is_annotated = any(key.endswith("-topology") for key in keys)  # Kueue's and GKE's end so too.
-    return is_annotated or bool(template.spec["nodeSelector"][_POOL] or template.spec["affinity"]["podAffinity"])
+def _exclusive_placement_annotation(workload: Workload) -> str:
+    """Returns the annotation that keeps the pods of each slice together. It is empty if the kind has none."""
+    if isinstance(workload, LeaderWorkerSet):
+        if workload.subgroup_size:
+            return _EXCLUSIVE_SUBGROUPS
+        return _EXCLUSIVE_GROUPS
+    if isinstance(workload, JobSet):
+        return EXCLUSIVE_JOBS
+    return ""
+
+
+def _has_placement(workload: Workload, template: Template) -> bool:
+    """Returns whether an annotation, a node selector or a pod affinity may keep the template's pods together."""
+    annotated_nodes = [workload.source.node, template.node]
+    for job in workload.spec["replicatedJobs"]:
+        if job["name"].text() == template.title:
+            annotated_nodes.append(job["template"])
+    keys = [key for node in annotated_nodes for key in node["metadata"]["annotations"].mapping()]
+    if any(key.endswith("-topology") for key in keys):  # The annotations of Kueue and GKE have this ending too.
+        return True
+    return bool(template.spec["nodeSelector"][_NODE_POOL] or template.spec["affinity"]["podAffinity"])
 
 
 @rule(
@@ -116,14 +164,28 @@ def _is_placed(workload: Workload, template: Template) -> bool:
     ),
 )
 def idle_leader(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
-    leader = lws.templates()[0]
-    joins = any(each.meets_peers for each in containers if each.template.title == leader.title)
-    if joins or any(map(accelerators, leader.spec["containers"])):
+    """Reports workers that take the leader pod for rank 0, although it has no accelerator and never joins the job."""
+    if _leader_may_join(lws, containers):
         return
-    fix = "Set `subGroupPolicyType: LeaderExcluded`." if lws.subgroup_size else "Give the workers --scope workers."
-    for container in (each for each in containers if each.mode and accelerators(each.node)):
+    fix = "Give the workers --scope workers."
+    if lws.subgroup_size:
+        fix = "Set `subGroupPolicyType: LeaderExcluded`."
+    for container in containers:
+        if not container.mode or not accelerators(container.node):
+            continue
         for pod, launch in container.samples:
-            used = frameworks.of(launch)
-            if launch.group.leader.host == pod.group and used and all(each.processes.are_the_job for each in used):
+            if launch.group.leader.host == pod.group and _frameworks_are_the_job(launch):
                 message = f"{pod.name} takes {pod.group} for rank 0, which has no accelerator and never joins"
                 yield Problem(container.command_node, message, fix)
+
+
+def _leader_may_join(lws: LeaderWorkerSet, containers: Containers) -> bool:
+    leader = lws.templates()[0]
+    if any(container.meets_peers for container in containers if container.template.title == leader.title):
+        return True
+    return any(accelerators(node) for node in leader.spec["containers"])
+
+
+def _frameworks_are_the_job(launch: Launch) -> bool:
+    used_frameworks = frameworks.of(launch)
+    return bool(used_frameworks) and all(framework.processes.are_the_job for framework in used_frameworks)

@@ -1,4 +1,4 @@
-"""References to variables that nothing expands."""
+"""Rules for references to variables that nothing expands or defines."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from lwsboot.core.base.secret_values import looks_secret
 from lwsboot.core.base.wording import did_you_mean
 from lwsboot.core.command.calls import calls
 from lwsboot.core.controllers.job import INDEX_VARIABLE
-from lwsboot.tools.lint import positions
+from lwsboot.tools.lint import framework_configs, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, lwsboot
 from lwsboot.tools.manifest.containers import argv, entrypoint, lwsboot_call
@@ -18,9 +18,12 @@ from lwsboot.tools.plan.kubelet import ContainerView
 
 _SHELL_STYLE = re.compile(r"(?<!\$)\$\{?([A-Z][A-Z0-9_]{2,})\b")
 _KUBELET_STYLE = re.compile(r"(?<!\$)\$\((\w+)\)")
-_UNKNOWN = re.compile(r"\$[({](\w+)[)}]")  # In what a script has made.
-_EXPORTED = ("LWSBOOT_", "LWS_", "JOBSET_")
-_DEFINITION, _USE = {"name": "DATA", "value": "/data"}, {"name": "CACHE", "value": "$(DATA)/cache"}  # An example.
+_UNKNOWN_PART = re.compile(r"\$[({](\w+)[)}]")  # This stands for an unknown variable in a value that a script has made.
+_EXPORTED_PREFIXES = ("LWSBOOT_", "LWS_", "JOBSET_")  # lwsboot exports variables with these, and expands them itself.
+
+# These two entries of `env:` are for an example.
+_DEFINITION = {"name": "DATA", "value": "/data"}
+_USE = {"name": "CACHE", "value": "$(DATA)/cache"}
 
 
 @rule(
@@ -32,10 +35,61 @@ _DEFINITION, _USE = {"name": "DATA", "value": "/data"}, {"name": "CACHE", "value
     Example("LeaderWorkerSet", "container.args", ["--rank=$LWS_WORKER_INDEX"], ["--rank=$(LWS_WORKER_INDEX)"]),
 )
 def unexpanded_variable(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a $NAME that no shell reads, and a $(LWSBOOT_NAME) in a container that doesn't call lwsboot."""
     for container, view in _views(containers):
         defined = set(view.env())
-        yield from _in_arguments(container, defined)
-        yield from _in_env(container, defined)
+        yield from _unexpanded_in_arguments(container, defined)
+        yield from _unexpanded_in_env(container, defined)
+
+
+def _unexpanded_in_arguments(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
+    has_no_shell = _runs_without_a_shell(container)
+    for word in (*container.node["command"], *container.node["args"]):
+        if has_no_shell:
+            yield from _shell_references(container, word, defined)
+        yield from _references_that_need_lwsboot(container, word, defined)
+
+
+def _runs_without_a_shell(container: PlannedContainer) -> bool:
+    """Returns whether it is certain that no shell reads the container's arguments."""
+    words = argv(container.node)
+    if outer_call := lwsboot_call(words):
+        if outer_call.in_script:
+            return False
+        words = outer_call.arguments
+        if "--" in words:
+            words = words[words.index("--") + 1 :]
+    if entrypoint(container.node) is None or "-c" in words:
+        return False
+    return not any(call.in_script or call.program.endswith("sh") for call in calls(words))
+
+
+def _shell_references(container: PlannedContainer, word: Node, defined: set[str]) -> Iterator[Problem]:
+    """Reports each $NAME in an argument, if the variable exists or the reference is the argument's whole value."""
+    for name in _SHELL_STYLE.findall(word.text()):
+        exists = name in defined or _lwsboot_exports(container, name)
+        if exists or re.fullmatch(rf"(--[-\w]+=)?\$\{{?{name}\}}?", word.text()):
+            message = f"no shell reads this argument, so ${name} reaches the program as written"
+            yield Problem(word, message, f"Write $({name}).", is_certain=exists and container.meets_peers)
+
+
+def _unexpanded_in_env(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
+    for entry in container.node["env"]:
+        variable = entry["name"].text()
+        value = entry["value"]
+        for name in _SHELL_STYLE.findall(value.text()):
+            may_exist = name in defined or name.startswith(_EXPORTED_PREFIXES)
+            if may_exist and name != variable and not looks_secret(variable):
+                message = f"nothing expands ${name} in the value of {variable}"
+                yield Problem(value, message, f"Write $({name}).", is_certain=False)
+        yield from _references_that_need_lwsboot(container, value, defined)
+
+
+def _references_that_need_lwsboot(container: PlannedContainer, node: Node, defined: set[str]) -> Iterator[Problem]:
+    for name in _KUBELET_STYLE.findall(node.text()):
+        if name.startswith("LWSBOOT_") and name not in defined and not container.mode and container.node["command"]:
+            message = f"only `lwsboot run` expands $({name}), and this container doesn't call it"
+            yield Problem(node, message, "Start the command with `lwsboot run --`.", is_certain=False)
 
 
 @rule(
@@ -47,19 +101,28 @@ def unexpanded_variable(workload: Workload, containers: Containers) -> Iterator[
     Example("LeaderWorkerSet", "container.env", [_USE, _DEFINITION], [_DEFINITION, _USE]),
 )
 def variable_order(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a $(NAME) in `env:` that comes before the definition of NAME, so that the kubelet can't expand it."""
     for container, view in _views(containers):
-        entries, earlier = list(container.node["env"]), set(view.env_from_outside())
-        listed = {entry["name"].text() for entry in entries} | ({INDEX_VARIABLE} & view.env().keys())
+        entries = list(container.node["env"])
+        defined_so_far = set(view.env_from_outside())
+        listed = {entry["name"].text() for entry in entries}
+        if INDEX_VARIABLE in view.env():  # The Job controller appends it to the list.
+            listed.add(INDEX_VARIABLE)
         is_certain = container.meets_peers and not container.node["envFrom"]
         for entry in entries:
-            own = entry["name"].text()
+            variable = entry["name"].text()
             for name in _KUBELET_STYLE.findall(entry["value"].text()):
-                lwsboot_expands = container.mode and name.startswith(_EXPORTED)
-                if name in listed and name not in earlier and name != own and not lwsboot_expands:
-                    how = ", from its annotation by fieldRef" if name == INDEX_VARIABLE else ""
-                    message = f"{own} refers to $({name}), which is defined only later, so it stays as written"
-                    yield Problem(entry["value"], message, f"Define {name} above {own}{how}.", is_certain)
-            earlier.add(own)
+                is_defined_later = name in listed and name not in defined_so_far and name != variable
+                if is_defined_later and not _lwsboot_exports(container, name):
+                    message = f"{variable} refers to $({name}), which is defined only later, so it stays as written"
+                    yield Problem(entry["value"], message, _fix_for_order(name, variable), is_certain)
+            defined_so_far.add(variable)
+
+
+def _fix_for_order(name: str, referring_variable: str) -> str:
+    if name == INDEX_VARIABLE:
+        return f"Define {name} above {referring_variable}, from its annotation by fieldRef."
+    return f"Define {name} above {referring_variable}."
 
 
 @rule(
@@ -76,89 +139,89 @@ def variable_order(workload: Workload, containers: Containers) -> Iterator[Probl
     ),
 )
 def undefined_variable(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a $(NAME) that nothing defines, and a $NAME that nothing defines and a framework's setting needs."""
     for container, view in _views(containers):
-        if not container.meets_peers or container.unseen_env:
+        if container.meets_peers and not container.unseen_env:
+            yield from _undefined_references(container, view)
+
+
+def _undefined_references(container: PlannedContainer, view: ContainerView) -> Iterator[Problem]:
+    defined = set(view.env())
+    if container.mode:
+        for launch in container.launches:
+            defined.update(launch.env)
+    setting_that_needs = _variables_in_settings(container)
+    text_that_has = _kubelet_references(container)
+
+    for name in dict.fromkeys([*text_that_has, *setting_that_needs]):
+        if name in defined or not _must_be_in_the_manifest(name):
             continue
-        defined = {*view.env(), *(name for launch in container.launches for name in launch.env if container.mode)}
-        claims = [
-            claim
-            for launch in container.launches
-            for each in launch.framework_configs
-            for claim in each.checked_settings
-        ]
-        needed = {name: each.fact.source for each in claims for name in _UNKNOWN.findall(each.fact.value)}
-        texts = [
-            *container.node["command"],
-            *container.node["args"],
-            *(each["value"] for each in container.node["env"]),
-        ]
-        written = {name: node for node in reversed(texts) for name in _KUBELET_STYLE.findall(node.text())}
-        for name in dict.fromkeys([*written, *needed]):
-            if name in defined or not name.isupper() or FROM_ELSEWHERE.fullmatch(name) or name.startswith("LWSBOOT_"):
-                continue
-            fix = f"Define {name} in `env:`{did_you_mean(name, defined)}."
-            if (
-                name in written
-                and (node := written[name].find_word(f"$({name})"))
-                and _is_used(name, written[name], container)
-            ):
-                message = f"nothing defines $({name}), so it stays as written, and a shell runs it as a command"
-                yield Problem(node, message, fix, is_certain=name in needed)
-            elif name in needed and not any(name in launch.parsed_command.reasons for launch in container.launches):
-                message = f"{needed[name]} needs ${name}, which nothing {container.related.where} sets"
-                yield Problem(positions.of(container, needed[name]), message, fix, is_certain=False)
+        fix = f"Define {name} in `env:`{did_you_mean(name, defined)}."
+        if name in text_that_has and (node := _effective_reference(container, name, text_that_has[name])):
+            message = f"nothing defines $({name}), so it stays as written, and a shell runs it as a command"
+            yield Problem(node, message, fix, is_certain=name in setting_that_needs)
+        elif name in setting_that_needs and not _script_may_set(container, name):
+            setting = setting_that_needs[name]
+            message = f"{setting} needs ${name}, which nothing {container.related.where} sets"
+            yield Problem(positions.of(container, setting), message, fix, is_certain=False)
 
 
-def _is_used(name: str, node: Node, container: PlannedContainer) -> bool:
-    """In a script, it may stand in a comment or in quotes, or call a function."""
-    readings = (container.parsed_command, *(launch.parsed_command for launch in container.launches))
-    calls = [call for reading in readings for call in reading.calls if call.in_script]
-    is_a_script = calls and node.key != "value" and re.search(r"\s", node.text())
-    return not is_a_script or any(call.is_captured and call.program == name for call in calls)
+def _variables_in_settings(container: PlannedContainer) -> dict[str, str]:
+    """Returns each unknown variable in the checked settings, with the last flag or variable whose value needs it."""
+    setting_by_variable = {}
+    for setting in framework_configs.checked_settings(container):
+        for name in _UNKNOWN_PART.findall(setting.fact.value):
+            setting_by_variable[name] = setting.fact.source
+    return setting_by_variable
+
+
+def _kubelet_references(container: PlannedContainer) -> dict[str, Node]:
+    """Returns the NAME of each $(NAME) in `command`, `args` and `env`, with the first text that has it."""
+    texts = [*container.node["command"], *container.node["args"]]
+    texts.extend(entry["value"] for entry in container.node["env"])
+    text_by_name = {}
+    for text in reversed(texts):
+        for name in _KUBELET_STYLE.findall(text.text()):
+            text_by_name[name] = text
+    return text_by_name
+
+
+def _must_be_in_the_manifest(name: str) -> bool:
+    """Returns whether the name looks like that of a variable, and not of one that an image or lwsboot may set."""
+    return name.isupper() and not FROM_ELSEWHERE.fullmatch(name) and not name.startswith("LWSBOOT_")
+
+
+def _effective_reference(container: PlannedContainer, name: str, text: Node) -> Node | None:
+    """Returns the place of $(NAME) in the text, or None if it has no effect there.
+
+    In a script it may stand in a comment or in quotes, or call a function.
+    """
+    node = text.find_word(f"$({name})")
+    if not node:
+        return None
+    all_calls = list(container.parsed_command.calls)
+    for launch in container.launches:
+        all_calls.extend(launch.parsed_command.calls)
+    script_calls = [call for call in all_calls if call.in_script]
+    is_a_script = script_calls and text.key != "value" and re.search(r"\s", text.text())
+    if is_a_script and not any(call.is_captured and call.program == name for call in script_calls):
+        return None
+    return node
+
+
+def _script_may_set(container: PlannedContainer, name: str) -> bool:
+    return any(name in launch.parsed_command.reasons for launch in container.launches)
+
+
+def _lwsboot_exports(container: PlannedContainer, name: str) -> bool:
+    return bool(container.mode) and name.startswith(_EXPORTED_PREFIXES)
 
 
 def _views(containers: Containers) -> Iterator[tuple[PlannedContainer, ContainerView]]:
-    """Each in one of its pods."""
+    """Yields each container with the kubelet's view of it in one of its pods."""
     for container in containers:
-        if pod := container.failure.pod if container.failure else next((pod for pod, _ in container.samples), None):
+        if container.failure:
+            yield container, container.view(container.failure.pod)
+        elif container.samples:
+            pod, _ = container.samples[0]
             yield container, container.view(pod)
-
-
-def _no_shell_reads(container: PlannedContainer) -> bool:
-    words = argv(container.node)
-    if call := lwsboot_call(words):
-        if call.in_script:
-            return False
-        words = call.arguments[call.arguments.index("--") + 1 :] if "--" in call.arguments else call.arguments
-    if entrypoint(container.node) is None or "-c" in words:
-        return False
-    return not any(call.in_script or call.program.endswith("sh") for call in calls(words))
-
-
-def _in_arguments(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
-    direct = _no_shell_reads(container)
-    for word in (*container.node["command"], *container.node["args"]):
-        for name in _SHELL_STYLE.findall(word.text()) if direct else ():
-            exists = name in defined or bool(container.mode and name.startswith(_EXPORTED))
-            if exists or re.fullmatch(rf"(--[-\w]+=)?\$\{{?{name}\}}?", word.text()):
-                message = f"no shell reads this argument, so ${name} reaches the program as written"
-                yield Problem(word, message, f"Write $({name}).", is_certain=exists and container.meets_peers)
-        yield from _needs_lwsboot(container, word, defined)
-
-
-def _in_env(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
-    for entry in container.node["env"]:
-        own, value = entry["name"].text(), entry["value"]
-        for name in _SHELL_STYLE.findall(value.text()):
-            if name != own and not looks_secret(own) and (name in defined or name.startswith(_EXPORTED)):
-                yield Problem(
-                    value, f"nothing expands ${name} in the value of {own}", f"Write $({name}).", is_certain=False
-                )
-        yield from _needs_lwsboot(container, value, defined)
-
-
-def _needs_lwsboot(container: PlannedContainer, node: Node, defined: set[str]) -> Iterator[Problem]:
-    for name in _KUBELET_STYLE.findall(node.text()):
-        if name.startswith("LWSBOOT_") and name not in defined and not container.mode and container.node["command"]:
-            message = f"only `lwsboot run` expands $({name}), and this container doesn't call it"
-            yield Problem(node, message, "Start the command with `lwsboot run --`.", is_certain=False)
