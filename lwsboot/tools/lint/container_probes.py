@@ -1,40 +1,68 @@
-"""What a container's probes imply."""
+"""What a container's probes ask for, and how long they may fail."""
 
 from lwsboot.core.command.calls import calls
+from lwsboot.core.model.launch import Launch
+from lwsboot.tools.manifest.containers import GATING_PROBES
 from lwsboot.tools.manifest.tree import Node
 
 
 def port_of(probe: Node, container: Node) -> int | None:
+    """Returns the port that an HTTP, TCP or gRPC probe connects to, or None if that isn't known."""
     handler = probe["httpGet"] or probe["tcpSocket"] or probe["grpc"]
-    return resolve_port(handler["port"], container) if handler else None
+    if not handler:
+        return None
+    return resolve_port(handler["port"], container)
 
 
 def resolve_port(port: Node, container: Node) -> int | None:
-    """None for a name that the container doesn't declare."""
+    """Returns the number of a port that is given by number or name, or None if the container has no such name."""
     if port.text().isdecimal():
         return port.number(0)
-    return next(
-        (each["containerPort"].number(0) for each in container["ports"] if each["name"].text() == port.text()), None
-    )
+    for declared in container["ports"]:
+        if declared["name"].text() == port.text():
+            return declared["containerPort"].number(0)
+    return None
+
+
+def asks_server(probe: Node, container: Node, launch: Launch) -> bool:
+    """Returns whether the probe connects to the port on which the workload serves requests."""
+    return bool(launch.serve_port) and port_of(probe, container) == launch.serve_port
+
+
+def gating_probes(container: Node) -> list[Node]:
+    """Returns the probes that must pass before the container is ready."""
+    return [container[key] for key in GATING_PROBES if container[key]]
 
 
 def lwsboot_arguments(probe: Node) -> tuple[str, ...]:
-    """Those of `lwsboot probe`, if that is what the probe runs."""
-    found = (call.arguments for call in calls(probe["exec"]["command"].texts()) if call.program == "lwsboot")
-    return next((arguments for arguments in found if arguments[:1] == ("probe",)), ())
+    """Returns the arguments of `lwsboot probe`, starting with "probe". They are empty if it runs something else."""
+    for call in calls(probe["exec"]["command"].texts()):
+        if call.program == "lwsboot" and call.arguments[:1] == ("probe",):
+            return call.arguments
+    return ()
 
 
 def always_passes(probe: Node) -> bool:
-    programs = {call.program for call in calls(probe["exec"]["command"].texts())}
-    return (bool(programs) and programs <= {"true", "echo", ":"}) or "live" in lwsboot_arguments(probe)
+    """Returns whether the probe passes even while the workload hasn't started."""
+    programs = _programs(probe)
+    if programs and programs <= {"true", "echo", ":"}:
+        return True
+    return "live" in lwsboot_arguments(probe)
 
 
-def fetches(probe: Node) -> bool:
-    return any(call.program in ("curl", "wget") for call in calls(probe["exec"]["command"].texts()))
+def runs_http_client(probe: Node) -> bool:
+    """Returns whether an exec probe runs curl or wget."""
+    return bool(_programs(probe) & {"curl", "wget"})
 
 
-def patience(probe: Node) -> int:
-    """Seconds for which the probe may fail before the container is killed."""
-    return probe["initialDelaySeconds"].number(0) + (probe["periodSeconds"].number(10) or 10) * (
-        probe["failureThreshold"].number(3) or 3
-    )
+def _programs(probe: Node) -> set[str]:
+    return {call.program for call in calls(probe["exec"]["command"].texts())}
+
+
+def seconds_until_kill(probe: Node) -> int:
+    """Returns how long a startup or liveness probe may fail before the container is killed."""
+    delay = probe["initialDelaySeconds"].number(0)
+    # Kubernetes replaces a 0 in these two fields with the default.
+    period = probe["periodSeconds"].number(10) or 10
+    failures = probe["failureThreshold"].number(3) or 3
+    return delay + period * failures

@@ -1,4 +1,4 @@
-"""What the rules on endless waits share. Those are errors only where the file shows that the pods need each other."""
+"""Helpers for the rules on endless waits, which are errors only where the file shows that the pods need each other."""
 
 from collections.abc import Iterator
 
@@ -13,57 +13,79 @@ from lwsboot.tools.plan.container import PlannedContainer
 
 
 def may_meet(containers: Containers) -> Iterator[PlannedContainer]:
+    """Yields the containers whose pods may have to connect to each other."""
     for container in containers:
-        launches = _with_peers(container)
-        has_peers = launches or (container.failure and container.workload.count() > 1)
-        is_switched_off = launches and not any(each.frameworks or _waits(each) for each in launches)
-        if has_peers and not is_switched_off and not container.independent and _shows_a_sign(container):
+        if _may_have_peers(container) and not container.independent and _looks_like_one_job(container):
             yield container
 
 
-def _shows_a_sign(container: PlannedContainer) -> bool:
-    """Without one, the pods may as well be a database, or a batch of independent tasks."""
-    on_a_slice = tpu.hosts_in_slice(container.template.node) > 1
-    return container.meets_peers or container.workload.ranks.makes_groups or on_a_slice or container.mentions_peers
+def _may_have_peers(container: PlannedContainer) -> bool:
+    """Returns whether there are other pods, and neither the frameworks nor the waits are all switched off."""
+    launches = _launches_with_peers(container)
+    if launches:
+        return any(launch.frameworks or _waits(launch) for launch in launches)
+    return container.failure is not None and container.workload.count() > 1
 
 
-def in_company(container: PlannedContainer) -> list[tuple[FakePod, Launch]]:
-    """Its samples, where the file shows that they work with other pods."""
-    return [(pod, launch) for pod, launch in container.samples if container.meets_peers and launch.group.size > 1]
-
-
-def need_names(containers: Containers) -> Iterator[PlannedContainer]:
-    """Pods that dial a Service, or an address, need no DNS names of their own."""
-    for container in may_meet(containers):
-        dials = [] if container.mode else list(leader_address.dials(container))
-        dials_back = any(
-            each.given.keys() & {"--rdzv-backend"} for launch in container.launches for each in launch.framework_configs
-        )
-        if (
-            not dials
-            or dials_back
-            or any(each.destination.is_a_pod or each.destination.sort == "doubtful" for each in dials)
-        ):
-            yield container
+def _launches_with_peers(container: PlannedContainer) -> list[Launch]:
+    return [launch for launch in container.launches if launch.group.size > 1]
 
 
 def _waits(launch: Launch) -> bool:
     return bool(launch.awaited or launch.wait_port or launch.roll_call)
 
 
-def loses_the_race(service: KubeObject, container: PlannedContainer) -> bool:
-    """Applied after the workload, it mostly finds the controller's own Service there, and is merged into that."""
-    ours, theirs = service.node, container.workload.source.node
-    may_come_later = ours.file != theirs.file or ours.line > theirs.line
-    return container.workload.dns.makes_service and may_come_later and not container.related.is_live
+def _looks_like_one_job(container: PlannedContainer) -> bool:
+    """Returns whether anything hints at one job. If not, the pods may be a database, or independent tasks."""
+    is_on_a_slice = tpu.hosts_in_slice(container.template.node) > 1
+    return container.meets_peers or container.workload.ranks.makes_groups or is_on_a_slice or container.mentions_peers
 
 
 def launches_that_may_meet(containers: Containers) -> Iterator[tuple[PlannedContainer, Launch]]:
-    return ((container, launch) for container in may_meet(containers) for launch in _with_peers(container))
+    """Yields each container of `may_meet` with each of its launches in a group of several pods."""
+    for container in may_meet(containers):
+        for launch in _launches_with_peers(container):
+            yield container, launch
 
 
-def _with_peers(container: PlannedContainer) -> list[Launch]:
-    return [launch for launch in container.launches if launch.group.size > 1]
+def in_company(container: PlannedContainer) -> list[tuple[FakePod, Launch]]:
+    """Returns the container's sample pods for which the file shows that they work with other pods."""
+    return [(pod, launch) for pod, launch in container.samples if container.meets_peers and launch.group.size > 1]
+
+
+def need_names(containers: Containers) -> Iterator[PlannedContainer]:
+    """Yields the containers of `may_meet` whose pods need DNS names of their own."""
+    for container in may_meet(containers):
+        if _needs_names(container):
+            yield container
+
+
+def _needs_names(container: PlannedContainer) -> bool:
+    """Returns False for pods that connect only to a Service or to an IP address."""
+    if container.mode:
+        return True
+    destinations = [reference.destination for reference in leader_address.dials(container)]
+    if not destinations or _rendezvous_connects_back(container):
+        return True
+    return any(destination.is_a_pod or destination.sort == "doubtful" for destination in destinations)
+
+
+def _rendezvous_connects_back(container: PlannedContainer) -> bool:
+    """Returns whether the command chooses a rendezvous backend, which may connect back to a pod by its name."""
+    for launch in container.launches:
+        if any("--rdzv-backend" in config.given for config in launch.framework_configs):
+            return True
+    return False
+
+
+def may_follow_controllers_service(service: KubeObject, container: PlannedContainer) -> bool:
+    """Returns whether the Service may be applied after the workload, whose controller makes one of the same name.
+
+    The controller's Service then mostly exists already, and this one is merged into it.
+    """
+    workload = container.workload
+    may_come_later = service.node.file != workload.source.node.file or service.node.line > workload.source.node.line
+    return workload.dns.makes_service and may_come_later and not container.related.is_live
 
 
 def deadlock(
@@ -74,18 +96,37 @@ def deadlock(
     is_certain: bool = True,
     is_about_names: bool = False,
 ) -> Problem:
-    launches = container.launches
-    meets_elsewhere = launches and all(map(_needs_no_peer, launches))
-    claims = [claim for launch in launches for wiring in launch.framework_configs for claim in wiring.checked_settings]
-    dials_unknown = not container.mode and any(each.subject == "leader" and not each.is_known for each in claims)
-    if container.meets_peers and is_certain and not meets_elsewhere and not (is_about_names and dials_unknown):
+    """Returns the Problem of an endless wait. It is only a warning unless the file shows that the pods must meet.
+
+    `is_about_names` says that the cause is a missing DNS name, which doesn't matter if the pods use another address.
+    """
+    may_use_another_address = is_about_names and _has_unknown_leader_address(container)
+    if is_certain and _must_meet(container) and not may_use_another_address:
         return Problem(node, message, fix)
     return Problem(node, f"if these pods must meet: {message}", fix, is_certain=False)
 
 
+def _has_unknown_leader_address(container: PlannedContainer) -> bool:
+    """Returns whether a command without lwsboot gets the leader's address from something that can't be seen."""
+    if container.mode:
+        return False
+    for launch in container.launches:
+        for config in launch.framework_configs:
+            if any(setting.subject == "leader" and not setting.is_known for setting in config.checked_settings):
+                return True
+    return False
+
+
+def _must_meet(container: PlannedContainer) -> bool:
+    launches = container.launches
+    if launches and all(_needs_no_peer(launch) for launch in launches):
+        return False
+    return container.meets_peers
+
+
 def _needs_no_peer(launch: Launch) -> bool:
-    """lwsboot doesn't wait in a TFJob's workers, but the framework that the operator has set up does."""
     operator = launch.group.operator
     if operator and operator.pods_may_be_independent and launch.frameworks and launch.rejoining == "never":
+        # lwsboot doesn't wait in a TFJob's workers, but the framework that the operator has set up does.
         return False
-    return not (launch.awaited or launch.roll_call) and launch.options.wait == "auto"
+    return not launch.awaited and not launch.roll_call and launch.options.wait == "auto"

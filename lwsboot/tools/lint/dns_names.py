@@ -1,9 +1,9 @@
-"""Pods that get no DNS name, or can't look one up."""
+"""Rules on pods that get no DNS name, or can't look one up."""
 
 from collections.abc import Iterator
 
 from lwsboot.tools.lint.contract import Containers, Problem, rule
-from lwsboot.tools.lint.deadlocks import deadlock, loses_the_race, may_meet, need_names
+from lwsboot.tools.lint.deadlocks import deadlock, may_follow_controllers_service, may_meet, need_names
 from lwsboot.tools.lint.examples import Example
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
@@ -22,12 +22,12 @@ from lwsboot.tools.plan.container import PlannedContainer
     Example("Job", "pod.subdomain", None, "demo"),
 )
 def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    fix = (
-        f"Set `{workload.dns.subdomain_setting}` and have a headless Service of that name; `lwsboot inject` does both."
-    )
+    """Reports pods that need DNS names, but have no subdomain."""
+    setting = workload.dns.subdomain_setting
+    message = "the pods have no subdomain, and so no DNS names"
+    fix = f"Set `{setting}` and have a headless Service of that name; `lwsboot inject` does both."
     for container in need_names(containers):
-        if not container.template.subdomain and workload.dns.subdomain_setting:
-            message = "the pods have no subdomain, and so no DNS names"
+        if setting and not container.template.subdomain:
             yield deadlock(container, container.template.spec, message, fix, is_about_names=True)
 
 
@@ -40,18 +40,27 @@ def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem
     Example("Job", "service.metadata.name", "other", "demo"),
 )
 def service_missing(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    fix = "Add it, with `clusterIP: None` and `publishNotReadyAddresses: true`"
-    for container, name, found in _services(containers):
-        if not found and not workload.dns.makes_service:
-            message = f"the pods' DNS names need the Service {name}, which isn't {container.related.where}"
-            node, labels = workload.dns.subdomain_field(container.template), _pods(container)[0].all_labels()
-            others = container.related.services(workload.namespace).values()
-            if other := next((each for each in others if is_headless(each) and selects(each, labels)), None):
-                yield Problem(
-                    node, message, f"The headless Service {other.name} selects them: set `{node.key}: {other.name}`."
-                )
-            else:
-                yield Problem(node, message, fix + ("." if container.related.is_live else ", or plan its file too."))
+    """Reports a subdomain whose Service is neither in the files nor made by the controller."""
+    for container, name, service in _subdomain_services(containers):
+        if service or workload.dns.makes_service:
+            continue
+        field = workload.dns.subdomain_field(container.template)
+        message = f"the pods' DNS names need the Service {name}, which isn't {container.related.where}"
+        if other := _headless_service_selecting(container):
+            fix = f"The headless Service {other.name} selects them: set `{field.key}: {other.name}`."
+        elif container.related.is_live:
+            fix = "Add it, with `clusterIP: None` and `publishNotReadyAddresses: true`."
+        else:
+            fix = "Add it, with `clusterIP: None` and `publishNotReadyAddresses: true`, or plan its file too."
+        yield Problem(field, message, fix)
+
+
+def _headless_service_selecting(container: PlannedContainer) -> KubeObject | None:
+    labels = _sample_pods(container)[0].all_labels()
+    for service in container.related.services(container.workload.namespace).values():
+        if is_headless(service) and selects(service, labels):
+            return service
+    return None
 
 
 @rule(
@@ -63,14 +72,19 @@ def service_missing(workload: Workload, containers: Containers) -> Iterator[Prob
     Example("Job", "service.spec.clusterIP", None, "None"),
 )
 def service_not_headless(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    fix = "Rename it; the controller then makes its own." if workload.dns.makes_service else "Set `clusterIP: None`."
-    for container, name, found in _services(containers):
-        if found and not is_headless(found) and loses_the_race(found, container):
+    """Reports a Service that has the name of the pods' subdomain, but isn't headless."""
+    fix = "Set `clusterIP: None`."
+    if workload.dns.makes_service:
+        fix = "Rename it; the controller then makes its own."
+    for container, name, service in _subdomain_services(containers):
+        if not service or is_headless(service):
+            continue
+        if may_follow_controllers_service(service, container):
             message = f"the controller makes a headless Service {name} too, and this one may replace or change it"
-            yield Problem(found.node["metadata"]["name"], message, fix, is_certain=False)
-        elif found and not is_headless(found):
+            yield Problem(service.node["metadata"]["name"], message, fix, is_certain=False)
+        else:
             message = f"the pods' DNS names need the Service {name} to be headless"
-            yield deadlock(container, found.node["spec"], message, fix)
+            yield deadlock(container, service.node["spec"], message, fix)
 
 
 @rule(
@@ -82,15 +96,20 @@ def service_not_headless(workload: Workload, containers: Containers) -> Iterator
     Example("Job", "service.spec.selector.app", "other", "demo"),
 )
 def service_selector(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for container, name, found in _services(containers):
-        if not found or not is_headless(found):
+    """Reports a headless Service that has the name of the pods' subdomain, but doesn't select them all."""
+    for container, name, service in _subdomain_services(containers):
+        if not service or not is_headless(service):
             continue
-        if missed := [pod for pod in _pods(container) if not selects(found, pod.all_labels())]:
-            is_needed = any(
-                launch.wait == "all" or (launch.group.rank == 0 and pod in missed) for pod, launch in container.samples
-            )
-            message = f"the Service {name} doesn't select {missed[0].name}, which so has no DNS name"
-            yield deadlock(container, found.node["spec"]["selector"], message, "Match the pods' labels.", is_needed)
+        unselected = [pod for pod in _sample_pods(container) if not selects(service, pod.all_labels())]
+        if unselected:
+            message = f"the Service {name} doesn't select {unselected[0].name}, which so has no DNS name"
+            is_certain = _needs_a_name_among(container, unselected)
+            yield deadlock(container, service.node["spec"]["selector"], message, "Match the pods' labels.", is_certain)
+
+
+def _needs_a_name_among(container: PlannedContainer, pods: list[FakePod]) -> bool:
+    """Returns whether the job waits for every pod's name, or its leader is one of these pods."""
+    return any(launch.wait == "all" or (launch.group.rank == 0 and pod in pods) for pod, launch in container.samples)
 
 
 @rule(
@@ -102,6 +121,7 @@ def service_selector(workload: Workload, containers: Containers) -> Iterator[Pro
     Example("LeaderWorkerSet", "pod.dnsPolicy", None, "ClusterFirstWithHostNet", {"pod.hostNetwork": True}),
 )
 def host_network_dns(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports pods whose dnsPolicy, alone or with hostNetwork, leaves them without the cluster's DNS."""
     for container in may_meet(containers):
         spec = container.template.spec
         if spec["hostNetwork"].is_true() and spec["dnsPolicy"].text("ClusterFirst") in ("ClusterFirst", "Default"):
@@ -112,13 +132,17 @@ def host_network_dns(workload: Workload, containers: Containers) -> Iterator[Pro
             yield deadlock(container, spec["dnsPolicy"], message, "Remove `dnsPolicy`.")
 
 
-def _pods(container: PlannedContainer) -> list[FakePod]:
-    return [pod for pod, _ in container.samples] + ([container.failure.pod] if container.failure else [])
+def _sample_pods(container: PlannedContainer) -> list[FakePod]:
+    """Returns the sample pods, and the first pod whose plan failed."""
+    pods = [pod for pod, _ in container.samples]
+    if container.failure:
+        pods.append(container.failure.pod)
+    return pods
 
 
-def _services(containers: Containers) -> Iterator[tuple[PlannedContainer, str, KubeObject | None]]:
-    """The name of the Service that gives each container's pods their names, and that Service if it is in the files."""
+def _subdomain_services(containers: Containers) -> Iterator[tuple[PlannedContainer, str, KubeObject | None]]:
+    """Yields each container that needs DNS names, its subdomain, and the Service of that name if the files have it."""
     for container in need_names(containers):
         if container.template.subdomain:
-            name = _pods(container)[0].subdomain
+            name = _sample_pods(container)[0].subdomain
             yield container, name, container.related.services(container.workload.namespace).get(name)

@@ -1,4 +1,4 @@
-"""Where the leader's address, as the user wrote it, leads."""
+"""Works out where the leader's address leads, as the user wrote it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -17,130 +17,195 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import selects
 from lwsboot.tools.plan.container import PlannedContainer, PodPosition
 
-_ADDRESSES = ("leader", "rendezvous")
+_ADDRESS_SUBJECTS = ("leader", "rendezvous")
 _RESOLVERS = ("getent", "nslookup", "dig", "host")
+_MAX_HOSTS_PER_JOB = 4
 
 
 class Destination(NamedTuple):
+    """What an address leads to, and whether that is the leader."""
+
     # "beyond" is a pod of another template or workload in the files.
     sort: Literal["right", "wrong", "doubtful", "beyond", "unknown"]
-    remark: str = ""  # It follows "which".
-    service: KubeObject | None = None
-    is_a_pod: bool = False
+    remark: str = ""  # In a message, it follows "which".
+    service: KubeObject | None = None  # The Service that the address names, if it names one.
+    is_a_pod: bool = False  # The address is a pod's own name.
 
 
 class LeaderReference(NamedTuple):
+    """A host that one pod's command gives as the address of its leader or its rendezvous."""
+
     pod: str
-    source: str
+    source: str  # The flag or variable that holds the address.
     host: str
     leader: Member
     destination: Destination
 
     @property
     def message(self) -> str:
+        """The text of a finding, which says where the address is written and what it leads to."""
         return f"in {self.pod}, {self.source} is {quoted(self.host)}, which {self.destination.remark}"
 
 
-def _looked_up(container: PlannedContainer, standing: PodPosition) -> Iterator[CheckedSetting]:
-    """A leader's address that is a command's output may come from a name that is known."""
-    if any(each.subject in _ADDRESSES and not each.is_known for each in standing.checked_settings):
-        launches = (each for each in container.launches if each.group.me.name == standing.participant.address)
-        for call in (call for launch in launches for call in launch.parsed_command.calls):
-            if call.is_captured and call.program in _RESOLVERS and "$" not in call.words[-1]:
-                yield CheckedSetting(
-                    "rendezvous", Fact(call.words[-1], f"the name given to {call.program}"), is_known=True
-                )
-
-
 def dials(container: PlannedContainer) -> Iterator[LeaderReference]:
-    """Each that is known, once for each job. A loopback address is a conflict, and judged as one."""
-    for leader, standings in container.jobs.items():
-        seen: set[str] = set()
-        for standing in sorted(standings, key=lambda each: each.participant.rank == 0):
-            for claim in (*standing.checked_settings, *_looked_up(container, standing)):
-                host = host_in(claim.fact.value).lower().rstrip(".")
-                is_a_dial = claim.subject in _ADDRESSES and claim.is_known and not is_loopback(host)
-                if is_a_dial and host not in seen and len(seen) < 4:
-                    seen.add(host)
-                    destination = _follow(container, host, claim, standing, leader)
-                    yield LeaderReference(standing.participant.name, claim.fact.source, host, leader, destination)
+    """Yields the known hosts that the container's pods take for their leader, each once for each job."""
+    for leader, positions in container.jobs.items():
+        hosts: set[str] = set()
+        workers_first = sorted(positions, key=lambda position: position.participant.rank == 0)
+        for position in workers_first:
+            for host, setting in _known_hosts(container, position):
+                if host in hosts or len(hosts) >= _MAX_HOSTS_PER_JOB:
+                    continue
+                hosts.add(host)
+                destination = _destination_of(container, host, setting, position, leader)
+                yield LeaderReference(position.participant.name, setting.fact.source, host, leader, destination)
+
+
+def _known_hosts(container: PlannedContainer, position: PodPosition) -> Iterator[tuple[str, CheckedSetting]]:
+    """Yields the hosts that one pod connects to. A loopback address is left out, since it is judged as a conflict."""
+    addresses = [setting for setting in position.checked_settings if setting.subject in _ADDRESS_SUBJECTS]
+    known_addresses = [setting for setting in addresses if setting.is_known]
+    if len(known_addresses) < len(addresses):
+        # An address that is a command's output may come from a name that is known.
+        known_addresses.extend(_names_looked_up(container, position))
+    for setting in known_addresses:
+        host = host_in(setting.fact.value).lower().rstrip(".")
+        if not is_loopback(host):
+            yield host, setting
+
+
+def _names_looked_up(container: PlannedContainer, position: PodPosition) -> Iterator[CheckedSetting]:
+    """Yields the names that the pod's script gives to a resolver such as `getent`, to use its output."""
+    for launch in container.launches:
+        if launch.group.me.name != position.participant.address:
+            continue
+        for call in launch.parsed_command.calls:
+            if call.is_captured and call.program in _RESOLVERS and "$" not in call.words[-1]:
+                name = Fact(call.words[-1], f"the name given to {call.program}")
+                yield CheckedSetting("rendezvous", name, is_known=True)
 
 
 @lru_cache(maxsize=1)
-def _pods_of(workload: Workload) -> Mapping[str, FakePod]:
+def _pods_by_hostname(workload: Workload) -> Mapping[str, FakePod]:
     return {pod.hostname: pod for pod in workload.pods()}
 
 
-def _follow(
-    container: PlannedContainer, host: str, claim: CheckedSetting, standing: PodPosition, leader: Member
+def _destination_of(
+    container: PlannedContainer, host: str, setting: CheckedSetting, position: PodPosition, leader: Member
 ) -> Destination:
-    labels, workload = host.split("."), container.workload
-    is_own_name = labels == [leader.host] and standing.participant.rank == 0
-    if is_own_name or ((labels[1:] or leader.has_own_service) and f"{leader.name}.".startswith(f"{host}.")):
+    if _resolves_to_leader(host, position, leader):
         return Destination("right", is_a_pod=True)
     if not host:
         return Destination("wrong", "is no address")
     if is_ip(host.strip("[]")) or container.template.spec["hostAliases"]:
         return Destination("unknown", "the files can't resolve")
-    is_local = labels[1:2] in ([], [workload.namespace]) or labels[2:3] == ["svc"]
-    if is_local and (service := container.related.services(workload.namespace).get(labels[0])):
-        return _through(container, service, leader)
-    if pod := _pods_of(workload).get(labels[0]):
-        return _to_pod(container, labels, pod, claim, leader)
-    neighbours = container.related.neighbours(workload.source)
-    if any(f"{labels[0]}-".startswith(f"{each.name}-") for each in neighbours):
-        return Destination("beyond", "belongs to another workload")
-    if names_a_pod(labels, leader):
-        return Destination("doubtful", f"is no pod of {workload.title}", is_a_pod=True)
-    if is_local and labels[0] == container.template.subdomain:
-        return Destination("doubtful", "is the Service of all the pods, and leads to any of them")
-    return Destination("unknown", f"is no pod or Service {container.related.where}")
+
+    workload = container.workload
+    labels = host.split(".")
+    service = container.related.services(workload.namespace).get(labels[0])
+    if service and _may_name_a_service(labels, workload.namespace):
+        return _service_destination(container, service, leader)
+    if pod := _pods_by_hostname(workload).get(labels[0]):
+        return _unresolvable_pod_name(container, labels, pod) or _pod_destination(container, pod, setting, leader)
+    return _other_destination(container, labels, leader)
 
 
-def _to_pod(
-    container: PlannedContainer, labels: Sequence[str], pod: FakePod, claim: CheckedSetting, leader: Member
-) -> Destination:
-    workload, spec = container.workload, container.template.spec
-    if not labels[1:] and not pod.has_own_service and not spec["dnsConfig"]["searches"]:
+def _resolves_to_leader(host: str, position: PodPosition, leader: Member) -> bool:
+    """Returns whether the host is the leader's DNS name, or a short form of it that this pod can resolve."""
+    is_qualified = "." in host
+    if not is_qualified and host == leader.host and position.participant.rank == 0:
+        return True
+    return (is_qualified or leader.has_own_service) and f"{leader.name}.".startswith(f"{host}.")
+
+
+def _may_name_a_service(labels: Sequence[str], namespace: str) -> bool:
+    """Returns whether a DNS name has the form NAME, NAME.NAMESPACE or NAME.*.svc, with any domain after it."""
+    if len(labels) == 1 or labels[1] == namespace:
+        return True
+    return len(labels) > 2 and labels[2] == "svc"
+
+
+def _service_destination(container: PlannedContainer, service: KubeObject, leader: Member) -> Destination:
+    workload = container.workload
+    spec = service.node["spec"]
+    selected = [pod for pod in _pods_by_hostname(workload).values() if selects(service, pod.all_labels())]
+    if not spec["selector"]:
+        return Destination("unknown", "is a Service without a selector", service)
+    if not selected:
+        if container.related.neighbours(workload.source):
+            return Destination("beyond", "is a Service for another workload", service)
+        return Destination("doubtful", "is a Service that selects none of these pods", service)
+
+    non_leaders = [pod for pod in selected if pod.hostname != leader.host]
+    if not non_leaders:
+        return Destination("right", service=service)
+    first = non_leaders[0]
+    if len(non_leaders) == len(selected):
+        remark = f"is a Service for {first.name}"
+        if workload.ranks.templates_form_one_job:
+            return Destination("wrong", remark, service)
+        return Destination("beyond", remark, service)
+    # A probe may keep the other pods unready, and so out of the Service.
+    is_probed = _has_gating_probe(first)
+    if spec["publishNotReadyAddresses"].is_true() or not is_probed:
+        return Destination("doubtful", f"is a Service that may lead to {first.name} as well", service)
+    return Destination("right", service=service)
+
+
+def _has_gating_probe(pod: FakePod) -> bool:
+    return any(container[key] for container in pod.template.spec["containers"] for key in GATING_PROBES)
+
+
+def _unresolvable_pod_name(container: PlannedContainer, labels: Sequence[str], pod: FakePod) -> Destination | None:
+    """Judges what follows the pod's hostname in a DNS name. Returns None if nothing is wrong with it."""
+    workload = container.workload
+    if len(labels) == 1:
+        if pod.has_own_service or container.template.spec["dnsConfig"]["searches"]:
+            return None
         return Destination("doubtful", "is only a hostname, and no other pod can resolve that", is_a_pod=True)
-    if labels[1:] and pod.subdomain and labels[1] != pod.subdomain:
+    if not pod.subdomain:
+        return None
+    if labels[1] != pod.subdomain:
         return Destination("wrong", f"has no DNS record: the pods' subdomain is {pod.subdomain}", is_a_pod=True)
-    if (
-        labels[2:]
-        and pod.subdomain
-        and workload.source.node["metadata"]["namespace"]
-        and labels[2] != workload.namespace
-    ):
+    if len(labels) > 2 and workload.source.node["metadata"]["namespace"] and labels[2] != workload.namespace:
         return Destination("doubtful", f"is not in the namespace {workload.namespace}", is_a_pod=True)
+    return None
+
+
+def _pod_destination(container: PlannedContainer, pod: FakePod, setting: CheckedSetting, leader: Member) -> Destination:
+    workload = container.workload
     if pod.hostname == leader.host:
         return Destination("right", is_a_pod=True)
     if not workload.ranks.templates_form_one_job and pod.template.title != container.template.title:
         return Destination("beyond", f"belongs to {pod.template.title}", is_a_pod=True)
-    is_a_member = any(each.participant.name == pod.name for each in container.jobs[leader])
-    is_a_member |= workload.ranks.templates_form_one_job and not workload.ranks.makes_groups  # Of another task.
-    if claim.subject == "rendezvous" and is_a_member:
+
+    is_a_member = _is_in_job(container, pod, leader)
+    if setting.subject == "rendezvous" and is_a_member:
         return Destination("right", is_a_pod=True)
-    is_ours = is_a_member or (workload.ranks.makes_groups and pod.group == _pods_of(workload)[leader.host].group)
-    remark = "is not the pod of rank 0" if is_ours else "is a pod of another group"
-    return Destination("wrong" if claim.subject == "leader" else "doubtful", remark, is_a_pod=True)
+    if is_a_member or (workload.ranks.makes_groups and pod.group == _pods_by_hostname(workload)[leader.host].group):
+        remark = "is not the pod of rank 0"
+    else:
+        remark = "is a pod of another group"
+    if setting.subject == "leader":
+        return Destination("wrong", remark, is_a_pod=True)
+    return Destination("doubtful", remark, is_a_pod=True)
 
 
-def _through(container: PlannedContainer, service: KubeObject, leader: Member) -> Destination:
-    pods, spec = _pods_of(container.workload), service.node["spec"]
-    selected = [pod for pod in pods.values() if selects(service, pod.all_labels())]
-    if not spec["selector"]:
-        return Destination("unknown", "is a Service without a selector", service)
-    if not selected and container.related.neighbours(container.workload.source):
-        return Destination("beyond", "is a Service for another workload", service)
-    if not selected:
-        return Destination("doubtful", "is a Service that selects none of these pods", service)
-    if all(pod.hostname != leader.host for pod in selected):
-        is_beyond = not container.workload.ranks.templates_form_one_job
-        return Destination("beyond" if is_beyond else "wrong", f"is a Service for {selected[0].name}", service)
-    others = [pod for pod in selected if pod.hostname != leader.host]
-    is_probed = any(
-        each[key] for pod in others[:1] for each in pod.template.spec["containers"] for key in GATING_PROBES
-    )
-    if others and (spec["publishNotReadyAddresses"].is_true() or not is_probed):
-        return Destination("doubtful", f"is a Service that may lead to {others[0].name} as well", service)
-    return Destination("right", service=service)
+def _is_in_job(container: PlannedContainer, pod: FakePod, leader: Member) -> bool:
+    ranks = container.workload.ranks
+    if ranks.templates_form_one_job and not ranks.makes_groups:
+        return True  # This covers the pods of other tasks, which `container.jobs` doesn't list.
+    return any(position.participant.name == pod.name for position in container.jobs[leader])
+
+
+def _other_destination(container: PlannedContainer, labels: list[str], leader: Member) -> Destination:
+    """Judges a name that is neither a pod of this workload nor a Service in the files."""
+    workload = container.workload
+    neighbours = container.related.neighbours(workload.source)
+    if any(f"{labels[0]}-".startswith(f"{neighbour.name}-") for neighbour in neighbours):
+        return Destination("beyond", "belongs to another workload")
+    if names_a_pod(labels, leader):
+        return Destination("doubtful", f"is no pod of {workload.title}", is_a_pod=True)
+    if _may_name_a_service(labels, workload.namespace) and labels[0] == container.template.subdomain:
+        return Destination("doubtful", "is the Service of all the pods, and leads to any of them")
+    return Destination("unknown", f"is no pod or Service {container.related.where}")

@@ -1,4 +1,4 @@
-"""Waits for what won't come, or that a probe cuts short."""
+"""Rules on waits for something that won't come, and on waits that a probe cuts short."""
 
 from collections.abc import Iterator
 from math import inf
@@ -13,7 +13,8 @@ from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
-_USUAL_PULL = _USUAL_LOAD = 300  # Seconds.
+_USUAL_IMAGE_PULL_SECONDS = 300
+_USUAL_MODEL_LOAD_SECONDS = 300
 
 
 @rule(
@@ -25,22 +26,28 @@ _USUAL_PULL = _USUAL_LOAD = 300  # Seconds.
     Example("Job", "spec.parallelism", 1, 2),
 )
 def parallelism(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a Job whose pods must meet, but which runs only some of them at a time."""
     for container in may_meet(containers):
-        batch, completions = container.template.batch, container.template.completions
+        job_spec = container.template.batch
+        if job_spec is None:
+            continue
+        completions = container.template.completions
         launches = container.launches
-        serves_others = launches and all(map(_only_joins_a_cluster, launches))
-        if batch is not None and not serves_others and (at_once := batch["parallelism"].number(1)) < completions:
+        if launches and all(_only_joins_a_cluster(launch) for launch in launches):
+            continue
+        at_once = job_spec["parallelism"].number(1)
+        if at_once < completions:
             message = f"only {at_once} of the Job's {completions} pods run at once"
             fix = f"Set `parallelism: {completions}`; or, for independent pods under lwsboot, LWSBOOT_SCOPE to pod."
-            yield deadlock(container, batch["parallelism"], message, fix)
+            yield deadlock(container, job_spec["parallelism"], message, fix)
 
 
 def _only_joins_a_cluster(launch: Launch) -> bool:
-    """Such as a Ray worker whose head is elsewhere."""
-    used = frameworks.of(launch)
-    leaders = [each.leader.value for each in launch.framework_configs if each.leader]
-    is_elsewhere = bool(leaders) and not any("$" in each or launch.group.leader.host in each for each in leaders)
-    return is_elsewhere and not any(each.processes.are_the_job for each in used)
+    """Returns whether the pod only serves a leader outside its group, as a Ray worker does whose head is elsewhere."""
+    addresses = [config.leader.value for config in launch.framework_configs if config.leader]
+    if not addresses or any("$" in address or launch.group.leader.host in address for address in addresses):
+        return False
+    return not any(framework.processes.are_the_job for framework in frameworks.of(launch))
 
 
 @rule(
@@ -54,13 +61,15 @@ def _only_joins_a_cluster(launch: Launch) -> bool:
     ),
 )
 def finished_peer(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a Job that retries single pods, which then wait for the names of peers that have finished."""
     message = "a pod that is retried alone waits for all, but finished peers have no DNS name"
     for container, launch in launches_that_may_meet(containers):
-        if (batch := container.template.batch) is None:
+        job_spec = container.template.batch
+        if job_spec is None:
             continue
-        is_retried = batch["backoffLimit"].number(6) and not batch["podFailurePolicy"]
+        is_retried = job_spec["backoffLimit"].number(6) != 0 and not job_spec["podFailurePolicy"]
         if is_retried and not workload.restarts.are_in_place and container.mode and launch.options.wait == "all":
-            yield Problem(batch["backoffLimit"], message, "Set `backoffLimit: 0`, or wait for the leader only.")
+            yield Problem(job_spec["backoffLimit"], message, "Set `backoffLimit: 0`, or wait for the leader only.")
 
 
 @rule(
@@ -77,6 +86,7 @@ def finished_peer(workload: Workload, containers: Containers) -> Iterator[Proble
     ),
 )
 def wait_port(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports workers that wait for the leader's serving port, which opens only once they have joined."""
     for container, launch in launches_that_may_meet(containers):
         if launch.wait_port and launch.wait_port == launch.serve_port:
             message = f"workers wait for port {launch.wait_port}, on which the leader serves only once they have joined"
@@ -94,25 +104,39 @@ def wait_port(workload: Workload, containers: Containers) -> Iterator[Problem]:
     ),
 )
 def probe_too_short(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a probe that may kill the container while it still waits for its peers."""
     fix = "Add or lengthen a startupProbe, or use `lwsboot probe live` for liveness."
     for container, launch in launches_that_may_meet(containers):
-        probe = container.node["startupProbe"] or container.node["livenessProbe"]
-        waits = gates.wait_for_a_peer(launch) if container.mode else container.meets_peers
-        on_own_health = container.mode == "sidecar" and probe["httpGet"]["path"].text() == "/healthz"
-        if (
-            not waits
-            or not probe
-            or on_own_health
-            or container_probes.always_passes(probe)
-            or _kills_loading(container, launch)
-        ):
+        probe = _first_killing_probe(container)
+        asks_sidecars_health = container.mode == "sidecar" and probe["httpGet"]["path"].text() == "/healthz"
+        if not probe or asks_sidecars_health or not _waits_for_a_peer(container, launch):
             continue
-        longest: float = _USUAL_PULL
-        if container.mode and "timeout" in launch.options.settings:  # The default says nothing about this job.
-            longest = launch.options.timeout or inf
-        if (patience := container_probes.patience(probe)) < longest:
-            message = f"{probe.key} kills the container after {patience}s, while a peer may still be pulling its image"
+        if container_probes.always_passes(probe):
+            continue
+        if _kills_during_load(probe, container, launch):
+            continue  # probe-during-load reports it.
+        seconds = container_probes.seconds_until_kill(probe)
+        if seconds < _longest_wait(container, launch):
+            message = f"{probe.key} kills the container after {seconds}s, while a peer may still be pulling its image"
             yield Problem(probe, message, fix)
+
+
+def _first_killing_probe(container: PlannedContainer) -> Node:
+    """Returns the startup probe, or else the liveness probe, which runs only after a startup probe has passed."""
+    return container.node["startupProbe"] or container.node["livenessProbe"]
+
+
+def _waits_for_a_peer(container: PlannedContainer, launch: Launch) -> bool:
+    if container.mode:
+        return gates.wait_for_a_peer(launch)
+    return container.meets_peers
+
+
+def _longest_wait(container: PlannedContainer, launch: Launch) -> float:
+    """Returns the seconds for which the pod may wait. The default timeout is ignored: it says nothing of this job."""
+    if container.mode and "timeout" in launch.options.settings:
+        return launch.options.timeout or inf
+    return _USUAL_IMAGE_PULL_SECONDS
 
 
 @rule(
@@ -133,24 +157,27 @@ def probe_too_short(workload: Workload, containers: Containers) -> Iterator[Prob
     ),
 )
 def probe_during_load(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for container in (each for each in containers if each.meets_peers):
+    """Reports a probe that may kill a server while it still loads its model."""
+    fix = "Give it a startupProbe that outlasts the load: `periodSeconds: 10, failureThreshold: 360`."
+    for container in containers:
+        if not container.meets_peers:
+            continue
+        probe = _first_killing_probe(container)
         for launch in container.launches:
-            if probe := _kills_loading(container, launch):
-                seconds = container_probes.patience(probe)
-                yield Problem(
-                    probe,
-                    f"{probe.key} kills the container after {seconds}s, while the model may still load",
-                    "Give it a startupProbe that outlasts the load: `periodSeconds: 10, failureThreshold: 360`.",
-                )
+            if probe and _kills_during_load(probe, container, launch):
+                seconds = container_probes.seconds_until_kill(probe)
+                message = f"{probe.key} kills the container after {seconds}s, while the model may still load"
+                yield Problem(probe, message, fix)
 
 
-def _kills_loading(container: PlannedContainer, launch: Launch) -> Node | None:
-    probe = container.node["startupProbe"] or container.node["livenessProbe"]
-    servers = [each.serving for each in frameworks.of(launch) if each.serving]
-    if not probe or not servers or container_probes.patience(probe) > _USUAL_LOAD:
-        return None
-    answers = not launch.headless or any(each.workers_answer_probes for each in servers)
+def _kills_during_load(probe: Node, container: PlannedContainer, launch: Launch) -> bool:
+    """Returns whether the probe fails until the model is loaded, and gives up sooner than a load usually takes."""
+    servers = [framework.serving for framework in frameworks.of(launch) if framework.serving]
+    if not servers or container_probes.seconds_until_kill(probe) > _USUAL_MODEL_LOAD_SECONDS:
+        return False
+    answers_probes = not launch.headless or any(server.workers_answer_probes for server in servers)
     port = container_probes.port_of(probe, container.node)
-    asks_server = (port and launch.serve_port in (None, port)) or container_probes.fetches(probe)
+    may_be_serving_port = bool(port) and launch.serve_port in (None, port)
+    asks_server = may_be_serving_port or container_probes.runs_http_client(probe)
     asks_lwsboot = "ready" in container_probes.lwsboot_arguments(probe)
-    return probe if (answers and asks_server) or asks_lwsboot else None
+    return (answers_probes and asks_server) or asks_lwsboot

@@ -1,7 +1,8 @@
-"""What comes between the pods: policies, proxies, shared hosts, and the limits of DNS."""
+"""Rules on what comes between the pods: policies, proxies, shared hosts, and the limits of DNS."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import whole_number
@@ -12,17 +13,22 @@ from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
 from lwsboot.tools.manifest import network_policies, tpu
 from lwsboot.tools.manifest.containers import accelerators
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.network_policies import PolicyPeer
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
-_RANDOM_PORTS = (32768, 60999)  # Linux's default range.
-_ISTIO, _LINKERD = "sidecar.istio.io/inject", "linkerd.io/inject"
+_RANDOM_PORTS = (32768, 60999)  # These are the ends of Linux's default range.
+_ISTIO = "sidecar.istio.io/inject"
+_LINKERD = "linkerd.io/inject"
+_LINKERD_BYPASS = {"config.linkerd.io/skip-inbound-ports", "config.linkerd.io/skip-outbound-ports"}
 _HOSTNAME = "kubernetes.io/hostname"
 _GPUS_OF_A_WHOLE_NODE = 4  # With fewer, two pods fit the smaller of the usual nodes.
 _KUBE_DNS_ENDPOINTS = 1000
-_PEERS = {"from": [{"podSelector": {"matchLabels": {"app": "demo"}}}]}
-_APART = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"app": "demo"}}}
+
+# The rules' examples use these.
+_FROM_PEERS = {"from": [{"podSelector": {"matchLabels": {"app": "demo"}}}]}
+_ONE_POD_PER_NODE = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"app": "demo"}}}
 
 
 @rule(
@@ -32,36 +38,68 @@ _APART = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"app": "de
     "A NetworkPolicy in the files closes ports between the pods, or closes DNS",
     "Allow all ports among the job's pods",
     Example(
-        "LeaderWorkerSet", "beside.spec.ingress", [{**_PEERS, "ports": [{"port": 29500}]}], [_PEERS], {"beside": POLICY}
+        "LeaderWorkerSet",
+        "beside.spec.ingress",
+        [{**_FROM_PEERS, "ports": [{"port": 29500}]}],
+        [_FROM_PEERS],
+        {"beside": POLICY},
     ),
 )
 def network_policy(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    pods = [(container, pod, launch) for container in containers for pod, launch in in_company(container)]
-    peers_of = defaultdict(list)  # By the job's leader.
-    for _, pod, launch in pods:
-        peers_of[launch.group.leader].append(PolicyPeer(pod.all_labels(), workload.namespace))
-    told = set()
-    for container, pod, launch in (each for each in pods if not each[0].template.spec["hostNetwork"].is_true()):
-        policies, labels = container.related.network_policies(workload.namespace), pod.all_labels()
-        (ports, why), peers = _ports_needed(launch), peers_of[launch.group.leader] if policies else []
-        ways = [(way, port, peer) for way in ("Ingress", "Egress") for port in ports for peer in peers]
-        closed = next(filter(None, (network_policies.blocking_policy(policies, labels, *way) for way in ways)), None)
-        fix = "Add a rule that allows all ports among the job's pods: a `podSelector` for them, and no `ports`."
-        if not closed and (closed := network_policies.blocking_policy(policies, labels, "Egress", 53, protocol="UDP")):
-            why, fix = "they can't ask DNS for each other's names", "Allow egress to port 53, by UDP and TCP."
-        if closed and closed.node not in told:
-            told.add(closed.node)
-            message = f"NetworkPolicy {closed.name} closes ports that the pods of {workload.title} need: {why}"
-            yield Problem(closed.node, message, fix)
+    """Reports, once each, the NetworkPolicies that keep a job's pods from each other or from DNS."""
+    samples = [(container, pod, launch) for container in containers for pod, launch in in_company(container)]
+    peers_by_leader = defaultdict(list)
+    for _, pod, launch in samples:
+        peers_by_leader[launch.group.leader].append(PolicyPeer(pod.all_labels(), workload.namespace))
+
+    reported = set()
+    for container, pod, launch in samples:
+        if container.template.spec["hostNetwork"].is_true():
+            continue
+        policies = container.related.network_policies(workload.namespace)
+        if not policies:
+            continue
+        labels = pod.all_labels()
+        ports, reason = _ports_needed(launch)
+        if policy := _policy_blocking_peers(policies, labels, ports, peers_by_leader[launch.group.leader]):
+            fix = "Add a rule that allows all ports among the job's pods: a `podSelector` for them, and no `ports`."
+        elif policy := network_policies.blocking_policy(policies, labels, "Egress", 53, protocol="UDP"):
+            reason = "they can't ask DNS for each other's names"
+            fix = "Allow egress to port 53, by UDP and TCP."
+        else:
+            continue
+        if policy.node not in reported:
+            reported.add(policy.node)
+            message = f"NetworkPolicy {policy.name} closes ports that the pods of {workload.title} need: {reason}"
+            yield Problem(policy.node, message, fix)
 
 
-def _ports_needed(launch: Launch) -> tuple[tuple[int, ...], str]:
-    used = frameworks.of(launch)
-    given = (whole_number(each.port.value.rpartition(":")[2]) for each in launch.framework_configs if each.port)
-    fixed = tuple(filter(None, given)) or tuple(port for each in used for port in each.ports.fixed[:1])
-    if any(each.ports.uses_random for each in used):
-        return (*fixed, *_RANDOM_PORTS), "their ranks listen on random ones"
-    return fixed, f"they meet on {', '.join(map(str, fixed))}"
+def _policy_blocking_peers(
+    policies: Iterable[KubeObject], labels: Mapping[str, str], ports: Sequence[int], peers: Sequence[PolicyPeer]
+) -> KubeObject | None:
+    """Returns a policy that closes one of the ports between a pod with these labels and one of its peers."""
+    for direction, port, peer in product(("Ingress", "Egress"), ports, peers):
+        if policy := network_policies.blocking_policy(policies, labels, direction, port, peer):
+            return policy
+    return None
+
+
+def _ports_needed(launch: Launch) -> tuple[list[int], str]:
+    """Returns the ports that must be open between the pods, and the reason in words."""
+    used_frameworks = frameworks.of(launch)
+    ports = _ports_given(launch)
+    if not ports:
+        ports = [framework.ports.fixed[0] for framework in used_frameworks if framework.ports.fixed]
+    if any(framework.ports.uses_random for framework in used_frameworks):
+        return [*ports, *_RANDOM_PORTS], "their ranks listen on random ones"
+    return ports, f"they meet on {', '.join(map(str, ports))}"
+
+
+def _ports_given(launch: Launch) -> list[int]:
+    """Returns the ports that the user has given the frameworks, alone or as part of an address."""
+    values = [config.port.value for config in launch.framework_configs if config.port]
+    ports = [whole_number(value.rpartition(":")[2]) for value in values]
+    return [port for port in ports if port]
 
 
 @rule(
@@ -82,31 +120,46 @@ def _ports_needed(launch: Launch) -> tuple[tuple[int, ...], str]:
     ),
 )
 def mesh_sidecar(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a label or annotation by which Istio or Linkerd gives a job's pods its proxy."""
+    effect = "gives the pods a sidecar, whose proxy takes over the connections between the ranks"
     for container in containers:
         if not in_company(container) or container.template.spec["hostNetwork"].is_true():
             continue
-        namespace = container.related.namespace(workload.namespace)
-        ours, theirs = _marks(container.template.node), _marks(namespace.node) if namespace else {}
-        message = "gives the pods a sidecar, whose proxy takes over the connections between the ranks"
-        if cause := _istio(ours, theirs):
-            yield Problem(cause, f"Istio {message}", f'Label the pod template `{_ISTIO}: "false"`.')
-        cause = ours.get(_LINKERD) or theirs.get(_LINKERD)
-        is_bypassed = {f"config.linkerd.io/skip-{way}bound-ports" for way in ("in", "out")} <= ours.keys()
-        if cause and cause.text() == "enabled" and not is_bypassed:
-            yield Problem(cause, f"Linkerd {message}", f"Annotate the pod template `{_LINKERD}: disabled`.")
+        on_pod = _labels_and_annotations(container.template.node)
+        on_namespace = {}
+        if namespace := container.related.namespace(workload.namespace):
+            on_namespace = _labels_and_annotations(namespace.node)
+        if switch := _istio_switch(on_pod, on_namespace):
+            yield Problem(switch, f"Istio {effect}", f'Label the pod template `{_ISTIO}: "false"`.')
+        if switch := _linkerd_switch(on_pod, on_namespace):
+            yield Problem(switch, f"Linkerd {effect}", f"Annotate the pod template `{_LINKERD}: disabled`.")
 
 
-def _marks(node: Node) -> dict[str, Node]:
+def _labels_and_annotations(node: Node) -> dict[str, Node]:
     return {**node["metadata"]["annotations"].mapping(), **node["metadata"]["labels"].mapping()}
 
 
-def _istio(ours: Mapping[str, Node], theirs: Mapping[str, Node]) -> Node | None:
-    """The label or annotation that turns it on."""
-    switches = [each for each in (ours.get(_ISTIO), theirs.get("istio-injection")) if each]
-    is_narrowed = "traffic.sidecar.istio.io/includeInboundPorts" in ours and any("Outbound" in key for key in ours)
-    if is_narrowed or any(each.text() not in ("true", "enabled") for each in switches):
+def _istio_switch(on_pod: Mapping[str, Node], on_namespace: Mapping[str, Node]) -> Node | None:
+    """Returns the label or annotation that turns Istio's proxy on, unless the pod limits the traffic that it takes."""
+    limits_inbound = "traffic.sidecar.istio.io/includeInboundPorts" in on_pod
+    limits_outbound = any("Outbound" in key for key in on_pod)
+    if limits_inbound and limits_outbound:
         return None
-    return next(iter(switches), None) or ours.get("istio.io/rev") or theirs.get("istio.io/rev")
+    switches = [switch for switch in (on_pod.get(_ISTIO), on_namespace.get("istio-injection")) if switch]
+    if any(switch.text() not in ("true", "enabled") for switch in switches):
+        return None
+    if switches:
+        return switches[0]
+    return on_pod.get("istio.io/rev") or on_namespace.get("istio.io/rev")
+
+
+def _linkerd_switch(on_pod: Mapping[str, Node], on_namespace: Mapping[str, Node]) -> Node | None:
+    """Returns the label or annotation that turns Linkerd's proxy on, unless the pod's traffic bypasses it."""
+    switch = on_pod.get(_LINKERD) or on_namespace.get(_LINKERD)
+    is_bypassed = on_pod.keys() >= _LINKERD_BYPASS
+    if switch and switch.text() == "enabled" and not is_bypassed:
+        return switch
+    return None
 
 
 @rule(
@@ -119,7 +172,7 @@ def _istio(ours: Mapping[str, Node], theirs: Mapping[str, Node]) -> Node | None:
         "LeaderWorkerSet",
         "pod.affinity",
         None,
-        {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}},
+        {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_ONE_POD_PER_NODE]}},
         {
             "container.command": lwsboot("--framework ray -- python drive.py"),
             "pod.hostNetwork": True,
@@ -128,34 +181,45 @@ def _istio(ours: Mapping[str, Node], theirs: Mapping[str, Node]) -> Node | None:
     ),
 )
 def shared_node(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    if any(_keeps_apart(each.template.spec) for each in containers):
+    """Reports hostNetwork pods that listen on the same port, and that the scheduler may put on one node."""
+    if any(_keeps_pods_apart(container.template.spec) for container in containers):
         return
     for container in containers:
-        spec, launches = container.template.spec, [launch for _, launch in in_company(container)]
-        has_fixed_ports = any(each.ports.workers_use_fixed for launch in launches for each in frameworks.of(launch))
-        has_two_leaders = len(container.jobs) > 1 and any(each.frameworks and not each.group.rank for each in launches)
-        if spec["hostNetwork"].is_true() and (has_fixed_ports or has_two_leaders) and _may_share(container):
+        host_network = container.template.spec["hostNetwork"]
+        if host_network.is_true() and _pods_use_same_port(container) and _may_share_a_node(container.template.spec):
             yield Problem(
-                spec["hostNetwork"],
+                host_network,
                 "two of these hostNetwork pods may land on one node, and then share its address and ports",
                 f"Add a required podAntiAffinity on {_HOSTNAME}, or declare a `containerPort`.",
             )
             return
 
 
-def _keeps_apart(spec: Node) -> bool:
-    terms = spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-    spreads = [
-        each for each in spec["topologySpreadConstraints"] if each["whenUnsatisfiable"].text() != "ScheduleAnyway"
+def _keeps_pods_apart(spec: Node) -> bool:
+    anti_affinities = spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    required_spreads = [
+        spread for spread in spec["topologySpreadConstraints"] if spread["whenUnsatisfiable"].text() != "ScheduleAnyway"
     ]
-    return any(each["topologyKey"].text() == _HOSTNAME for each in (*terms, *spreads))
+    return any(term["topologyKey"].text() == _HOSTNAME for term in (*anti_affinities, *required_spreads))
 
 
-def _may_share(container: PlannedContainer) -> bool:
-    """Under hostNetwork a declared port is a host's port, and the scheduler minds those."""
-    spec = container.template.spec
-    is_placed = any(each["ports"] for each in spec["containers"]) or spec["resourceClaims"] or tpu.chips(spec)
-    return not is_placed and sum(map(accelerators, spec["containers"])) < _GPUS_OF_A_WHOLE_NODE
+def _pods_use_same_port(container: PlannedContainer) -> bool:
+    """Returns whether the workers listen on a fixed port, or the leaders of several jobs do."""
+    has_several_jobs = len(container.jobs) > 1
+    for _, launch in in_company(container):
+        if any(framework.ports.workers_use_fixed for framework in frameworks.of(launch)):
+            return True
+        if has_several_jobs and launch.frameworks and launch.group.rank == 0:
+            return True
+    return False
+
+
+def _may_share_a_node(spec: Node) -> bool:
+    # Under hostNetwork a declared port is a host's port, which the scheduler gives to only one pod.
+    declares_ports = any(container["ports"] for container in spec["containers"])
+    if declares_ports or spec["resourceClaims"] or tpu.chips(spec):
+        return False
+    return sum(accelerators(container) for container in spec["containers"]) < _GPUS_OF_A_WHOLE_NODE
 
 
 @rule(
@@ -167,14 +231,18 @@ def _may_share(container: PlannedContainer) -> bool:
     Example("LeaderWorkerSet", "spec.networkConfig.subdomainPolicy", None, "UniquePerReplica", {"spec.replicas": 501}),
 )
 def too_many_endpoints(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    container = next((each for each in containers if in_company(each) and each.template.subdomain), None)
-    if container and (count := workload.dns.pods_per_subdomain()) > _KUBE_DNS_ENDPOINTS:
-        can_split = workload.ranks.makes_groups and workload.ranks.first_group_size() <= _KUBE_DNS_ENDPOINTS
-        yield Problem(
-            workload.spec["replicas"],
-            f"one Service has {count} pods, but kube-dns gives names to only {_KUBE_DNS_ENDPOINTS} "
-            "(Cloud DNS: 3500), and the others' peers wait for ever",
-            "Set `networkConfig: {subdomainPolicy: UniquePerReplica}`."
-            if can_split
-            else "Make sure that the cluster has CoreDNS, and then ignore this.",
-        )
+    """Reports a subdomain with more pods than kube-dns gives names to."""
+    if not any(in_company(container) and container.template.subdomain for container in containers):
+        return
+    count = workload.dns.pods_per_subdomain()
+    if count <= _KUBE_DNS_ENDPOINTS:
+        return
+    message = (
+        f"one Service has {count} pods, but kube-dns gives names to only {_KUBE_DNS_ENDPOINTS} "
+        "(Cloud DNS: 3500), and the others' peers wait for ever"
+    )
+    if workload.ranks.makes_groups and workload.ranks.first_group_size() <= _KUBE_DNS_ENDPOINTS:
+        fix = "Set `networkConfig: {subdomainPolicy: UniquePerReplica}`."
+    else:
+        fix = "Make sure that the cluster has CoreDNS, and then ignore this."
+    yield Problem(workload.spec["replicas"], message, fix)

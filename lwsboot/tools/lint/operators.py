@@ -1,4 +1,4 @@
-"""The traps of Volcano and Kubeflow."""
+"""Rules on mistakes that are easy to make with Volcano's and Kubeflow's operators."""
 
 import re
 from collections.abc import Iterator
@@ -7,19 +7,18 @@ from lwsboot.core import frameworks
 from lwsboot.core.base.errors import ConflictError
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import counted
-from lwsboot.core.controllers.trainjob import NODE
 from lwsboot.core.controllers.volcano import SVC_PLUGIN
-from lwsboot.tools.lint import positions
+from lwsboot.core.model.launch import Launch
+from lwsboot.tools.lint import container_names, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, may_meet, need_names
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot
-from lwsboot.tools.lint.readiness import unready_for_want_of_peers
+from lwsboot.tools.lint.unready_pods import Answer, needs_peers_to_be_ready
 from lwsboot.tools.manifest import containers as container_fields
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.kubeflow import KubeflowJob
 from lwsboot.tools.manifest.kinds.pytorchjob import PyTorchJob
 from lwsboot.tools.manifest.kinds.tasks import TaskJob
-from lwsboot.tools.manifest.kinds.trainjob.settings import STEP, is_trainer
 from lwsboot.tools.manifest.kinds.trainjob.workload import TrainJob
 from lwsboot.tools.manifest.kinds.volcano.plugins import FILES
 from lwsboot.tools.manifest.kinds.volcano.workload import VolcanoJob
@@ -27,19 +26,9 @@ from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
 _VOLCANO = "Volcano Job"
-_HOST_LIST, _INDEX = r"\bVC_[A-Z0-9_]+_(?:HOSTS|NUM)\b", r"\bV[CK]_TASK_INDEX\b"
-
-
-def _first_use(container: PlannedContainer, pattern: str) -> tuple[Node, str] | None:
-    """Of something that the container doesn't define itself, and for which it gives no default."""
-    node, scripts = container.node, [container.files[path] for path in container.parsed_command.files]
-    texts = [*node["command"], *node["args"], *(entry["value"] for entry in node["env"]), *scripts]
-    own = {entry["name"].text() for entry in node["env"]}
-    for text in texts:
-        for found in re.finditer(rf"({pattern})(?!:?[-=+])", text.text()):
-            if found[1] not in own and not any(f"{found[1]}=" in each.text() for each in texts):
-                return text.find_word(found[1]) or text, found[1]
-    return None
+_HOST_LIST_VARIABLES = r"\bVC_[A-Z0-9_]+_(?:HOSTS|NUM)\b"
+_INDEX_VARIABLES = r"\bV[CK]_TASK_INDEX\b"
+_ADD_SVC = f"Add `{SVC_PLUGIN}` to the Job's `plugins`."
 
 
 @rule(
@@ -51,30 +40,57 @@ def _first_use(container: PlannedContainer, pattern: str) -> tuple[Node, str] | 
     Example(_VOLCANO, "spec.plugins", None, {"svc": []}),
 )
 def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
-    add_svc = f"Add `{SVC_PLUGIN}` to the Job's `plugins`."
-    needs = [
-        ("svc" in job.plugins, re.escape(FILES), "the svc plugin", add_svc),
-        (job.plugins.lists_hosts_in_env, _HOST_LIST, "the svc plugin, with its variables on,", add_svc),
-        ("env" in job.plugins, _INDEX, "the env plugin", "Add `env: []` to the Job's `plugins`."),
-    ]
-    uses = [
-        Problem(use[0], f"only {giver} gives the pods {use[1]}", fix, is_certain=not container.unseen_env)
-        for is_given, pattern, giver, fix in needs
-        for container in containers
-        if not is_given and (use := _first_use(container, pattern))
-    ]
+    """Reports pods that need files, variables or DNS names from a Volcano plugin that is off."""
+    uses = list(_uses_of_missing_plugins(job, containers))
     yield from uses
-    for container in need_names(containers) if "svc" not in job.plugins and not uses else ():
-        message = "without the svc plugin the pods have no DNS names"
-        yield deadlock(container, job.spec["plugins"], message, add_svc, is_about_names=True)
+    if "svc" in job.plugins:
         return
-    for container in (each for each in containers if each.mode and "svc" not in job.plugins and job.count() > 1):
-        if "unknown-group" in container.notes or (
-            container.failure and container.failure.error.code in ("no-subdomain", "no-svc-plugin")
-        ):
-            message = "without the svc plugin the pods have no DNS names, so lwsboot can't make them one job"
-            yield Problem(job.spec["plugins"], message, add_svc)
-            return
+    if not uses and (container := next(need_names(containers), None)):
+        message = "without the svc plugin the pods have no DNS names"
+        yield deadlock(container, job.spec["plugins"], message, _ADD_SVC, is_about_names=True)
+    elif job.count() > 1 and any(_lwsboot_finds_no_group(container) for container in containers):
+        message = "without the svc plugin the pods have no DNS names, so lwsboot can't make them one job"
+        yield Problem(job.spec["plugins"], message, _ADD_SVC)
+
+
+def _uses_of_missing_plugins(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
+    if "svc" not in job.plugins:
+        yield from _uses(containers, re.escape(FILES), "the svc plugin", _ADD_SVC)
+    if not job.plugins.lists_hosts_in_env:
+        yield from _uses(containers, _HOST_LIST_VARIABLES, "the svc plugin, with its variables on,", _ADD_SVC)
+    if "env" not in job.plugins:
+        yield from _uses(containers, _INDEX_VARIABLES, "the env plugin", "Add `env: []` to the Job's `plugins`.")
+
+
+def _uses(containers: Containers, pattern: str, plugin: str, fix: str) -> Iterator[Problem]:
+    """Yields a Problem for each container that uses a path or variable that matches the pattern."""
+    for container in containers:
+        if use := _first_use(container, pattern):
+            node, name = use
+            yield Problem(node, f"only {plugin} gives the pods {name}", fix, is_certain=not container.unseen_env)
+
+
+def _first_use(container: PlannedContainer, pattern: str) -> tuple[Node, str] | None:
+    """Returns the place and text of the first match that the container neither defines itself nor gives a default."""
+    node = container.node
+    scripts = [container.files[path] for path in container.parsed_command.files]
+    texts = [*node["command"], *node["args"], *(entry["value"] for entry in node["env"]), *scripts]
+    env_names = {entry["name"].text() for entry in node["env"]}
+    for text in texts:
+        for match in re.finditer(rf"({pattern})(?!:?[-=+])", text.text()):
+            name = match[1]
+            is_defined = name in env_names or any(f"{name}=" in other.text() for other in texts)
+            if not is_defined:
+                return text.find_word(name) or text, name
+    return None
+
+
+def _lwsboot_finds_no_group(container: PlannedContainer) -> bool:
+    if not container.mode:
+        return False
+    if "unknown-group" in container.notes:
+        return True
+    return container.failure is not None and container.failure.error.code in ("no-subdomain", "no-svc-plugin")
 
 
 @rule(
@@ -86,13 +102,29 @@ def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]
     Example(_VOLCANO, "spec.minAvailable", 1, 2),
 )
 def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
-    at_once = {each.title for each in job.templates() if not job.awaited_tasks(each)[1]}
-    fixed = (launch for each, launch in launches_that_may_meet(containers) if each.meets_peers)
-    groups = (launch.group for launch in fixed if launch.rejoining != "at any time")
-    needed = max((sum(peer.job in at_once for peer in group.members) for group in groups), default=0)
-    if (gang := job.min_available()) and gang[1] < needed:
-        message = f"the job may start with only {counted(gang[1], 'pod')}, though {needed} must meet"
-        yield Problem(gang[0], message, f"Remove minAvailable, or make it {needed}.")
+    """Reports a gang that is smaller than the number of pods that must meet."""
+    needed = _pods_needed_at_start(job, containers)
+    gang = job.min_available()
+    if not gang:
+        return
+    field, minimum = gang
+    if minimum < needed:
+        message = f"the job may start with only {counted(minimum, 'pod')}, though {needed} must meet"
+        yield Problem(field, message, f"Remove minAvailable, or make it {needed}.")
+
+
+def _pods_needed_at_start(job: TaskJob, containers: Containers) -> int:
+    """Returns the size of the largest group that must meet, without the pods of tasks that wait for other tasks."""
+    first_tasks = set()
+    for template in job.templates():
+        _, awaited_tasks = job.awaited_tasks(template)
+        if not awaited_tasks:
+            first_tasks.add(template.title)
+    needed = 0
+    for container, launch in launches_that_may_meet(containers):
+        if container.meets_peers and launch.rejoining != "at any time":
+            needed = max(needed, sum(peer.job in first_tasks for peer in launch.group.members))
+    return needed
 
 
 @rule(
@@ -114,20 +146,35 @@ def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
     ),
 )
 def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
+    """Reports a task that starts only once another is ready, where that one needs it to be ready."""
     for container, launch in launches_that_may_meet(containers):
         if container.template.is_mpi_worker and not container.mode:
             continue
-        own, needs_all = (
-            container.template.title,
-            launch.roll_call or any(each.port for each in launch.framework_configs),
-        )
-        needed = {peer.job for peer in (launch.group.members if needs_all else launch.awaited)}
-        for held in (each for each in job.templates() if each.title in needed):
-            field, first = job.awaited_tasks(held)
-            waits = launch._replace(wait="all") if any(peer.job == held.title for peer in launch.awaited) else launch
-            if own in first and (verdict := unready_for_want_of_peers(container, waits)) is not False:
-                message = f"{held.title} starts only once {own} is ready, which is ready only once {held.title} runs"
-                yield deadlock(container, field, message, f"Remove {field.key}.", bool(verdict))
+        task = container.template.title
+        needed_tasks = _tasks_needed(launch)
+        for other in job.templates():
+            if other.title not in needed_tasks:
+                continue
+            field, awaited_tasks = job.awaited_tasks(other)
+            if task not in awaited_tasks:
+                continue
+            answer = _needs_task_to_be_ready(container, launch, other.title)
+            if answer != "no":
+                message = f"{other.title} starts only once {task} is ready, which is ready only once {other.title} runs"
+                yield deadlock(container, field, message, f"Remove {field.key}.", is_certain=answer == "yes")
+
+
+def _tasks_needed(launch: Launch) -> set[str]:
+    if launch.roll_call or any(config.port for config in launch.framework_configs):
+        return {peer.job for peer in launch.group.members}
+    return {peer.job for peer in launch.awaited}
+
+
+def _needs_task_to_be_ready(container: PlannedContainer, launch: Launch, task: str) -> Answer:
+    if any(peer.job == task for peer in launch.awaited):
+        # A wait for a pod of that task blocks this pod just as a wait for all would.
+        launch = launch._replace(wait="all")
+    return needs_peers_to_be_ready(container, launch)
 
 
 @rule(
@@ -145,18 +192,31 @@ def task_order(job: TaskJob, containers: Containers) -> Iterator[Problem]:
     ),
 )
 def side_task(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
-    idle = {each.template.title: each for each in containers if not (each.meets_peers or each.template.is_mpi_worker)}
-    for container, launch in launches_that_may_meet(containers) if idle else ():
-        used = frameworks.of(launch)
-        counts_on_all = container.mode and any(
-            each.processes.need_every_pod and not each.processes.workers_outlive_leader for each in used
-        )
-        if counts_on_all and (peer := next((each for each in launch.group.members if each.job in idle), None)):
-            other = idle[peer.job]
-            is_sure = _is_read(other) and not other.mentions_peers and not _runs_python(other)
+    """Reports a framework that counts on a pod whose task runs nothing of the job."""
+    idle_by_task = {
+        container.template.title: container
+        for container in containers
+        if not container.meets_peers and not container.template.is_mpi_worker
+    }
+    if not idle_by_task:
+        return
+    for container, launch in launches_that_may_meet(containers):
+        if not container.mode or not _counts_on_every_pod(launch):
+            continue
+        peer = next((member for member in launch.group.members if member.job in idle_by_task), None)
+        if peer:
+            idle = idle_by_task[peer.job]
+            is_certain = _command_is_visible(idle) and not idle.mentions_peers and not _runs_python(idle)
             message = f"{launch.frameworks[0]} counts on {peer.host}, which runs neither lwsboot nor a launcher"
             fix = "Set LWSBOOT_SCOPE to task, or list the tasks of the job in LWSBOOT_TASKS."
-            yield Problem(container.command_node, message, fix, is_sure)
+            yield Problem(container.command_node, message, fix, is_certain)
+
+
+def _counts_on_every_pod(launch: Launch) -> bool:
+    return any(
+        framework.processes.need_every_pod and not framework.processes.workers_outlive_leader
+        for framework in frameworks.of(launch)
+    )
 
 
 @rule(
@@ -168,42 +228,11 @@ def side_task(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
     Example("TFJob", "container.name", "main", "tensorflow"),
 )
 def container_name(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a job that runs in another container than the one that its operator sets up."""
     if isinstance(workload, TrainJob):
-        yield from _trainers_container(workload)
-    if not isinstance(workload, KubeflowJob):
-        return
-    for template in workload.templates():
-        wanted = workload.container_name
-        if wanted and wanted not in template.names_of("containers"):
-            first = next(iter(template.spec["containers"]))["name"]
-            message = f"the operator refuses a {type(workload).__name__} without a container called {wanted}"
-            yield Problem(first, message, f"Rename the one that runs the job to {wanted}.")
-    for container in containers if not isinstance(workload, PyTorchJob) else ():  # That one sets up every container.
-        name, wired, mains = (
-            container.name,
-            container.template.configured_container,
-            container.template.names_of("containers"),
-        )
-        if name == wired or name not in mains or wired not in mains:
-            continue
-        only = f"the operator sets up only the container {wired}, so {name} gets no"
-        if not workload.container_name and "mpi" in container.launchers:
-            yield Problem(container.node["name"], f"{only} hostfile or SSH keys", "List this container first.")
-        elif workload.container_name and container.mode == "run":
-            yield Problem(container.node["name"], f"{only} TF_CONFIG", f"Call this one {wired}.", is_certain=False)
-
-
-def _trainers_container(job: TrainJob) -> Iterator[Problem]:
-    entries = zip(job.spec["replicatedJobs"], job.templates(), strict=True)
-    trainers = [template for entry, template in entries if is_trainer(entry)]
-    if job.settings.trainer and not trainers:
-        message = f"the TrainJob's trainer is ignored: no Job of the runtime has the label `{STEP}: trainer`"
-        yield Problem(
-            job.settings.trainer, message, "Put that label on the `template` of the replicatedJob that trains."
-        )
-    for template in (each for each in trainers if NODE not in each.names_of("containers")):
-        message = f"Trainer gives its command, image and variables only to a container called {NODE}"
-        yield Problem(next(iter(template.spec["containers"]))["name"], message, f"Rename this one to {NODE}.")
+        yield from container_names.in_trainjob(workload)
+    if isinstance(workload, KubeflowJob):
+        yield from container_names.in_kubeflow_job(workload, containers)
 
 
 @rule(
@@ -224,36 +253,47 @@ def _trainers_container(job: TrainJob) -> Iterator[Problem]:
     ),
 )
 def world_size(job: PyTorchJob, containers: Containers) -> Iterator[Problem]:
-    each, pods = job.processes_per_pod, job.count()
-    counts = f"WORLD_SIZE is {pods * each}, for {each} processes in each of {pods} pods"
-    for container in may_meet(containers) if each > 1 and "master" in job.sizes else ():
+    """Reports a PyTorchJob with several processes in each pod, whose command misreads WORLD_SIZE or RANK."""
+    per_pod = job.processes_per_pod
+    pods = job.count()
+    if per_pod <= 1 or "master" not in job.sizes:
+        return
+    counts = f"WORLD_SIZE is {pods * per_pod}, for {per_pod} processes in each of {pods} pods"
+    for container in may_meet(containers):
         if use := counts_processes_as_pods(container):
             fix = "Leave the number of nodes out, or use PET_NNODES: the operator sets it to the number of pods."
             yield Problem(use, f"{counts}, but the command takes it for the number of pods", fix)
-        elif not container.launchers and _is_read(container) and _runs_python(container):
+        elif not container.launchers and _command_is_visible(container) and _runs_python(container):
             message = f"{counts}, but RANK counts pods: unless the program starts them all, it waits for ever"
             fix = "Start it with torchrun, or remove nprocPerNode."
             yield Problem(job.spec["nprocPerNode"], message, fix, is_certain=False)
 
 
 def counts_processes_as_pods(container: PlannedContainer) -> Node | None:
+    """Returns where a PyTorchJob's command takes WORLD_SIZE, which counts processes, for the number of pods."""
     job = container.workload
     if not isinstance(job, PyTorchJob) or job.processes_per_pod == 1 or "master" not in job.sizes:
         return None
-    total = job.count() * job.processes_per_pod
-    claims = (
-        claim
-        for launch in container.launches
-        for wiring in launch.framework_configs
-        for claim in wiring.checked_settings
-    )
-    is_taken = any(each.subject == "node count" and whole_number(each.fact.value) == total for each in claims)
-    error = container.failure and container.failure.error
-    is_refused = isinstance(error, ConflictError) and error.subject == "node count" and error.value == str(total)
-    return positions.in_command(container, "WORLD_SIZE") if is_taken or is_refused else None
+    if _has_node_count(container, job.count() * job.processes_per_pod):
+        return positions.in_command(container, "WORLD_SIZE")
+    return None
 
 
-def _is_read(container: PlannedContainer) -> bool:
+def _has_node_count(container: PlannedContainer, count: int) -> bool:
+    """Returns whether the command gives a framework this node count, be it accepted or refused by lwsboot."""
+    for launch in container.launches:
+        for config in launch.framework_configs:
+            for setting in config.checked_settings:
+                if setting.subject == "node count" and whole_number(setting.fact.value) == count:
+                    return True
+    if not container.failure:
+        return False
+    error = container.failure.error
+    return isinstance(error, ConflictError) and error.subject == "node count" and error.value == str(count)
+
+
+def _command_is_visible(container: PlannedContainer) -> bool:
+    """Returns whether the files show the container's entrypoint, and every script that it runs."""
     return container_fields.entrypoint(container.node) is not None and not container.unread_script
 
 

@@ -1,4 +1,4 @@
-"""Groups that the scheduler can't place, and Volcano settings that don't reach it."""
+"""Rules on groups that the scheduler can't place, and on Volcano settings that don't reach it."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,18 +9,20 @@ from lwsboot.tools.manifest.containers import accelerators
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import QUEUE, TOPOLOGIES, LeaderWorkerSet
 from lwsboot.tools.manifest.tree import Node
+from lwsboot.tools.plan.container import PlannedContainer
 
 _BY_GROUP, _BY_SUBGROUP = TOPOLOGIES
-_READ_FROM_PODS = (
+_VOLCANO_READS_FROM_PODS = (
     "volcano.sh/task-spec",
     "volcano.sh/numa-topology-policy",
     "volcano.sh/vgpu-mode",
     "volcano.sh/task-priority",
 )
-_TO_THE_SET = "Move it to the set's metadata.annotations."
+_MOVE_TO_THE_SET = "Move it to the set's metadata.annotations."
 
-# For the examples.
-_KIND, _POOL = "LeaderWorkerSet", "cloud.google.com/gke-nodepool"
+# The rules' examples use these.
+_KIND = "LeaderWorkerSet"
+_POOL = "cloud.google.com/gke-nodepool"
 _CPU_LEADER = {"container.resources.limits": {"google.com/tpu": 4}, "parent.leaderTemplate": TEMPLATE}
 _ON_VOLCANO = {"pod.schedulerName": "volcano"}
 
@@ -40,8 +42,9 @@ _ON_VOLCANO = {"pod.schedulerName": "volcano"}
     ),
 )
 def leader_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a group that must fit one topology domain, though its leader and workers need different nodes."""
     fix = "Use subgroup-exclusive-topology with `subGroupPolicyType: LeaderExcluded`."
-    return _unlike_nodes(lws, lws.annotations[_BY_GROUP], "group", fix)
+    yield from _conflicting_nodes(lws, lws.annotations[_BY_GROUP], "group", fix)
 
 
 @rule(
@@ -59,30 +62,44 @@ def leader_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Pr
     ),
 )
 def subgroup_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a subgroup 0 that must fit one topology domain, though its leader and workers need different nodes."""
     if lws.subgroup_size > 1 and lws.subgroup_policy == "LeaderWorker":
         fix = "Set `subGroupPolicyType: LeaderExcluded`."
-        yield from _unlike_nodes(lws, lws.annotations[_BY_SUBGROUP], "subgroup 0", fix)
+        yield from _conflicting_nodes(lws, lws.annotations[_BY_SUBGROUP], "subgroup 0", fix)
 
 
-def _unlike_nodes(lws: LeaderWorkerSet, topology: Node, unit: str, fix: str) -> Iterator[Problem]:
+def _conflicting_nodes(lws: LeaderWorkerSet, topology: Node, unit: str, fix: str) -> Iterator[Problem]:
+    """Yields a Problem if the leader and the workers need nodes that one domain of the topology may not have."""
     if lws.size == 1 or not topology:
         return
-    leader, worker, key = lws.templates()[0], lws.templates()[-1], topology.text()
-    ours, theirs = (template.spec["nodeSelector"].text_map() for template in (leader, worker))
-    clashes = {name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]}
-    cpu_leader = tpu.chips(worker.spec) and not tpu.chips(leader.spec) and not _goes_to_tpu_nodes(leader, theirs)
-    # A pool or a host has one kind of node, and a zone has many. Of a rack, the file says nothing.
-    is_certain = key in clashes or "pool" in key or key.endswith("hostname")
-    if (clashes or cpu_leader) and (is_certain or not key.endswith(("/zone", "/region"))):
-        who = "a CPU leader and TPU workers" if cpu_leader else "a leader and workers that select different nodes"
-        yield Problem(topology, f"{unit} must fit one {key}, but holds {who}", fix, is_certain)
+    leader = lws.templates()[0]
+    worker = lws.templates()[-1]
+    key = topology.text()
+    leader_selector = leader.spec["nodeSelector"].text_map()
+    worker_selector = worker.spec["nodeSelector"].text_map()
+    common_labels = leader_selector.keys() & worker_selector.keys()
+    conflicting_labels = {label for label in common_labels if leader_selector[label] != worker_selector[label]}
+
+    if tpu.chips(worker.spec) and not tpu.chips(leader.spec) and not _goes_to_tpu_nodes(leader, worker_selector):
+        pods = "a CPU leader and TPU workers"
+    elif conflicting_labels:
+        pods = "a leader and workers that select different nodes"
+    else:
+        return
+    # A pool or a host has one kind of node, and a zone has many. The file doesn't say what a rack has.
+    is_certain = key in conflicting_labels or "pool" in key or key.endswith("hostname")
+    if is_certain or not key.endswith(("/zone", "/region")):
+        yield Problem(topology, f"{unit} must fit one {key}, but holds {pods}", fix, is_certain)
 
 
-def _goes_to_tpu_nodes(leader: Template, workers_selector: Mapping[str, str]) -> bool:
-    """A pod that asks for no TPU must tolerate their taint by itself."""
+def _goes_to_tpu_nodes(leader: Template, worker_selector: Mapping[str, str]) -> bool:
+    """Returns whether a leader that asks for no TPU selects the workers' nodes anyway."""
     spec = leader.spec
-    selects = spec["nodeSelector"].text_map().items() & workers_selector.items() or spec["affinity"]["nodeAffinity"]
-    return bool(selects) and any(each["key"].text() in ("", "google.com/tpu") for each in spec["tolerations"])
+    shared_selectors = spec["nodeSelector"].text_map().items() & worker_selector.items()
+    if not shared_selectors and not spec["affinity"]["nodeAffinity"]:
+        return False
+    # A pod that asks for no TPU must tolerate the taint of those nodes by itself.
+    return any(toleration["key"].text() in ("", "google.com/tpu") for toleration in spec["tolerations"])
 
 
 @rule(
@@ -96,8 +113,12 @@ def _goes_to_tpu_nodes(leader: Template, workers_selector: Mapping[str, str]) ->
     ),
 )
 def gang_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a Volcano gang whose workers, under exclusive topology, exist only once the leader is placed."""
+    if lws.size == 1:
+        return
+    topology = lws.annotations[_BY_GROUP]
     message = "with gang scheduling on, the leader is placed only with its workers, which exist only once it is placed"
-    if lws.size != 1 and (topology := lws.annotations[_BY_GROUP]) and lws.on_volcano and not lws.waits_for_leader:
+    if topology and lws.on_volcano and not lws.waits_for_leader:
         yield Problem(topology, message, "Set `startupPolicy: LeaderReady`, or remove exclusive-topology.")
 
 
@@ -116,14 +137,25 @@ def gang_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Prob
     ),
 )
 def no_gang(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports groups that may each be placed in part, and then wait without a timeout on their accelerators."""
     message = "groups that are each placed in part can hold accelerators for ever, since the wait has no timeout"
-    is_queued = any("kueue" in key for key in lws.source.node["metadata"]["labels"].mapping())
+    is_in_kueue = any("kueue" in key for key in lws.source.node["metadata"]["labels"].mapping())
     for container in containers:
         scheduler = container.template.spec["schedulerName"].text("default-scheduler")
-        is_ganged = is_queued or lws.spec["scheduling"] or scheduler != "default-scheduler"
-        forever = container.mode and any(launch.awaited and not launch.options.timeout for launch in container.launches)
-        if forever and lws.replicas > 1 and accelerators(container.node) and not is_ganged:
+        may_be_a_gang = is_in_kueue or lws.spec["scheduling"] or scheduler != "default-scheduler"
+        if (
+            _waits_without_timeout(container)
+            and lws.replicas > 1
+            and accelerators(container.node)
+            and not may_be_a_gang
+        ):
             yield Problem(container.command_node, message, "Use a gang scheduler, or a finite --timeout.")
+
+
+def _waits_without_timeout(container: PlannedContainer) -> bool:
+    if not container.mode:
+        return False
+    return any(launch.awaited and not launch.options.timeout for launch in container.launches)
 
 
 @rule(
@@ -135,17 +167,25 @@ def no_gang(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
     Example(_KIND, "metadata.annotations", {"volcano.sh/queue-name": "gpu"}, {QUEUE: "gpu"}, _ON_VOLCANO),
 )
 def volcano_annotation(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports Volcano annotations whose name or place keeps them from the PodGroup."""
     on_set = _volcano_annotations(lws)
     for key, node in on_set.items():
         if key == "volcano.sh/queue-name":
             yield Problem(node, f"{key} doesn't choose the queue", f"Call it {QUEUE}.")
-        elif key != QUEUE and not key.startswith("volcano.sh/"):
+        elif not _is_for_the_pod_group(key):
             message = f"{key} won't reach the PodGroup: only keys that start with volcano.sh/ are copied"
             yield Problem(node, message, f"Call it volcano.sh/{key.rpartition('/')[2]}.")
-    places = [lws.source.node["metadata"]["labels"], *(template.annotations for template in lws.templates())]
-    for key, node in (entry for place in places for entry in place.mapping().items()):
-        if (key == QUEUE or key.startswith("volcano.sh/")) and key not in on_set and key not in _READ_FROM_PODS:
-            yield Problem(node, f"{key} won't reach the PodGroup from here", _TO_THE_SET)
+
+    wrong_places = [lws.source.node["metadata"]["labels"], *(template.annotations for template in lws.templates())]
+    for place in wrong_places:
+        for key, node in place.mapping().items():
+            if _is_for_the_pod_group(key) and key not in on_set and key not in _VOLCANO_READS_FROM_PODS:
+                yield Problem(node, f"{key} won't reach the PodGroup from here", _MOVE_TO_THE_SET)
+
+
+def _is_for_the_pod_group(key: str) -> bool:
+    """Returns whether LWS passes an annotation of the set with this key on to the PodGroup."""
+    return key == QUEUE or key.startswith("volcano.sh/")
 
 
 @rule(
@@ -157,8 +197,12 @@ def volcano_annotation(lws: LeaderWorkerSet, containers: Containers) -> Iterator
     Example(_KIND, "pod.schedulerName", None, "volcano", {"metadata.annotations": {QUEUE: "gpu"}}),
 )
 def volcano_scheduler(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
-    for template in lws.templates() if _volcano_annotations(lws) or lws.on_volcano else ():
-        if (scheduler := template.spec["schedulerName"]).text() != "volcano":
+    """Reports a template that doesn't name Volcano as its scheduler, in a set that otherwise uses it."""
+    if not _volcano_annotations(lws) and not lws.on_volcano:
+        return
+    for template in lws.templates():
+        scheduler = template.spec["schedulerName"]
+        if scheduler.text() != "volcano":
             message = f"Volcano won't schedule the pods of {template.title}, so the gang doesn't hold"
             yield Problem(scheduler, message, "Set `schedulerName: volcano` in each template.")
 
@@ -178,7 +222,10 @@ def _volcano_annotations(lws: LeaderWorkerSet) -> dict[str, Node]:
     ),
 )
 def misplaced_annotation(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a topology annotation that is only on a pod template, where LWS doesn't read it."""
     for template in lws.templates():
         for key in TOPOLOGIES:
-            if (stray := template.annotations[key]) and not lws.annotations[key]:
-                yield Problem(stray, f"{key} is read from the LeaderWorkerSet, not from its pod template", _TO_THE_SET)
+            annotation = template.annotations[key]
+            if annotation and not lws.annotations[key]:
+                message = f"{key} is read from the LeaderWorkerSet, not from its pod template"
+                yield Problem(annotation, message, _MOVE_TO_THE_SET)

@@ -1,24 +1,24 @@
-"""Pods that are held back until others are ready or done, which in turn need them."""
+"""Rules on pods that are delayed until others are ready or done, which in turn need them."""
 
 from collections.abc import Iterator
 
-from lwsboot.core import frameworks, gates
-from lwsboot.core.base.parsing import whole_number
+from lwsboot.core import frameworks
 from lwsboot.core.model.launch import Launch
-from lwsboot.tools.lint import container_probes, leader_address
+from lwsboot.tools.lint import leader_address
 from lwsboot.tools.lint.contract import Containers, Problem, rule
-from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, loses_the_race, need_names
+from lwsboot.tools.lint.deadlocks import deadlock, launches_that_may_meet, may_follow_controllers_service, need_names
 from lwsboot.tools.lint.examples import HTTP_PROBE, Example, lwsboot
+from lwsboot.tools.lint.unready_pods import needs_peers_to_be_ready
 from lwsboot.tools.manifest.kinds.contract.dns import Dns
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.statefulset import StatefulSet
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
-_PROBED = {"container.readinessProbe": HTTP_PROBE}
-Held = tuple[PlannedContainer, Launch, bool]  # The last says whether that is certain.
+_PROBED = {"container.readinessProbe": HTTP_PROBE}  # The rules' examples use this.
 
 
 @rule(
@@ -30,10 +30,11 @@ Held = tuple[PlannedContainer, Launch, bool]  # The last says whether that is ce
     Example("LeaderWorkerSet", "spec.startupPolicy", "LeaderReady", "LeaderCreated", _PROBED),
 )
 def leader_ready(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
+    """Reports workers that are created only once the leader is ready, where the leader needs them to be ready."""
     message = "the workers are created only once the leader is ready, and it is ready only once they run"
     fix = "Set `startupPolicy: LeaderCreated`."
-    for container, launch, is_certain in _unready(containers):
-        if lws.waits_for_leader and launch.group.rank == launch.group.whole.rank == 0:
+    for container, launch, is_certain in _unready_without_peers(containers):
+        if lws.waits_for_leader and launch.group.rank == 0 and launch.group.whole.rank == 0:
             yield deadlock(container, lws.spec["startupPolicy"], message, fix, is_certain)
 
 
@@ -46,9 +47,10 @@ def leader_ready(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Probl
     Example("StatefulSet", "spec.podManagementPolicy", None, "Parallel", _PROBED),
 )
 def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a StatefulSet that creates its pods in turn, where the first needs the others to be ready."""
     policy = statefulset.spec["podManagementPolicy"]
     message = "the other pods are created only once the first is ready, and it is ready only once they run"
-    for container, launch, is_certain in _unready(containers):
+    for container, launch, is_certain in _unready_without_peers(containers):
         if policy.text() != "Parallel" and launch.group.rank == 0:
             yield deadlock(container, policy, message, "Set `podManagementPolicy: Parallel`.", is_certain)
 
@@ -62,20 +64,53 @@ def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[
     Example("StatefulSet", "service.spec.publishNotReadyAddresses", None, True, _PROBED),
 )
 def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a Service that leaves out unready pods, where a pod is ready only once its peers have found it."""
     message = "the Service gives a pod its DNS name only once it is ready, and it is ready only once its peers find it"
-    for container, launch, is_certain in _unready(containers):
+    for container, launch, is_certain in _unready_without_peers(containers):
         if launch.frameworks == ("mpi",) and launch.group.rank == 0 and not launch.roll_call:
             continue  # Its workers are given its address, and not its name.
-        given = container.related.services(workload.namespace).get(launch.group.me.service)
-        given = None if given and loses_the_race(given, container) else given
-        if container not in need_names(containers):
-            given = next((each.destination.service for each in leader_address.dials(container)), None)
-            if not given:
+        if container in need_names(containers):
+            service = _users_subdomain_service(container, launch)
+        else:
+            service = _service_used_as_leader(container)
+            if not service:
                 continue
-        publishes = given.node["spec"]["publishNotReadyAddresses"] if given else workload.dns.publish_unready_field()
-        if publishes is not None and not publishes.is_true(default=not given):
-            fix = Dns.how_to_publish if given and not workload.dns.makes_service else workload.dns.how_to_publish
-            yield deadlock(container, publishes, message, fix, is_certain)
+        field = _field_hiding_unready_pods(workload, service)
+        if field is None:
+            continue
+        fix = workload.dns.how_to_publish
+        if service and not workload.dns.makes_service:
+            fix = Dns.how_to_publish
+        yield deadlock(container, field, message, fix, is_certain)
+
+
+def _users_subdomain_service(container: PlannedContainer, launch: Launch) -> KubeObject | None:
+    """Returns the Service in the files that gives the pod its name, unless the controller's may come first."""
+    service = container.related.services(container.workload.namespace).get(launch.group.me.service)
+    if service and may_follow_controllers_service(service, container):
+        return None
+    return service
+
+
+def _service_used_as_leader(container: PlannedContainer) -> KubeObject | None:
+    """Returns the Service that the command's first address for the leader names, if it names one."""
+    reference = next(leader_address.dials(container), None)
+    if reference is None:
+        return None
+    return reference.destination.service
+
+
+def _field_hiding_unready_pods(workload: Workload, service: KubeObject | None) -> Node | None:
+    """Returns the field by which this Service, or else the controller's, leaves out unready pods, if it does."""
+    if service:
+        service_field = service.node["spec"]["publishNotReadyAddresses"]
+        if service_field.is_true():
+            return None
+        return service_field
+    workload_field = workload.dns.publish_unready_field()
+    if workload_field is None or workload_field.is_true(default=True):
+        return None
+    return workload_field
 
 
 @rule(
@@ -96,90 +131,63 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
     ),
 )
 def start_order(jobset: JobSet, containers: Containers) -> Iterator[Problem]:
+    """Reports replicatedJobs that form one job, though one of them starts only after another."""
     fix = "Remove the ordering, or keep each replicatedJob a group of its own with the default scope."
     for container, launch in launches_that_may_meet(containers):
-        for message in _out_of_order(jobset, container, launch) if launch.group.scope == "jobset" else ():
+        if launch.group.scope != "jobset":
+            continue
+        for message in _order_conflicts(jobset, container, launch):
             yield deadlock(container, jobset.spec["startupPolicy"] or container.template.node, message, fix)
 
 
-def _out_of_order(jobset: JobSet, container: PlannedContainer, launch: Launch) -> Iterator[str]:
-    after, own = _predecessors(jobset), container.template.title
-    needs_all = launch.roll_call or (
-        launch.frameworks and all(each.processes.need_every_pod for each in frameworks.of(launch))
-    )
-    for other in dict.fromkeys(peer.job for peer in (launch.group.members if needs_all else launch.awaited)):
-        if other not in after:
+def _order_conflicts(jobset: JobSet, container: PlannedContainer, launch: Launch) -> Iterator[str]:
+    """Yields a message for each replicatedJob that this pod needs, and that the start order keeps from it."""
+    predecessors = _predecessors(jobset)
+    job = container.template.title
+    for other in _jobs_needed(launch):
+        if other not in predecessors:
             continue
-        if after[own].get(other) == "Complete":
-            yield f"{own} needs {other}, but starts only once {other} has finished"
-        elif after[other].get(own) == "Complete":
-            yield f"{own} needs {other}, which starts only once {own} has finished"
-        elif own in after[other] and unready_for_want_of_peers(container, launch._replace(wait="all")):
-            yield f"{own} is ready only once {other} runs, which starts only once {own} is ready"
+        if predecessors[job].get(other) == "Complete":
+            yield f"{job} needs {other}, but starts only once {other} has finished"
+        elif predecessors[other].get(job) == "Complete":
+            yield f"{job} needs {other}, which starts only once {job} has finished"
+        elif job in predecessors[other] and needs_peers_to_be_ready(container, launch._replace(wait="all")) == "yes":
+            yield f"{job} is ready only once {other} runs, which starts only once {job} is ready"
+
+
+def _jobs_needed(launch: Launch) -> list[str]:
+    """Returns the replicatedJobs of the peers that this pod needs, each once."""
+    frameworks_need_all = all(framework.processes.need_every_pod for framework in frameworks.of(launch))
+    if launch.roll_call or (launch.frameworks and frameworks_need_all):
+        return list(dict.fromkeys(peer.job for peer in launch.group.members))
+    return list(dict.fromkeys(peer.job for peer in launch.awaited))
 
 
 def _predecessors(jobset: JobSet) -> dict[str, dict[str, str]]:
-    """For each replicatedJob, those that must first be Ready or Complete, directly or through others."""
-    in_order = jobset.spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder"
-    after: dict[str, dict[str, str]] = {}
+    """Returns, for each replicatedJob, those that must first be Ready or Complete, directly or through others."""
+    is_in_order = jobset.spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder"
+    predecessors: dict[str, dict[str, str]] = {}
     for job in jobset.spec["replicatedJobs"]:
-        if in_order:
-            needs = [(name, "Ready") for name in after]
+        if is_in_order:
+            dependencies = [(name, "Ready") for name in predecessors]
         else:
-            direct = {each["name"].text(): each["status"].text() for each in job["dependsOn"]}
-            needs = [*direct.items(), *(pair for name in direct for pair in after.get(name, {}).items())]
-        after[job["name"].text()] = dict(sorted(needs, key=lambda pair: pair[1] == "Complete"))  # The stronger wins.
-    return after
+            direct = {entry["name"].text(): entry["status"].text() for entry in job["dependsOn"]}
+            dependencies = list(direct.items())
+            for name in direct:
+                dependencies.extend(predecessors.get(name, {}).items())
+        # Complete is the stronger status, so it goes last and replaces a Ready for the same job.
+        dependencies.sort(key=lambda dependency: dependency[1] == "Complete")
+        predecessors[job["name"].text()] = dict(dependencies)
+    return predecessors
 
 
-def _unready(containers: Containers) -> Iterator[Held]:
+def _unready_without_peers(containers: Containers) -> Iterator[tuple[PlannedContainer, Launch, bool]]:
+    """Yields the pods that others wait for and that may need those to be ready, and whether that is certain."""
     launches = list(launches_that_may_meet(containers))
-    calls_all_by_name = any(launch.roll_call and launch.wait == "all" for _, launch in launches)
+    roll_call_needs_all_names = any(launch.roll_call and launch.wait == "all" for _, launch in launches)
     for container, launch in launches:
-        # A worker that waits only for a leader that is ready without it holds nobody up.
-        if launch.group.rank == 0 or launch.wait == "all" or (launch.roll_call and calls_all_by_name):
-            verdict = unready_for_want_of_peers(container, launch)
-            if verdict is not False:
-                yield container, launch, bool(verdict)
-
-
-def unready_for_want_of_peers(container: PlannedContainer, launch: Launch) -> bool | None:
-    """Whether the pod stays unready until its peers run. None where that depends on the workload."""
-    spec = container.template.spec
-    waits = bool(container.mode) and gates.need_every_pod(launch)
-    is_init = any(each is container.node for each in spec["initContainers"])
-    if is_init and waits and (container.mode != "sidecar" or container.node["startupProbe"]):
-        return True
-    verdicts = {
-        _fails_without_peers(probe, node, launch, waits)
-        for node in spec["containers"]
-        for probe in filter(None, (node["readinessProbe"], node["startupProbe"]))
-        if is_init or node is container.node or asks_server(probe, node, launch)
-    }
-    return True if True in verdicts else None if None in verdicts else False
-
-
-def asks_server(probe: Node, node: Node, launch: Launch) -> bool:
-    return bool(launch.serve_port) and container_probes.port_of(probe, node) == launch.serve_port
-
-
-def _fails_without_peers(probe: Node, node: Node, launch: Launch, waits_for_all: bool) -> bool | None:
-    # Of any framework, since a script may start another one beside it.
-    early_ports = {launch.options.port or -1, *(port for each in frameworks.every() for port in each.ports.early)}
-    own_ports = (
-        each.port.value
-        for each in launch.framework_configs
-        if each.port and frameworks.named(each.framework).ports.early
-    )
-    early_ports |= {whole_number(each.rpartition(":")[2]) or -1 for each in own_ports}
-    port = container_probes.port_of(probe, node)
-    lists = (launch.pod.env.get(name, "") for each in frameworks.of(launch) for name in each.variables.peer_lists)
-    is_for_peers = any(f':{port}"' in each for each in lists)  # So it is open before they have joined.
-    asks_early_port = (port in early_ports or is_for_peers) and launch.wait != "all"
-    asks_early_port = asks_early_port and not launch.roll_call
-    own = container_probes.lwsboot_arguments(probe)
-    asks_only_lwsboot = own and not launch.serve_port and not any("--serve-port" in word for word in own)
-    if container_probes.always_passes(probe) or asks_early_port or (asks_only_lwsboot and not waits_for_all):
-        return False
-    asks_workload = own or not probe["exec"] or container_probes.fetches(probe)
-    return True if waits_for_all or (launch.frameworks and asks_workload) else None
+        # A worker that waits only for a leader that is ready without it blocks nobody.
+        if launch.group.rank == 0 or launch.wait == "all" or (launch.roll_call and roll_call_needs_all_names):
+            answer = needs_peers_to_be_ready(container, launch)
+            if answer != "no":
+                yield container, launch, answer == "yes"

@@ -1,4 +1,4 @@
-"""Roll calls that can't be completed."""
+"""Rules on roll calls that can't be completed."""
 
 from collections.abc import Iterator
 
@@ -9,21 +9,32 @@ from lwsboot.core.model.roll_call import DEFAULT_PORT, PORTS
 from lwsboot.tools.lint import container_probes, job_pods
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
-from lwsboot.tools.lint.readiness import asks_server
+from lwsboot.tools.lint.unready_pods import is_init_container
 from lwsboot.tools.manifest import network_policies
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.kinds.statefulset import StatefulSet
+from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
-_WITH = lwsboot("--size 2 --roll-call on -- torchrun train.py")
+# The rules' examples use these.
+_WITH_ROLL_CALL = lwsboot("--size 2 --roll-call on -- torchrun train.py")
 _HIGH_PORTS = {"port": 29500, "endPort": 65535}
-_LEADER = {"name": "main", "image": "my-image:1", "command": _WITH}
+_LEADER = {"name": "main", "image": "my-image:1", "command": _WITH_ROLL_CALL}
 
 
-def _holding_one(containers: Containers) -> Iterator[tuple[PlannedContainer, Launch]]:
+def _launches_with_roll_call(containers: Containers) -> Iterator[tuple[PlannedContainer, Launch]]:
+    """Yields the launches that have a roll call, without those that are only a preview."""
     for container in containers:
-        yield from ((container, launch) for launch in container.launches if launch.roll_call and container.mode)
+        for launch in container.launches:
+            if launch.roll_call and container.mode:
+                yield container, launch
+
+
+def _port_of(launch: Launch) -> int:
+    assert launch.roll_call
+    return launch.roll_call.port
 
 
 @rule(
@@ -36,48 +47,69 @@ def _holding_one(containers: Containers) -> Iterator[tuple[PlannedContainer, Lau
         "LeaderWorkerSet",
         "parent.workerTemplate.spec.containers.0.command",
         lwsboot("-- torchrun train.py"),
-        _WITH,
+        _WITH_ROLL_CALL,
         {"parent.leaderTemplate": {"spec": {"containers": [_LEADER]}}},
     ),
 )
 def roll_call_partial(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    holders = list(_holding_one(containers))
-    title_of = {pod.hostname: pod.template.title for pod in workload.pods()} if holders else {}
-    reported, of_template = set(), job_pods.by_template(containers)
-    for container, launch in holders:
-        first_pods = {title_of.get(peer.host): peer.host for peer in reversed(launch.group.members)}
-        for title, peer in first_pods.items():
-            others = of_template.get(title or "", [])
-            if others and (container, title) not in reported and (lack := _why_absent(launch, others)):
+    """Reports a pod that waits in the roll call for the pods of a template that never come to it."""
+    launches = list(_launches_with_roll_call(containers))
+    if not launches:
+        return
+    title_by_hostname = {pod.hostname: pod.template.title for pod in workload.pods()}
+    containers_by_title = job_pods.by_template(containers)
+    reported = set()
+    for container, launch in launches:
+        # The members are reversed so that each template's first pod is written last.
+        first_pod_by_title = {title_by_hostname.get(peer.host): peer.host for peer in reversed(launch.group.members)}
+        for title, peer in first_pod_by_title.items():
+            peer_containers = containers_by_title.get(title or "")
+            if not peer_containers or (container, title) in reported:
+                continue
+            if reason := _why_absent(launch, peer_containers):
                 reported.add((container, title))
+                may_join_unseen = any(other.node["envFrom"] or _may_call_lwsboot(other) for other in peer_containers)
                 yield Problem(
                     container.command_node,
-                    f"{launch.group.me.host} waits in the roll call for {peer}, which {lack}",
+                    f"{launch.group.me.host} waits in the roll call for {peer}, which {reason}",
                     "Give every pod of the job the same --roll-call, --roll-call-port and --scope, or none of them.",
-                    is_certain=not any(each.node["envFrom"] or _may_call_lwsboot(each) for each in others),
+                    is_certain=not may_join_unseen,
                 )
 
 
-def _why_absent(launch: Launch, others: Containers) -> str | None:
-    assert launch.roll_call
-    theirs = [each for other in others if other.mode for each in other.launches]
-    if any(other.failure and other.mode for other in others) or any(map(_may_call_lwsboot_with_it, others)):
+def _why_absent(launch: Launch, peer_containers: Containers) -> str | None:
+    """Returns why a pod with these containers doesn't come to this launch's roll call, or None if it may come."""
+    with_lwsboot = [container for container in peer_containers if container.mode]
+    if any(container.failure for container in with_lwsboot):
         return None
-    if not theirs:
+    if any(_may_have_unseen_roll_call(container) for container in peer_containers):
+        return None
+    if not any(container.launches for container in with_lwsboot):
         return "doesn't run lwsboot"
-    ports = {each.roll_call.port for each in theirs if each.roll_call and each.group.scope == launch.group.scope}
-    if ports:
-        return None if launch.roll_call.port in ports else f"holds its own on port {min(ports)}"
-    return "has another scope" if any(each.roll_call for each in theirs) else "holds none"
+    return _how_roll_call_differs(launch, with_lwsboot)
+
+
+def _how_roll_call_differs(launch: Launch, peer_containers: Containers) -> str | None:
+    """Returns how the roll calls of a peer that runs lwsboot differ from this launch's, or None if one matches."""
+    peer_launches = [peer_launch for _, peer_launch in _launches_with_roll_call(peer_containers)]
+    if not peer_launches:
+        return "holds none"
+    ports = {_port_of(peer_launch) for peer_launch in peer_launches if peer_launch.group.scope == launch.group.scope}
+    if not ports:
+        return "has another scope"
+    if _port_of(launch) not in ports:
+        return f"holds its own on port {min(ports)}"
+    return None
 
 
 def _may_call_lwsboot(container: PlannedContainer) -> bool:
-    """Through its image's ENTRYPOINT."""
+    """Returns whether the container may call lwsboot through its image's ENTRYPOINT."""
     return not container.mode and not container.node["command"]
 
 
-def _may_call_lwsboot_with_it(container: PlannedContainer) -> bool:
-    return _may_call_lwsboot(container) and any(each.roll_call for each in container.launches)
+def _may_have_unseen_roll_call(container: PlannedContainer) -> bool:
+    """Returns whether the container would have a roll call if its image's ENTRYPOINT were lwsboot."""
+    return _may_call_lwsboot(container) and any(launch.roll_call for launch in container.launches)
 
 
 @rule(
@@ -91,40 +123,44 @@ def _may_call_lwsboot_with_it(container: PlannedContainer) -> bool:
         "spec.updateStrategy",
         None,
         {"type": "OnDelete"},
-        {"container.command": _WITH, "container.readinessProbe": {"exec": {"command": ["lwsboot", "probe", "ready"]}}},
+        {
+            "container.command": _WITH_ROLL_CALL,
+            "container.readinessProbe": {"exec": {"command": ["lwsboot", "probe", "ready"]}},
+        },
     ),
 )
 def roll_call_update(statefulset: StatefulSet, containers: Containers) -> Iterator[Problem]:
+    """Reports a rolling update whose new pods would wait in the roll call for old pods that have none."""
     strategy = statefulset.spec["updateStrategy"]
     if strategy["type"].text() == "OnDelete":
         return
     partition = strategy["rollingUpdate"]["partition"]
     fix = "Set `updateStrategy: {type: OnDelete}`, and delete all pods at once to update. Or:\n"
     fix += set_option("roll-call", "off")
-    for container, launch in _holding_one(containers):
-        if launch.group.rank and partition.number(0) > 0:
+    for container, launch in _launches_with_roll_call(containers):
+        if launch.group.rank == 0:
+            continue
+        if partition.number(0) > 0:
             message = "a rolling update would deadlock: the new pods wait in the roll call for those below `partition`"
             yield Problem(partition, message, fix)
-        elif launch.group.rank and (gate := _keeps_it_unready(container, launch)):
+        elif field := _field_keeping_pod_unready(container, launch):
             message = (
                 "a rolling update would deadlock: it goes on only once the new pod is ready, and that pod waits in "
                 "the roll call for the old ones, which hold none while they run"
             )
-            yield Problem(gate, message, fix)
+            yield Problem(field, message, fix)
 
 
-def _keeps_it_unready(container: PlannedContainer, launch: Launch) -> Node | None:
-    spec = container.template.spec
-    is_init = any(each is container.node for each in spec["initContainers"])
-    if is_init and container.mode != "sidecar":
+def _field_keeping_pod_unready(container: PlannedContainer, launch: Launch) -> Node | None:
+    """Returns the init container's command or the probe that keeps the pod unready during the roll call."""
+    if is_init_container(container) and container.mode != "sidecar":
         return container.command_node
-    probes = (
-        probe
-        for node in (container.node, *spec["containers"])
-        for probe in filter(None, (node["readinessProbe"], node["startupProbe"]))
-        if node is container.node or asks_server(probe, node, launch)
-    )
-    return next((probe for probe in probes if not container_probes.always_passes(probe)), None)
+    for node in (container.node, *container.template.spec["containers"]):
+        for probe in container_probes.gating_probes(node):
+            depends_on_launch = node is container.node or container_probes.asks_server(probe, node, launch)
+            if depends_on_launch and not container_probes.always_passes(probe):
+                return probe
+    return None
 
 
 @rule(
@@ -142,9 +178,10 @@ def _keeps_it_unready(container: PlannedContainer, launch: Launch) -> Node | Non
     ),
 )
 def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for container, launch in _holding_one(containers):
-        outlived = any(each.processes.workers_outlive_leader for each in frameworks.of(launch))
-        if outlived and launch.group.rank == 0 and workload.restarts.pod_restarts_alone(container.template):
+    """Reports a leader that may restart alone, while its workers run on and never come to another roll call."""
+    for container, launch in _launches_with_roll_call(containers):
+        workers_run_on = any(framework.processes.workers_outlive_leader for framework in frameworks.of(launch))
+        if workers_run_on and launch.group.rank == 0 and workload.restarts.pod_restarts_alone(container.template):
             yield Problem(
                 container.command_node,
                 f"if {launch.group.me.host} restarts, it waits in the roll call for workers that run on without one",
@@ -159,28 +196,41 @@ def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Pr
     "Another container of the pod holds the roll call too, or has its port",
     "One roll call in each pod, on ports of its own",
     Example(
-        "LeaderWorkerSet", "container.ports", [{"containerPort": DEFAULT_PORT}], None, {"container.command": _WITH}
+        "LeaderWorkerSet",
+        "container.ports",
+        [{"containerPort": DEFAULT_PORT}],
+        None,
+        {"container.command": _WITH_ROLL_CALL},
     ),
 )
 def roll_call_port(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    of_template = job_pods.by_template(containers)
-    for container, launch in _holding_one(containers):
-        spec, port = container.template.spec, _port_of(launch)
-        holders = _holding_one(of_template[container.template.title])
-        twins = [other for other, theirs in holders if other.mode != "init" and _port_of(theirs) == port]
-        if container in twins and container is not twins[0]:
-            message = f"the containers {twins[0].name} and {container.name} both hold the roll call on port {port}"
+    """Reports a second roll call on the same port of a pod, and a leader that declares that port for something else."""
+    containers_by_title = job_pods.by_template(containers)
+    for container, launch in _launches_with_roll_call(containers):
+        port = _port_of(launch)
+        listeners = _listeners_on(port, containers_by_title[container.template.title])
+        if container in listeners and container is not listeners[0]:
+            message = f"the containers {listeners[0].name} and {container.name} both hold the roll call on port {port}"
             yield Problem(container.command_node, message, "Turn it off in one, or give it another --roll-call-port.")
-        declared = (each for node in (*spec["initContainers"], *spec["containers"]) for each in node["ports"])
-        for each in declared if launch.group.rank == 0 else ():
-            if each["containerPort"].number(0) == port and each["protocol"].text("TCP") == "TCP":
+        if launch.group.rank == 0:
+            for entry in _declarations_of(port, container.template.spec):
                 message = f"the leader's roll call needs port {port}, so whatever listens there must not start first"
-                yield Problem(each, message, set_option("roll-call-port", port + 100, "in every pod"), is_certain=False)
+                fix = set_option("roll-call-port", port + 100, "in every pod")
+                yield Problem(entry, message, fix, is_certain=False)
 
 
-def _port_of(launch: Launch) -> int:
-    assert launch.roll_call
-    return launch.roll_call.port
+def _listeners_on(port: int, containers: Containers) -> list[PlannedContainer]:
+    """Returns the containers with a roll call on this port, except `lwsboot init`, which frees it in time."""
+    launches = _launches_with_roll_call(containers)
+    return [container for container, launch in launches if container.mode != "init" and _port_of(launch) == port]
+
+
+def _declarations_of(port: int, pod_spec: Node) -> Iterator[Node]:
+    """Yields the entries in the containers' `ports` that declare this TCP port."""
+    for container in (*pod_spec["initContainers"], *pod_spec["containers"]):
+        for entry in container["ports"]:
+            if entry["containerPort"].number(0) == port and entry["protocol"].text("TCP") == "TCP":
+                yield entry
 
 
 @rule(
@@ -194,19 +244,34 @@ def _port_of(launch: Launch) -> int:
         "beside.spec.ingress",
         [{"ports": [_HIGH_PORTS]}],
         [{"ports": [_HIGH_PORTS, {"port": DEFAULT_PORT, "endPort": DEFAULT_PORT + PORTS - 1}]}],
-        {"container.command": _WITH, "beside": POLICY},
+        {"container.command": _WITH_ROLL_CALL, "beside": POLICY},
     ),
 )
 def roll_call_policy(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    for container in (each for each in containers if each.mode and not each.template.spec["hostNetwork"].is_true()):
-        policies = container.related.network_policies(workload.namespace)
-        for pod, launch in (each for each in container.samples if each[1].roll_call):
-            first = _port_of(launch)
-            ways = [("Ingress", first + bool(launch.group.rank)), ("Egress", first), ("Egress", first + 1)]
-            closed = (network_policies.blocking_policy(policies, pod.all_labels(), *way) for way in ways)
-            if policy := next(filter(None, closed), None):
+    """Reports a NetworkPolicy that closes a port of the roll call."""
+    for container in containers:
+        if not container.mode or container.template.spec["hostNetwork"].is_true():
+            continue
+        for pod, launch in container.samples:
+            if not launch.roll_call:
+                continue
+            if policy := _policy_blocking_roll_call(container, pod, launch):
+                first_port = _port_of(launch)
                 yield Problem(
                     policy.node,
                     f"NetworkPolicy {policy.name} closes ports that the roll call of {workload.title} needs",
-                    f"Allow TCP ports {first} to {first + PORTS - 1} among its pods.",
+                    f"Allow TCP ports {first_port} to {first_port + PORTS - 1} among its pods.",
                 )
+
+
+def _policy_blocking_roll_call(container: PlannedContainer, pod: FakePod, launch: Launch) -> KubeObject | None:
+    policies = container.related.network_policies(container.workload.namespace)
+    leader_port = _port_of(launch)
+    worker_port = leader_port + 1
+    listening_port = leader_port
+    if launch.group.rank > 0:
+        listening_port = worker_port
+    for direction, port in (("Ingress", listening_port), ("Egress", leader_port), ("Egress", worker_port)):
+        if policy := network_policies.blocking_policy(policies, pod.all_labels(), direction, port):
+            return policy
+    return None
