@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from lwsboot.tools.inject import copies
 from lwsboot.tools.manifest import containers, mounts
@@ -13,64 +14,100 @@ from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.container import Container
 
 
+class _PodSpec(NamedTuple):
+    source: KubeObject
+    spec: Node
+
+
 class ConfigMaps:
+    """The ConfigMaps of a file, and the pods that mount them."""
+
     def __init__(self, objects: Sequence[KubeObject], related: RelatedObjects) -> None:
-        self._surroundings = related
-        self._named = {(each.namespace, each.name): each for each in objects if each.kind == "ConfigMap"}
-        self._users: dict[str, list[tuple[KubeObject, Node]]] = defaultdict(list)  # By its name; with their pod's spec.
+        self._related = related
+        self._by_name = {(source.namespace, source.name): source for source in objects if source.kind == "ConfigMap"}
+        self._pods_by_config_map: dict[str, list[_PodSpec]] = defaultdict(list)
         for source in objects:
             for spec in _pod_specs(source.node):
                 with suppress(FieldError):  # In an object of another kind, `containers` may be anything.
-                    for name in _names_in(spec):
-                        self._users[name].append((source, spec))
+                    for name in _mounted_names(spec):
+                        self._pods_by_config_map[name].append(_PodSpec(source, spec))
 
-    def holding(self, container: Container, path: str) -> KubeObject:
-        keys = ((container.workload.namespace, name) for name in _names_in(container.template.spec))
-        candidates = (self._named[key] for key in keys if key in self._named)
+    def source_of(self, container: Container, path: str) -> KubeObject:
+        """Returns the ConfigMap that gives the container the file at this path."""
+        keys = [(container.workload.namespace, name) for name in _mounted_names(container.template.spec)]
+        mounted = [self._by_name[key] for key in keys if key in self._by_name]
         entry = container.files[path]
-        return next(each for each in candidates if each.node["data"][entry.key] is entry)
+        return next(config_map for config_map in mounted if config_map.node["data"][entry.key] is entry)
 
-    def why_fixed(self, container: Container, path: str, job: Iterable[Container]) -> str:
-        """Returns why not, or an empty text if only the containers of `job` would run the changed file."""
-        workload, home, entry = container.workload, self.holding(container, path), container.files[path]
+    def why_not_editable(self, container: Container, path: str, job: Iterable[Container]) -> str:
+        """Returns why the file must stay as it is. It may change if only the containers of `job` would run it."""
+        workload = container.workload
+        config_map = self.source_of(container, path)
+        entry = container.files[path]
         if workload.spec_source is not workload.source:
-            return f"the ConfigMap {home.name} is mounted through a runtime"
-        users = [(workload.source, container.template.spec)]
-        if copies.is_own(home, workload.source):  # It is changed in place.
-            users = [each for each in self._users[home.name] if _may_share_a_namespace(each[0], home)]
-        ours = {id(each.node) for each in job}
-        for source, spec in users:
+            return f"the ConfigMap {config_map.name} is mounted through a runtime"
+        job_nodes = {id(member.node) for member in job}
+        for source, spec in self._affected_pods(container, config_map):
             for other in (*spec["initContainers"], *spec["containers"]):
-                if source is workload.source and id(other) in ours:
+                if source is workload.source and id(other) in job_nodes:
                     continue
-                files = mounts.config_files(spec, other, self._surroundings, home.namespace)
+                files = mounts.config_files(spec, other, self._related, config_map.namespace)
                 if _may_run(other, entry, files):
-                    return f"{source.name}/{other['name'].text()} may run {entry.key} of the ConfigMap {home.name} too"
+                    name = f"{source.name}/{other['name'].text()}"
+                    return f"{name} may run {entry.key} of the ConfigMap {config_map.name} too"
         return ""
 
+    def _affected_pods(self, container: Container, config_map: KubeObject) -> list[_PodSpec]:
+        """Returns the pods that would see a change that is made for this container."""
+        job = container.workload.source
+        if copies.is_made_for(config_map, job):  # Such a copy is changed in place.
+            pods = self._pods_by_config_map[config_map.name]
+            return [pod for pod in pods if _may_share_a_namespace(pod.source, config_map)]
+        return [_PodSpec(job, container.template.spec)]
 
-def _may_share_a_namespace(*sources: KubeObject) -> bool:
-    """One that names none gets that of `kubectl apply -n`."""
-    return len({each.namespace for each in sources if each.node["metadata"]["namespace"]}) < 2
+
+def _may_share_a_namespace(first: KubeObject, second: KubeObject) -> bool:
+    # An object that names no namespace gets that of `kubectl apply -n`.
+    namespaces = {source.namespace for source in (first, second) if source.node["metadata"]["namespace"]}
+    return len(namespaces) < 2
 
 
 def _may_run(container: Node, entry: Node, files: dict[str, Node]) -> bool:
-    names = {posixpath.basename(path) for path, each in files.items() if each is entry}
-    texts = [*containers.argv(container), *(each["value"].text() for each in container["env"])]
-    texts += (each.text() for each in files.values() if each is not entry)
-    folders = {posixpath.dirname(path) for path, each in files.items() if each is entry}
-    signs = (*names, *(f"{folder}/{start}" for folder in folders for start in "$*"))
-    return bool(names) and (not container["command"] or any(sign in text for sign in signs for text in texts))
+    """Returns whether the container may run this entry of a ConfigMap. `files` has all that it mounts, by path."""
+    paths = [path for path, file in files.items() if file is entry]
+    texts = list(containers.argv(container))
+    texts += [variable["value"].text() for variable in container["env"]]
+    texts += [file.text() for file in files.values() if file is not entry]
+    if not paths:
+        return False
+    if not container["command"]:  # The image's ENTRYPOINT may run it.
+        return True
+    for path in paths:
+        folder, name = posixpath.split(path)
+        # A variable or a glob after the folder may stand for the file's name.
+        for mention in (name, f"{folder}/$", f"{folder}/*"):
+            if any(mention in text for text in texts):
+                return True
+    return False
 
 
-def _names_in(spec: Node) -> set[str]:
-    sources = (source for volume in spec["volumes"] for source in (volume, *volume["projected"]["sources"]))
-    return {source["configMap"]["name"].text() for source in sources}
+def _mounted_names(spec: Node) -> set[str]:
+    """Returns the names of the ConfigMaps in the pod's volumes."""
+    names = set()
+    for volume in spec["volumes"]:
+        for source in (volume, *volume["projected"]["sources"]):
+            names.add(source["configMap"]["name"].text())
+    return names
 
 
 def _pod_specs(node: Node) -> Iterator[Node]:
-    if isinstance(node.value, dict) and isinstance(node["containers"].value, list):
-        yield node
-    elif isinstance(node.value, dict | list):
-        for child in node.value.values() if isinstance(node.value, dict) else node.value:
-            yield from _pod_specs(child)
+    """Yields each mapping that has a list of `containers`, at any depth of an object of any kind."""
+    if isinstance(node.value, list):
+        for item in node.value:
+            yield from _pod_specs(item)
+    elif isinstance(node.value, dict):
+        if isinstance(node["containers"].value, list):
+            yield node
+        else:
+            for child in node.value.values():
+                yield from _pod_specs(child)

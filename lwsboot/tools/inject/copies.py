@@ -10,42 +10,61 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.related_objects import COPY_OF
 
 _MADE_FOR = "inject.lwsboot/for"
-_CONTENT = ("data", "binaryData", "spec")
-_ORDERING = ("helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave")
-_OF_TRAINER = "trainer.kubeflow.org/"
-_LONGEST_PART = 22  # A runtime's name may have 63 characters.
+_CONTENT_FIELDS = ("data", "binaryData", "spec")
+_ORDERING_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave")
+_TRAINER_LABEL_PREFIX = "trainer.kubeflow.org/"
+_LONGEST_NAME_PART = 22  # A runtime's name may have 63 characters.
 
 
-def is_own(source: KubeObject, job: KubeObject) -> bool:
-    """Whether an earlier run made `source` for this job."""
+def is_made_for(source: KubeObject, job: KubeObject) -> bool:
+    """Returns whether an earlier run made `source` as a copy for this job."""
     return source.node["metadata"]["annotations"][_MADE_FOR].text() == _title(job)
 
 
 def make(original: KubeObject, job: KubeObject, kind: str, taken: Collection[str]) -> Data:
     """Returns the copy. It has the job's labels and hooks, so that tools which select the job select it too."""
-    own = job.node["metadata"]
-    content = {key: editable.from_node(original.node[key]) for key in _CONTENT if original.node[key]}
+    content = {key: editable.from_node(original.node[key]) for key in _CONTENT_FIELDS if original.node[key]}
     metadata: Data = {"name": free_name(_name(original, job, content), taken)}
-    if own["namespace"]:
-        metadata["namespace"] = editable.from_node(own["namespace"])
-    given = original.node["metadata"]["labels"].mapping()
-    labels = {key: value for key, value in given.items() if key.startswith(_OF_TRAINER)} | dict(own["labels"].mapping())
-    if labels:
-        metadata["labels"] = {key: editable.from_node(value) for key, value in labels.items()}
-    metadata["annotations"] = {COPY_OF: _title(original), _MADE_FOR: _title(job)}
-    for key, value in own["annotations"].mapping().items():
-        if key.startswith(_ORDERING):
-            metadata["annotations"][key] = editable.from_node(value)
+    if namespace := job.node["metadata"]["namespace"]:
+        metadata["namespace"] = editable.from_node(namespace)
+    if labels := _labels(original, job):
+        metadata["labels"] = labels
+    metadata["annotations"] = _annotations(original, job)
     return {"apiVersion": original.node["apiVersion"].text(), "kind": kind, "metadata": metadata, **content}
 
 
+def _labels(original: KubeObject, job: KubeObject) -> Data:
+    original_labels = original.node["metadata"]["labels"].mapping()
+    labels = {key: value for key, value in original_labels.items() if key.startswith(_TRAINER_LABEL_PREFIX)}
+    labels.update(job.node["metadata"]["labels"].mapping())
+    return {key: editable.from_node(value) for key, value in labels.items()}
+
+
+def _annotations(original: KubeObject, job: KubeObject) -> Data:
+    annotations: Data = {COPY_OF: _title(original), _MADE_FOR: _title(job)}
+    for key, value in job.node["metadata"]["annotations"].mapping().items():
+        if key.startswith(_ORDERING_ANNOTATIONS):
+            annotations[key] = editable.from_node(value)
+    return annotations
+
+
 def _name(original: KubeObject, job: KubeObject, content: Data) -> str:
-    """It stays the same when the original's content changes, unless each run of the job is an object of its own."""
+    """Returns the copy's name.
+
+    It stays the same when the original's content changes, unless each run of the job is an object of its own.
+    """
     metadata = job.node["metadata"]
-    identity = [_title(job), _title(original), "" if metadata["name"] else editable.flow(content)]
-    digest = sha256("\n".join(identity).encode(errors="replace")).hexdigest()[:6]
-    names = (metadata["name"].text() or metadata["generateName"].text(), original.name)
-    return "-".join([*(name[:_LONGEST_PART].replace(".", "-").rstrip("-") for name in names), digest, "lwsboot"])
+    version = ""
+    if not metadata["name"]:
+        version = editable.flow(content)
+    identity = "\n".join([_title(job), _title(original), version])
+    digest = sha256(identity.encode(errors="replace")).hexdigest()[:6]
+    job_name = metadata["name"].text() or metadata["generateName"].text()
+    return f"{_name_part(job_name)}-{_name_part(original.name)}-{digest}-lwsboot"
+
+
+def _name_part(name: str) -> str:
+    return name[:_LONGEST_NAME_PART].replace(".", "-").rstrip("-")
 
 
 def _title(source: KubeObject) -> str:

@@ -1,20 +1,29 @@
 """Adds lwsboot to a manifest: first to its data, and then, by the difference, to its text."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import quoted, some_of
 from lwsboot.core.model.options import Options
 from lwsboot.core.model.roll_call import DEFAULT_PORT, PORTS
-from lwsboot.tools.inject import additions, dns_names, findings, script_placement, selection, wrapping
-from lwsboot.tools.inject import roll_call as roll_calls
-from lwsboot.tools.inject.additions import WRAPPER, set_variable
-from lwsboot.tools.inject.findings import Key, key_of
+from lwsboot.tools.inject import (
+    additions,
+    dns_names,
+    findings,
+    pod_facts,
+    script_placement,
+    selection,
+    unplanned,
+    wrapping,
+)
+from lwsboot.tools.inject import roll_call as roll_call_safety
+from lwsboot.tools.inject.additions import BUNDLED_PROGRAM, set_variable
+from lwsboot.tools.inject.findings import RuleMessages, WorkloadKey, key_of
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
-from lwsboot.tools.inject.selection import SelectedContainer
+from lwsboot.tools.inject.selected_container import SelectedContainer, by_job, name_of
 from lwsboot.tools.lint.metadata import on_set
-from lwsboot.tools.manifest import containers, editable, kinds, loading, yaml_parser
+from lwsboot.tools.manifest import containers, loading, yaml_parser
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.tree import FieldError
@@ -22,8 +31,12 @@ from lwsboot.tools.plan.admission import AdmissionResult, admit
 from lwsboot.tools.plan.container import Container
 from lwsboot.tools.plan.workload_plan import PlannedWorkload, plan_all, plan_workload
 
+_Selections = Sequence[Sequence[SelectedContainer]]  # There is one for each workload that has any selected container.
+
 
 class Injection:
+    """The addition of lwsboot to one file. After `run`, `reports` and `wrapped` tell what was done."""
+
     def __init__(
         self,
         text: str,
@@ -34,161 +47,205 @@ class Injection:
         in_image: bool = False,
     ) -> None:
         self.reports: list[str] = []
-        self.wrapped: set[Key] = set()
-        self._image, self._only, self._wants_roll_call, self._is_in_image = image, only, roll_call, in_image
-        self._manuscript = ManifestEditor(text, file)
-        self._given_roll_call: set[Key] = set()
-        self._obstacles: dict[Key, str] = {}
+        self.wrapped: set[WorkloadKey] = set()
+        self._image = image
+        self._only = only
+        self._wants_roll_call = roll_call
+        self._is_in_image = in_image
+        self._editor = ManifestEditor(text, file)
+        self._selection_reports: list[str] = []  # Each attempt at the edit starts its reports with these.
+        self._given_roll_call: set[WorkloadKey] = set()
+        self._roll_call_obstacles: dict[WorkloadKey, str] = {}
 
     def run(self) -> str:
-        """Only a plan of the result shows whether lwsboot suits a job, so it may take more tries."""
+        """Returns the edited text.
+
+        Only a plan of the result shows whether lwsboot suits a job, so the edit may take several attempts.
+        """
         try:
-            chosen, reasons = self._choose(), self.reports
-            text = self._edit_with_safe_roll_calls(chosen, reasons)
-            if added := self._added_findings(text, chosen):
-                chosen = [each for each in chosen if key_of(each[0].container.workload) not in added]
-                for (_, title), finding in added.items():
-                    what = f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}"
-                    reasons.append(f"left {title} as it is: with lwsboot, {what}")
-                text = self._edit_with_safe_roll_calls(chosen, reasons)
-            return text
+            selections = self._select()
+            text = self._edit_with_safe_roll_calls(selections)
+            added_findings = self._added_findings(text, selections)
+            if not added_findings:
+                return text
+            return self._edit_with_safe_roll_calls(self._leave_out(added_findings, selections))
         except FieldError as error:
             raise error.with_place() from None
-
-    def _edit_with_safe_roll_calls(self, chosen: Sequence[Sequence[SelectedContainer]], reasons: Sequence[str]) -> str:
-        text = self._edit(chosen, reasons, self._wants_roll_call)
-        with_it = findings.faults(self.plan_of(text)[1]) if self._given_roll_call else {}
-        if not with_it.keys() & self._given_roll_call:
-            return text
-        without = findings.faults(self.plan_of(self._edit(chosen, reasons, with_roll_call=False))[1])
-        self._obstacles |= roll_calls.obstacles(with_it, without)
-        return self._edit(chosen, reasons, with_roll_call=True)
-
-    def _added_findings(self, text: str, chosen: Sequence[Sequence[SelectedContainer]]) -> dict[Key, Finding]:
-        """Returns one for each workload that lwsboot would make worse. `--only` overrules that.
-
-        A job that needs lwsboot is never among them, since its pods would then run alone.
-        """
-        need_lwsboot = {key_of(each.container.workload) for listed in chosen for each in listed if each.needs_lwsboot}
-        optional = self.wrapped - need_lwsboot
-        if self._only or not optional:
-            return {}
-        after = {key: found for key, found in findings.reported(*self.plan_of(text), optional).items() if found}
-        admitted = self._manuscript.admitted
-        originals = (each for each in admitted.workloads if key_of(each) in after)
-        planned = [plan_workload(each, admitted.related, lambda pod: None) for each in originals]
-        before = findings.reported(admitted, planned, after)
-        return {key: added for key in before if (added := findings.first_added(before[key], after[key]))}
 
     @staticmethod
     @lru_cache(maxsize=2)
     def plan_of(text: str) -> tuple[AdmissionResult, list[PlannedWorkload]]:
-        admitted = admit(list(loading.objects(yaml_parser.parse(text, "<output>"))))
+        """Returns what `plan` makes of an edited text. It is cached, since several checks need the same plan."""
+        documents = yaml_parser.parse(text, "<output>")
+        admitted = admit(list(loading.objects(documents)))
         return admitted, plan_all(admitted)
 
-    def _choose(self) -> list[list[SelectedContainer]]:
-        """For each workload that has any."""
-        editor, found = self._manuscript, []
-        names: dict[str, None] = {}
-        self.reports = []
-        self._account_for_the_rest()
+    # The selection.
+
+    def _select(self) -> _Selections:
+        editor = self._editor
+        self._selection_reports = []
+        report = self._selection_reports.append
+        unplanned.account_for(editor, self._only, report)
+        selections = []
+        candidate_names: list[str] = []
         for workload in editor.workloads:
             candidates = selection.candidates(workload, editor.admitted.related)
-            names |= dict.fromkeys(selection.name_of(each) for listed in candidates for each in listed)
-            if chosen := selection.choose(candidates, self._only, self.reports.append):
-                if placements := [each.placement for each in chosen if each.placement]:
-                    script_placement.settle(placements, editor.config_maps, self._has_lwsboot)
-                found.append(chosen)
-        known = {*names, *(name.rpartition("/")[0] for name in names)}
-        for name in (each for each in self._only if each not in known):
-            choices = some_of(list(names), limit=12) or "no workload that has ranks"
-            raise Error(f"--only {quoted(name)} matches nothing in {editor.file}", f"The file has: {choices}.")
-        return found
+            candidate_names += map(name_of, candidates)
+            selected = selection.select(candidates, self._only, report)
+            if not selected:
+                continue
+            placements = [choice.placement for choice in selected if choice.placement]
+            if placements:
+                script_placement.resolve_conflicts(placements, editor.config_maps, self._has_lwsboot)
+            selections.append(selected)
+        self._check_only_matches(candidate_names)
+        return selections
 
-    def _account_for_the_rest(self) -> None:
-        """What can't be planned. A fault ends the run only in a workload that was to be changed."""
-        admitted = self._manuscript.admitted
-        planned = {id(each.source) for each in admitted.workloads}
-        self.reports += (f"left {each.what} as it is: {each.reason}" for each in admitted.skipped)
-        for source, refusal in admitted.refusals:
-            if (id(source) not in planned or isinstance(refusal, FieldError)) and self._is_wanted(source):
-                if isinstance(refusal, FieldError):
-                    raise refusal
-                if not source.name:
-                    raise FieldError(source.node["metadata"]["name"], "the workload's name")
-                raise Error(f"{refusal.file}:{refusal.line}: {refusal.message}", refusal.fix)
-        plain = (
-            each for each in self._manuscript.objects if (kind := kinds.kind_of(each)) and not kind.expansion.combine
-        )
-        for workload in (each for source in plain for each in kinds.expand(source)):
-            if lacking := workload.ranks.missing_setting():
-                self.reports.append(f"left {workload.title} as it is: it needs `{lacking}` to have ranks")
-
-    def _is_wanted(self, source: loading.KubeObject) -> bool:
-        if self._only:
-            return any(name.partition("/")[0] == source.name for name in self._only)
-        related = self._manuscript.admitted.related
-        workloads = (each for each in kinds.expand(source, related) if not each.ranks.missing_setting())
-        listed = (each for one in workloads for each in selection.candidates(one, related))
-        return any(each.mode or each.launchers or each.is_wired for containers in listed for each in containers)
-
-    def _edit(self, chosen: Sequence[Sequence[SelectedContainer]], reasons: Sequence[str], with_roll_call: bool) -> str:
-        self._manuscript.start_over()
-        self.reports, self.wrapped, self._given_roll_call = list(reasons), set(), set()
-        for of_workload in chosen:
-            self._workload(of_workload, with_roll_call)
-        self.reports += self._manuscript.copies_in_words
-        return self._manuscript.result()
-
-    def _workload(self, chosen: Sequence[SelectedContainer], with_roll_call: bool) -> None:
-        editor, workload = self._manuscript, chosen[0].container.workload
-        shared = on_set(workload)
-        unsafe: dict[Container, str] = {}
-        for job in selection.by_job([each for each in chosen if not each.container.mode]):
-            unsafe |= dict.fromkeys((each.container for each in job), roll_calls.why_not(job))
-        for each in chosen:
-            container = each.container
-            _check_shapes(container.template)
-            pod = editor.template(workload, container.template)
-            for key, node in shared.items():
-                editable.mapping(editable.mapping(pod, "metadata"), "annotations").setdefault(
-                    key, editable.from_node(node)
+    def _check_only_matches(self, container_names: Collection[str]) -> None:
+        workload_names = [name.rpartition("/")[0] for name in container_names]
+        known = {*container_names, *workload_names}
+        for name in self._only:
+            if name not in known:
+                choices = some_of(list(dict.fromkeys(container_names)), limit=12) or "no workload that has ranks"
+                raise Error(
+                    f"--only {quoted(name)} matches nothing in {self._editor.file}", f"The file has: {choices}."
                 )
-            subdomain = dns_names.provide(editor, workload, container.template, self.reports.append)
-            program = self._program(container)
-            if not container.mode:
-                dns_names.use_cluster_dns(editor, workload, container.template, self.reports.append)
-                wrapping.wrap(editor, each, program, self.reports.append)
-                self.wrapped.add(key_of(workload))
-            if program == WRAPPER[0]:
-                data, claims = editor.container(container), wrapping.claims_of(container)
-                additions.add_bundle(pod["spec"], data, container.node, self._image, claims)
-            options = wrapping.tell_facts(editor, each, subdomain)
-            if with_roll_call and not container.mode and _may_hold_roll_call(each, chosen, options):
-                self._offer_roll_call(container, options.roll_call_port or DEFAULT_PORT, unsafe[container])
-
-    def _program(self, container: Container) -> str:
-        if call := container.lwsboot_call:
-            return call.words[call.start]
-        return "lwsboot" if self._has_lwsboot(container) else WRAPPER[0]
 
     def _has_lwsboot(self, container: Container) -> bool:
         return self._is_in_image or containers.image_has_lwsboot(container.node)
 
+    # The attempts, and the comparison of their plans.
+
+    def _edit_with_safe_roll_calls(self, selections: _Selections) -> str:
+        """Returns the edited text, with the roll call off wherever the lint shows that it does harm."""
+        text = self._edit(selections, self._wants_roll_call)
+        if not self._given_roll_call:
+            return text
+        with_roll_call = self._rule_messages(text)
+        if self._given_roll_call.isdisjoint(with_roll_call):
+            return text
+        without_roll_call = self._rule_messages(self._edit(selections, with_roll_call=False))
+        self._roll_call_obstacles |= roll_call_safety.obstacles(with_roll_call, without_roll_call)
+        return self._edit(selections, with_roll_call=True)
+
+    def _rule_messages(self, text: str) -> RuleMessages:
+        _, planned = self.plan_of(text)
+        return findings.rule_messages(planned)
+
+    def _added_findings(self, text: str, selections: _Selections) -> dict[WorkloadKey, Finding]:
+        """Returns a finding for each workload that lwsboot would make worse. `--only` overrules that.
+
+        A job that needs lwsboot is never among them, since its pods would then run alone.
+        """
+        optional = self.wrapped - _workloads_that_need_lwsboot(selections)
+        if self._only or not optional:
+            return {}
+        reported = findings.reported(*self.plan_of(text), optional)
+        after = {key: its_findings for key, its_findings in reported.items() if its_findings}
+        added = {}
+        for key, before in self._original_findings(after).items():
+            if finding := findings.first_added(before, after[key]):
+                added[key] = finding
+        return added
+
+    def _original_findings(self, keys: Collection[WorkloadKey]) -> dict[WorkloadKey, list[Finding]]:
+        admitted = self._editor.admitted
+        workloads = [workload for workload in admitted.workloads if key_of(workload) in keys]
+        planned = [plan_workload(workload, admitted.related, lambda pod: None) for workload in workloads]
+        return findings.reported(admitted, planned, keys)
+
+    def _leave_out(self, added_findings: dict[WorkloadKey, Finding], selections: _Selections) -> _Selections:
+        """Returns the selections without the workloads that have these findings, and reports why."""
+        for workload, finding in added_findings.items():
+            problem = f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}"
+            self._selection_reports.append(f"left {workload.title} as it is: with lwsboot, {problem}")
+        return [selected for selected in selections if key_of(selected[0].container.workload) not in added_findings]
+
+    # One attempt.
+
+    def _edit(self, selections: _Selections, with_roll_call: bool) -> str:
+        """Returns the text of a new attempt, which starts from the original file."""
+        self._editor.start_over()
+        self.reports = list(self._selection_reports)
+        self.wrapped = set()
+        self._given_roll_call = set()
+        for selected in selections:
+            self._edit_workload(selected, with_roll_call)
+        self.reports += self._editor.describe_copies()
+        return self._editor.result()
+
+    def _edit_workload(self, selected: Sequence[SelectedContainer], with_roll_call: bool) -> None:
+        set_annotations = on_set(selected[0].container.workload)
+        why_unsafe = _why_roll_call_is_unsafe(selected)
+        for choice in selected:
+            container = choice.container
+            _check_field_types(container.template)
+            template_data = self._editor.template(container.workload, container.template)
+            additions.add_annotations(template_data, set_annotations)
+            options = self._edit_container(choice)
+            if with_roll_call and not container.mode and _may_join_roll_call(container, selected, options):
+                self._offer_roll_call(container, options.roll_call_port or DEFAULT_PORT, why_unsafe[container])
+
+    def _edit_container(self, choice: SelectedContainer) -> Options:
+        """Adds lwsboot, or refreshes what an earlier run added. Returns the options that the container had."""
+        editor = self._editor
+        container = choice.container
+        report = self.reports.append
+        subdomain = dns_names.provide(editor, container.workload, container.template, report)
+        program = self._program(container)
+        if not container.mode:
+            dns_names.use_cluster_dns(editor, container.workload, container.template, report)
+            wrapping.wrap(editor, choice, program, report)
+            self.wrapped.add(key_of(container.workload))
+        if program == BUNDLED_PROGRAM:
+            pod_spec = editor.template(container.workload, container.template)["spec"]
+            additions.add_bundle(pod_spec, editor.container(container), container, self._image)
+        return pod_facts.provide(editor, choice, subdomain)
+
+    def _program(self, container: Container) -> str:
+        """Returns the word by which the container calls lwsboot."""
+        if call := container.lwsboot_call:
+            return call.words[call.start]
+        if self._has_lwsboot(container):
+            return "lwsboot"
+        return BUNDLED_PROGRAM
+
     def _offer_roll_call(self, container: Container, first_port: int, why_unsafe: str) -> None:
+        """Turns the roll call on, or reports why it stays off."""
         workload = container.workload
         key = key_of(workload)
-        if reason := why_unsafe or self._obstacles.get(key):
+        reason = why_unsafe or self._roll_call_obstacles.get(key)
+        if reason:
             self.reports.append(f"left the roll call off in {workload.title}: {reason}")
             return
-        set_variable(self._manuscript.container(container), "roll-call", {"value": "on"})
+        set_variable(self._editor.container(container), "roll-call", {"value": "on"})
         self._given_roll_call.add(key)
         ports = f"TCP ports {first_port} to {first_port + PORTS - 1}"
         self.reports.append(f"turned the roll call on in {workload.title}; its pods must reach each other's {ports}")
 
 
-def _check_shapes(template: Template) -> None:
-    """Raises a FieldError unless all that is about to be edited has the right type."""
+def _workloads_that_need_lwsboot(selections: _Selections) -> set[WorkloadKey]:
+    keys = set()
+    for selected in selections:
+        for choice in selected:
+            if choice.needs_lwsboot:
+                keys.add(key_of(choice.container.workload))
+    return keys
+
+
+def _why_roll_call_is_unsafe(selected: Sequence[SelectedContainer]) -> dict[Container, str]:
+    """Returns, for each container that is new to lwsboot, the reason that holds for its whole job."""
+    reasons: dict[Container, str] = {}
+    for job in by_job([choice for choice in selected if not choice.container.mode]):
+        reason = roll_call_safety.why_unsafe(job)
+        for choice in job:
+            reasons[choice.container] = reason
+    return reasons
+
+
+def _check_field_types(template: Template) -> None:
+    """Raises FieldError unless all that is about to be edited has the right type."""
     template.spec["securityContext"].mapping()
     for volume in template.spec["volumes"]:
         volume.mapping()
@@ -199,12 +256,17 @@ def _check_shapes(template: Template) -> None:
             mount.mapping()
 
 
-def _may_hold_roll_call(chosen: SelectedContainer, of_workload: Sequence[SelectedContainer], options: Options) -> bool:
-    """Only one container of a pod may: a second would claim the same rank."""
+def _may_join_roll_call(container: Container, selected: Sequence[SelectedContainer], options: Options) -> bool:
+    """Returns whether `inject` may turn the roll call on in this container.
+
+    Only one container of a pod may take part, since a second would register with the same rank.
+    """
     if "roll-call" in options.settings or options.scope == "pod":
         return False
-    container = chosen.container
     if len(list(container.template.spec["containers"])) == 1:
         return True
-    mates = (each.container for each in of_workload if each.container.template.title == container.template.title)
-    return next(each for each in mates if not each.mode) is container
+    in_same_pod = (
+        choice.container for choice in selected if choice.container.template.title == container.template.title
+    )
+    first_new = next(other for other in in_same_pod if not other.mode)
+    return first_new is container

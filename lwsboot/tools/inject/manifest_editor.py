@@ -1,4 +1,7 @@
-"""A file that is being edited: its objects as they are written, and their drafts."""
+"""A file that is being edited: its objects as they are written, and their drafts.
+
+A draft is a document as plain dicts and lists. `inject` reads the written objects, and changes only the drafts.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -26,109 +29,131 @@ class _Copy(NamedTuple):
 
 
 class ManifestEditor:
+    """One file with its drafts. The methods return parts of the drafts, which the caller changes in place."""
+
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text if text.endswith("\n") else text + new_objects.newline_of(text), file
-        self._documents = yaml_parser.parse(self.text, file, exact_spans=True)
+        if not text.endswith("\n"):
+            text += new_objects.newline_of(text)
+        self.text = text
+        self.file = file
+        self._documents = yaml_parser.parse(text, file, exact_spans=True)
         self.objects = list(loading.objects(self._documents))
         self.admitted = admit(self.objects)
         self.start_over()
 
     def start_over(self) -> None:
+        """Discards all edits."""
         self._drafts = [editable.from_node(document) for document in self._documents]
-        self._data = dict(zip(map(id, self.objects), _objects_in(self._drafts), strict=True))
-        self.new_objects: dict[object, Data] = {}
+        self._draft_by_id = dict(zip(map(id, self.objects), _objects_in(self._drafts), strict=True))
+        self.new_objects: dict[object, Data] = {}  # These go to the end of the file.
         self._copies: dict[object, _Copy] = {}
 
     @cached_property
     def config_maps(self) -> ConfigMaps:
+        """The file's ConfigMaps as they are written."""
         return ConfigMaps(self.objects, self.admitted.related)
 
     @property
     def workloads(self) -> list[Workload]:
-        """Those with ranks. Of several that are made from one spec, the first stands for all."""
-        found: dict[object, Workload] = {}
-        for each in self.admitted.workloads:
-            found.setdefault((id(each.source), each.spec_path), each)
-        return [each for each in found.values() if not each.ranks.missing_setting()]
+        """The workloads that have ranks. Of several that are made from one spec, the first stands for all."""
+        first_by_spec: dict[object, Workload] = {}
+        for workload in self.admitted.workloads:
+            first_by_spec.setdefault((id(workload.source), workload.spec_path), workload)
+        return [workload for workload in first_by_spec.values() if not workload.ranks.missing_setting()]
 
     @property
     def first_document(self) -> Data:
-        found: Data = self._drafts[0]
-        return found
-
-    def data(self, source: KubeObject) -> Data:
-        return self._data[id(source)]
+        """The draft of the file's first document."""
+        draft: Data = self._drafts[0]
+        return draft
 
     def spec(self, workload: Workload) -> Data:
+        """Returns the draft of the workload's spec. If a runtime has that spec, it is in the job's own copy of it."""
         if workload.spec_source is workload.source:
-            return data_at(self.data(workload.source), workload.spec_path)
-        return data_at(self._own(workload.spec_source, workload, _RUNTIME), workload.spec_path)
+            holder = self._draft_of(workload.source)
+        else:
+            holder = self._copy_for(workload, workload.spec_source, _RUNTIME)
+        return data_at(holder, workload.spec_path)
+
+    def template(self, workload: Workload, template: Template) -> Data:
+        """Returns the draft of a pod template."""
+        return data_at(self.spec(workload), template.path)
+
+    def container(self, container: Container) -> Data:
+        """Returns the draft of a container or an init container, with its TrainJob's overrides if it has those."""
+        workload = container.workload
+        spec = self.template(workload, container.template)["spec"]
+        drafts = (*editable.items(spec, "containers"), *editable.items(spec, "initContainers"))
+        draft: Data = next(data for data in drafts if str(data.get("name") or "") == container.name)
+        path = workload.editing.override_path(container.template, container.name)
+        if not path:
+            return draft
+        parent = data_at(self._draft_of(workload.source), path[:-1])
+        overrides = editable.mapping(parent, str(path[-1]))
+        return cast(Data, OverriddenContainer(draft, overrides))
 
     def own_config_map(self, container: Container, path: str) -> Data:
         """Returns the job's own copy of the ConfigMap that gives this file, and makes the pod mount that."""
-        original = self.config_maps.holding(container, path)
-        own = self._own(original, container.workload, original.kind)
-        for volume in editable.items(self.template(container.workload, container.template)["spec"], "volumes"):
-            for source in (volume, *editable.items(volume.get("projected") or {}, "sources")):
+        original = self.config_maps.source_of(container, path)
+        copy = self._copy_for(container.workload, original, original.kind)
+        spec = self.template(container.workload, container.template)["spec"]
+        for volume in editable.items(spec, "volumes"):
+            projected_sources = editable.items(volume.get("projected") or {}, "sources")
+            for source in (volume, *projected_sources):
                 reference = source.get("configMap") or {}
                 if str(reference.get("name")) == original.name:
-                    reference["name"] = own["metadata"]["name"]
-        return own
+                    reference["name"] = copy["metadata"]["name"]
+        return copy
 
-    def _own(self, original: KubeObject, workload: Workload, kind: str) -> Data:
-        if copies.is_own(original, workload.source):
-            return self.data(original)
-        key = id(original), id(workload.source), workload.spec_path
-        if key not in self._copies:
-            taken = {each.name for each in self.objects if each.kind == kind}
-            taken.update(each.data["metadata"]["name"] for each in self._copies.values())
-            self._copies[key] = _Copy(original, workload.source, copies.make(original, workload.source, kind, taken))
-        return self._copies[key].data
-
-    def _needed_copies(self) -> list[_Copy]:
-        """A runtime's is needed only if it differs from the original."""
-        return [
-            each
-            for each in self._copies.values()
-            if each.data["kind"] != _RUNTIME or each.data["spec"] != self.data(each.original)["spec"]
-        ]
-
-    @property
-    def copies_in_words(self) -> list[str]:
+    def describe_copies(self) -> list[str]:
+        """Returns a line for the user about each copy that the result has."""
         return [
             f"gave {job.kind} {job.name} the {data['kind']} {data['metadata']['name']}, a changed copy of the "
             f"{original.kind} {original.name}; run `inject` on your own files again when that changes"
             for original, job, data in self._needed_copies()
         ]
 
-    def template(self, workload: Workload, template: Template) -> Data:
-        return data_at(self.spec(workload), template.path)
-
-    def container(self, container: Container) -> Data:
-        spec = self.template(container.workload, container.template)["spec"]
-        every = (*editable.items(spec, "containers"), *editable.items(spec, "initContainers"))
-        found: Data = next(each for each in every if str(each.get("name") or "") == container.name)
-        workload = container.workload
-        if path := workload.editing.override_path(container.template, container.name):
-            holder = data_at(self.data(workload.source), path[:-1])
-            return cast(Data, OverriddenContainer(found, editable.mapping(holder, str(path[-1]))))
-        return found
-
     def result(self) -> str:
         """Returns the edited text. A copy comes before its job, since a TrainJob is refused without its runtime."""
-        placed = [NewObject(each, before=None) for each in self.new_objects.values()]
+        added = [NewObject(data, before=None) for data in self.new_objects.values()]
         for _, job, data in self._needed_copies():
-            placed.append(NewObject(data, before=self.data(job)))
+            job_draft = self._draft_of(job)
+            added.append(NewObject(data, before=job_draft))
             if data["kind"] == _RUNTIME:
-                self.data(job)["spec"]["runtimeRef"] |= {"kind": _RUNTIME, "name": data["metadata"]["name"]}
-        return new_objects.write(self.text, self.file, self._documents, self._drafts, placed)
+                job_draft["spec"]["runtimeRef"] |= {"kind": _RUNTIME, "name": data["metadata"]["name"]}
+        return new_objects.write(self.text, self.file, self._documents, self._drafts, added)
+
+    def _draft_of(self, source: KubeObject) -> Data:
+        return self._draft_by_id[id(source)]
+
+    def _copy_for(self, workload: Workload, original: KubeObject, kind: str) -> Data:
+        """Returns the workload's own copy of an object, which is the object itself if an earlier run made it."""
+        job = workload.source
+        if copies.is_made_for(original, job):
+            return self._draft_of(original)
+        key = (id(original), id(job), workload.spec_path)
+        if key not in self._copies:
+            taken = {source.name for source in self.objects if source.kind == kind}
+            taken.update(copy.data["metadata"]["name"] for copy in self._copies.values())
+            self._copies[key] = _Copy(original, job, copies.make(original, job, kind, taken))
+        return self._copies[key].data
+
+    def _needed_copies(self) -> list[_Copy]:
+        """Returns the copies to write. That of a runtime is needed only if it differs from the original."""
+        needed = []
+        for copy in self._copies.values():
+            if copy.data["kind"] != _RUNTIME or copy.data["spec"] != self._draft_of(copy.original)["spec"]:
+                needed.append(copy)
+        return needed
 
 
-def _objects_in(documents: list[Any]) -> Iterator[Data]:
-    """The same objects, in the same order, as loading.objects gives."""
-    for data in documents:
+def _objects_in(drafts: list[Any]) -> Iterator[Data]:
+    """Yields the drafts of the same objects, in the same order, as `loading.objects` gives."""
+    for data in drafts:
         if isinstance(data, list):
             yield from _objects_in(data)
         elif isinstance(data, dict) and data.get("kind") and not isinstance(data["kind"], dict | list):
-            is_list = str(data["kind"]).endswith("List") and isinstance(data.get("items"), list)
-            yield from _objects_in(data["items"]) if is_list else [data]
+            if str(data["kind"]).endswith("List") and isinstance(data.get("items"), list):
+                yield from _objects_in(data["items"])
+            else:
+                yield data

@@ -1,40 +1,40 @@
-"""Where in a script lwsboot goes: in front of the job's call, if that is safe."""
+"""Where in a script lwsboot goes: in front of the job's call if that is safe, or else in front of the whole script."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from lwsboot.core import frameworks
 from lwsboot.core.command.scripts import changes_env
 from lwsboot.core.frameworks.added_flags import MENTIONS_RAY
-from lwsboot.core.model.command import Call
+from lwsboot.core.frameworks.contract import Framework
+from lwsboot.core.model.command import Call, LauncherCall, ParsedCommand
 from lwsboot.core.model.launch import Launch
 from lwsboot.tools.inject import earlier_steps, source_positions
 from lwsboot.tools.inject.config_maps import ConfigMaps
 from lwsboot.tools.inject.source_positions import SourcePosition
 from lwsboot.tools.plan.container import Container
 
-_ALONE = "it has launchers for ranks that a group of one lacks"
 _VARIABLE = re.compile(r"\$[{(]*([A-Z][A-Z0-9_]*)")
-_IDENTITY = re.compile(r"LWS_(LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)|JOB_COMPLETION_INDEX")
-_NEW_PATH = re.compile(r"(?<!\w)PATH=(?![^\s;]*\$\{?PATH)")
-_OF_THE_GROUP = ("node count", "rank", "data-parallel rank")
+_LWSBOOT_VARIABLE = re.compile(r"LWSBOOT_\w*")
+_IDENTITY_VARIABLE = re.compile(r"LWS_(LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)|JOB_COMPLETION_INDEX")
+_REPLACES_PATH = re.compile(r"(?<!\w)PATH=(?![^\s;]*\$\{?PATH)")
+_RANK_SUBJECTS = ("node count", "rank", "data-parallel rank")
 
 
 @dataclass
 class Placement:
-    """For one container, gathered from each of its pods."""
+    """The places in one container's script where lwsboot would go, gathered from each of its pods."""
 
     container: Container
-    options: dict[SourcePosition, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # For lwsboot, at each place where it goes.
-    passed: set[SourcePosition] = field(default_factory=set)  # Launchers that some pod must pass without it.
-    obstacle: str = ""
-    has_unknown_ranks: bool = False  # So lwsboot, which will see them, may find that they aren't the group's.
+    # This has each place where lwsboot goes, with the options that it gets there.
+    options: dict[SourcePosition, tuple[str, ...]] = field(default_factory=dict)
+    # Some pod must run the launchers at these places without lwsboot, on its way to a later one.
+    earlier_launchers: set[SourcePosition] = field(default_factory=set)
+    obstacle: str = ""  # This says why lwsboot can't go into the script.
+    has_unknown_ranks: bool = False  # lwsboot will see them in the pod, and may find that they aren't the group's.
     replaces_path: bool = False
-    earlier_step: str = ""  # One that some pod runs before the launcher, and that may wait for a peer.
+    earlier_step: str = ""  # Some pod runs this before the launcher, and it may wait for a peer.
 
     @property
     def is_inside(self) -> bool:
@@ -42,127 +42,202 @@ class Placement:
         return bool(self.options) and not self.obstacle
 
     def add(self, launch: Launch | None) -> None:
-        if not self.obstacle:
-            self.obstacle = self._place(launch) if launch else "lwsboot can't plan it"
+        """Takes one more pod into account. `launch` is None if its plan has failed."""
+        if self.obstacle:
+            return
+        if launch:
+            self.obstacle = self._add_pod(launch)
+        else:
+            self.obstacle = "lwsboot can't plan it"
 
-    def _place(self, launch: Launch) -> str:
-        reading = launch.parsed_command
-        if reading.problem:
-            return f"it {reading.problem}"
-        if name := _needs_from_lwsboot(launch):
-            return f"it reads ${name}, which lwsboot sets"
-        self.replaces_path |= any(_NEW_PATH.search(script) for script in _scripts(launch))
-        found = launch.own_job_calls
-        if not found:
+    def _add_pod(self, launch: Launch) -> str:
+        """Records where lwsboot goes for this pod. Returns the obstacle, if there is one."""
+        command = launch.parsed_command
+        if command.problem:
+            return f"it {command.problem}"
+        if variable := _variable_from_lwsboot(launch):
+            return f"it reads ${variable}, which lwsboot sets"
+        if any(_REPLACES_PATH.search(script) for script in command.scripts):
+            self.replaces_path = True
+        if not launch.own_job_calls:
             return f"{launch.group.me.host} calls no launcher that lwsboot knows"
-        *earlier, (name, call) = found
-        if name not in frameworks.launchers(reading.calls):
+
+        *earlier, (name, call) = launch.own_job_calls
+        if name not in frameworks.launchers(command.calls):
             return f"lwsboot doesn't set {call.program} up"
-        if script := may_start_ray(launch):
-            return f"{script} may start Ray for {call.program}"
-        framework = frameworks.named(name)
-        options = framework.inject.options_after.get(earlier[0][0]) if len({each for each, _ in earlier}) == 1 else None
-        if earlier and options is None:
+        if program := program_that_may_start_ray(launch):
+            return f"{program} may start Ray for {call.program}"
+        return self._add_launcher(launch, frameworks.named(name), call, earlier)
+
+    def _add_launcher(self, launch: Launch, framework: Framework, call: Call, earlier: Sequence[LauncherCall]) -> str:
+        """Records the place of the pod's last launcher. Returns the obstacle, if there is one."""
+        options = _options_after(earlier, framework)
+        if options is None:
             return f"{launch.group.me.host} may call several launchers, or one several times"
-        if obstacle := _why_not_at(call, launch) or framework.inject.why_not_in_place(call):
+        obstacle = _why_not_in_front_of(call, launch) or framework.inject.why_not_in_place(call)
+        if obstacle:
             return obstacle
-        spot = _start_of(self.container, launch.pod.env, call)
-        if spot is None:
+        position = _start_of(self.container, launch.pod.env, call)
+        if position is None:
             return f"{call.program} isn't written out in it"
-        if self.options.setdefault(spot, options or ()) != (options or ()):
-            return f"only some pods start {earlier[0][0] if earlier else 'Ray'} before {call.program}"
-        self.passed.update(filter(None, (_start_of(self.container, launch.pod.env, each) for _, each in earlier)))
-        self.earlier_step = self.earlier_step or earlier_steps.before_call(reading.calls, call, launch.group)
-        claims = (
-            claim
-            for wiring in launch.framework_configs
-            for claim in wiring.checked_settings
-            if claim.subject in _OF_THE_GROUP
-        )
-        self.has_unknown_ranks |= not all(claim.is_known for claim in claims)
-        own = len(list(frameworks.each_launcher(reading.calls, with_look_alikes=True)))
-        return "" if launch.group.size > 1 or own == _launchers_for_any_pod(self.container) else _ALONE
+        if self.options.setdefault(position, options) != options:
+            if earlier:
+                return f"only some pods start {earlier[0].framework} before {call.program}"
+            return f"only some pods start Ray before {call.program}"
+
+        self._record_what_precedes(launch, call, earlier)
+        if _has_unknown_ranks(launch):
+            self.has_unknown_ranks = True
+        is_alone = launch.group.size <= 1
+        if is_alone and _count_launchers(launch.parsed_command) != _count_launchers(self.container.parsed_command):
+            return "it has launchers for ranks that a group of one lacks"
+        return ""
+
+    def _record_what_precedes(self, launch: Launch, call: Call, earlier: Sequence[LauncherCall]) -> None:
+        for launcher in earlier:
+            if position := _start_of(self.container, launch.pod.env, launcher.call):
+                self.earlier_launchers.add(position)
+        if not self.earlier_step:
+            self.earlier_step = earlier_steps.before_call(launch.parsed_command.calls, call, launch.group)
 
 
-def may_start_ray(launch: Launch) -> str:
-    """Returns a program that runs before a server without flags for its peers, and that may start Ray out of sight.
+def resolve_conflicts(
+    placements: Sequence[Placement], config_maps: ConfigMaps, is_on_path: Callable[[Container], bool]
+) -> None:
+    """Sets the obstacles that show only once all containers of a workload are known, since they may share a file.
+
+    `is_on_path` tells whether a container finds lwsboot through its PATH.
+    """
+    earlier_in_files: set[SourcePosition] = set()
+    for placement in placements:
+        earlier_in_files.update(position for position in placement.earlier_launchers if position.text.path)
+    for placement in placements:
+        if placement.obstacle:
+            continue
+        if placement.options.keys() & (placement.earlier_launchers | earlier_in_files):
+            placement.obstacle = "some pods go on to another launcher after the one that others end with"
+        elif placement.replaces_path and is_on_path(placement.container):
+            placement.obstacle = "it replaces the PATH on which lwsboot is"
+    _check_shared_files(placements, config_maps)
+
+
+def _check_shared_files(placements: Sequence[Placement], config_maps: ConfigMaps) -> None:
+    # A container that gets an obstacle needs its file unchanged, which may give others one in the next round.
+    while True:
+        remaining = [placement for placement in placements if not placement.obstacle]
+        job = [placement.container for placement in remaining]
+        for placement in remaining:
+            placement.obstacle = _why_files_not_editable(placement, job, config_maps)
+        if not any(placement.obstacle for placement in remaining):
+            return
+
+
+def _why_files_not_editable(placement: Placement, job: Sequence[Container], config_maps: ConfigMaps) -> str:
+    paths = {position.text.path for position in placement.options if position.text.path}
+    for path in sorted(paths):
+        if reason := config_maps.why_not_editable(placement.container, path, job):
+            return reason
+    return ""
+
+
+def program_that_may_start_ray(launch: Launch) -> str:
+    """Returns a program that runs before a server without flags for its peers, and that may start Ray unnoticed.
 
     lwsboot would give that server flags for several nodes, or a Ray of its own. Both are wrong if Ray runs already.
     """
-    own = launch.own_job_calls
-    if launch.group.size == 1 or len(own) != 1 or launch.options.ray == "running":
+    job_calls = launch.own_job_calls
+    if launch.group.size == 1 or len(job_calls) != 1 or launch.options.ray == "running":
         return ""
-    name, server = own[0]
-    lacks_flags = any(wiring.missing_flags for wiring in launch.framework_configs if wiring.framework == name)
-    may_use_ray = lacks_flags or launch.rejoining == "at any time"
-    if "ray" not in frameworks.named(name).inject.options_after or not may_use_ray:
+    name, server = job_calls[0]
+    if not _may_use_ray(launch, name):
         return ""
-    for call in takewhile(lambda each: each.location != server.location, launch.parsed_command.calls):
-        is_a_script = call.may_be_a_shell_script and call.program not in (".", "source")
-        if is_a_script or any(MENTIONS_RAY.search(word) for word in call.words if call.interpreter):
+    for call in launch.parsed_command.calls:
+        if call.location == server.location:
+            break
+        if _may_start_ray(call):
             return call.program
     return server.unread
 
 
-def _launchers_for_any_pod(container: Container) -> int:
-    return len(list(frameworks.each_launcher(container.parsed_command.calls, with_look_alikes=True)))
+def _may_use_ray(launch: Launch, framework_name: str) -> bool:
+    if "ray" not in frameworks.named(framework_name).inject.options_after:
+        return False
+    configs = (config for config in launch.framework_configs if config.framework == framework_name)
+    return any(config.missing_flags for config in configs) or launch.rejoining == "at any time"
 
 
-def _scripts(launch: Launch) -> set[str]:
-    return {call.place.script for call in launch.parsed_command.calls if call.place}
+def _may_start_ray(call: Call) -> bool:
+    if call.may_be_a_shell_script and call.program not in (".", "source"):
+        return True
+    return bool(call.interpreter) and any(MENTIONS_RAY.search(word) for word in call.words)
 
 
-def _needs_from_lwsboot(launch: Launch) -> str:
-    """A variable that the script reads, and that is there only if lwsboot comes first."""
-    scripts = "\n".join(sorted(_scripts(launch)))
+def _options_after(earlier: Sequence[LauncherCall], framework: Framework) -> tuple[str, ...] | None:
+    """Returns the options that lwsboot needs after these launchers, or None if the framework can't follow them."""
+    if not earlier:
+        return ()
+    if len({launcher.framework for launcher in earlier}) > 1:
+        return None
+    return framework.inject.options_after.get(earlier[0].framework)
+
+
+def _has_unknown_ranks(launch: Launch) -> bool:
+    for config in launch.framework_configs:
+        for setting in config.checked_settings:
+            if setting.subject in _RANK_SUBJECTS and not setting.is_known:
+                return True
+    return False
+
+
+def _count_launchers(command: ParsedCommand) -> int:
+    return len(list(frameworks.each_launcher(command.calls, with_look_alikes=True)))
+
+
+def _variable_from_lwsboot(launch: Launch) -> str:
+    """Returns a variable that the script reads, and that is there only if lwsboot comes first."""
+    scripts = "\n".join(sorted(launch.parsed_command.scripts))
+    if match := _LWSBOOT_VARIABLE.search(scripts):
+        return match[0]
     written_out = "\n".join(launch.pod.env.values()) + "\n" + scripts
-    if "LWSBOOT_" in scripts:
-        return next(iter(re.findall(r"LWSBOOT_\w*", scripts)), "")
-    names = (name for name in _VARIABLE.findall(scripts) if name in launch.env and name not in launch.pod.env)
-    return next((name for name in names if not re.search(rf"\b{name}=", written_out)), "")
+    names: list[str] = _VARIABLE.findall(scripts)
+    for name in names:
+        is_added = name in launch.env and name not in launch.pod.env
+        if is_added and not re.search(rf"\b{name}=", written_out):
+            return name
+    return ""
 
 
-def _why_not_at(call: Call, launch: Launch) -> str:
+def _why_not_in_front_of(call: Call, launch: Launch) -> str:
     assert call.place
     if call.repeated:
         return f"{launch.group.me.host} may call {call.program} several times, or not at all"
     if changes_env(call):
         return f"a wrapper changes the variables that {call.program} gets"
     for name, value in call.assigned.items():
-        if _IDENTITY.fullmatch(name) and value != launch.pod.env.get(name):
+        if _IDENTITY_VARIABLE.fullmatch(name) and value != launch.pod.env.get(name):
             return f"it changes ${name}, which lwsboot reads"
-    places = [each.place for each in launch.parsed_command.calls if each.place]
-    if sum((script, offsets[0]) == (call.place.script, call.place.offsets[0]) for script, _, offsets in places) > 1:
+    calls_from_there = [other for other in launch.parsed_command.calls if other.location == call.location]
+    if len(calls_from_there) > 1:
         return f"the line that calls {call.program} calls other programs too"
     return ""
 
 
 def _start_of(container: Container, env: Mapping[str, str], call: Call) -> SourcePosition | None:
-    """Before any wrappers, as in a command that is no script. Only `exec` must stay in front."""
+    """Returns where lwsboot would go for this call, or None if the call isn't written out in the file.
+
+    That is before any wrappers, as in a command that is no script. Only `exec` must stay in front.
+    """
     assert call.place
-    word, offsets = int(call.words[0] == "exec"), call.place.offsets
-    if call.words[word].startswith("-") or (word and offsets[0] == offsets[1]):
+    has_exec = call.words[0] == "exec"
+    word_index = 0
+    if has_exec:
+        word_index = 1
+    if call.words[word_index].startswith("-"):
         return None
-    spot = source_positions.spot_of(container, env, call, word)
-    # `time $CMD` has lost its first word by now, and a reference may bring more than the launcher.
-    is_indirect = spot and spot.text.value(container).startswith("$(", spot.offset)
-    return None if is_indirect else spot
-
-
-def settle(placements: Sequence[Placement], config_maps: ConfigMaps, is_on_path: Callable[[Container], bool]) -> None:
-    """Among the containers of one workload, which may share a file. `is_on_path` says how lwsboot is found."""
-    passed = {spot for each in placements for spot in each.passed if spot.text.path}
-    for each in placements:
-        if not each.obstacle and each.options.keys() & (each.passed | passed):
-            each.obstacle = "some pods go on to another launcher after the one that others end with"
-        elif not each.obstacle and each.replaces_path and is_on_path(each.container):
-            each.obstacle = "it replaces the PATH on which lwsboot is"
-    while True:
-        inside = [each for each in placements if not each.obstacle]
-        job = [each.container for each in inside]
-        for each in inside:
-            paths = {spot.text.path for spot in each.options if spot.text.path}
-            reasons = (config_maps.why_fixed(each.container, path, job) for path in sorted(paths))
-            each.obstacle = next(filter(None, reasons), "")
-        if not any(each.obstacle for each in inside):
-            return
+    if has_exec and call.place.offsets[0] == call.place.offsets[1]:  # One expansion has given both words.
+        return None
+    position = source_positions.of_word(container, env, call, word_index)
+    # `time $CMD` has lost its first word at this point, and a reference may bring more than the launcher.
+    if position and position.text.value(container).startswith("$(", position.offset):
+        return None
+    return position

@@ -1,4 +1,4 @@
-"""The whole of `inject`: the edit, the simplification, and the check of what came of them."""
+"""The whole of `inject`: the edit, the check of its result, and the simplification."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from lwsboot.core.system import log
 from lwsboot.tools import lint
 from lwsboot.tools.inject import findings
 from lwsboot.tools.inject.additions import DEFAULT_IMAGE
+from lwsboot.tools.inject.findings import WorkloadKey
 from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.inject.simplify import simplified
 from lwsboot.tools.plan.admission import AdmissionResult
@@ -15,21 +16,29 @@ from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
 
 class InjectOptions(NamedTuple):
-    image: str | None = None
-    only: Sequence[str] = ()
+    """The user's choices, from the flags of `inject` or from the configuration of the KRM function."""
+
+    image: str | None = None  # The init container copies lwsboot out of this image.
+    only: Sequence[str] = ()  # Each is WORKLOAD or WORKLOAD/CONTAINER.
     roll_call: bool = True
-    in_image: bool = False
+    in_image: bool = False  # The workloads' own images have lwsboot on their PATH.
     simplify: bool = False
 
 
 def inject(before: str, file: str, choices: InjectOptions) -> str:
-    """Logs what it did. It raises rather than return what would let `kubectl apply` break a workload."""
+    """Returns the manifest with lwsboot added, and logs what was done.
+
+    Raises Error rather than return a manifest with which `kubectl apply` would break a workload.
+    """
     injection = Injection(before, file, choices.image, choices.only, choices.roll_call, choices.in_image)
     text = injection.run()
-    _check(*injection.plan_of(text), injection.wrapped)
+    admitted, planned = injection.plan_of(text)
+    _check_pods_start(planned)
+    _check_no_error_remains(admitted, planned, injection.wrapped)
     if choices.simplify:
         text = simplified(text, file, choices.only, injection.reports.append)
-    admitted, planned = injection.plan_of(text)
+        admitted, planned = injection.plan_of(text)
+
     for line in dict.fromkeys(injection.reports):
         log.info("inject", line)
     if not admitted.files_with_workloads:
@@ -43,14 +52,21 @@ def inject(before: str, file: str, choices: InjectOptions) -> str:
     return text
 
 
-def _check(admitted: AdmissionResult, planned: Sequence[PlannedWorkload], wrapped: set[findings.Key]) -> None:
-    for container in (container for each in planned for container in each.containers):
-        if container.mode and container.failure:
-            pod, failure = container.failure
-            raise Error(f"with lwsboot, {pod.name} would fail to start: {failure.cause}", failure.fix)
-    for (_, title), found in findings.reported(admitted, planned, wrapped).items():
-        if error := next((each for each in found if each.severity == "error"), None):
-            raise Error(
-                f"{title} can't work, even with lwsboot: {error.message} [{error.code}]",
-                f"{error.fix}\nIf that is wrong, annotate it with `{lint.IGNORE_ANNOTATION}: {error.code}`.",
-            )
+def _check_pods_start(planned: Sequence[PlannedWorkload]) -> None:
+    for workload in planned:
+        for container in workload.containers:
+            if container.mode and container.failure:
+                pod, error = container.failure
+                raise Error(f"with lwsboot, {pod.name} would fail to start: {error.cause}", error.fix)
+
+
+def _check_no_error_remains(
+    admitted: AdmissionResult, planned: Sequence[PlannedWorkload], wrapped: set[WorkloadKey]
+) -> None:
+    for workload, its_findings in findings.reported(admitted, planned, wrapped).items():
+        for finding in its_findings:
+            if finding.severity == "error":
+                raise Error(
+                    f"{workload.title} can't work, even with lwsboot: {finding.message} [{finding.code}]",
+                    f"{finding.fix}\nIf that is wrong, annotate it with `{lint.IGNORE_ANNOTATION}: {finding.code}`.",
+                )

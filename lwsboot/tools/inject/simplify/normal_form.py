@@ -1,7 +1,5 @@
 """A pod's final command in a form that is the same however its rank, size and leader were given."""
 
-from collections.abc import Mapping
-
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import host_in, is_loopback
 from lwsboot.core.command import flags
@@ -14,50 +12,81 @@ from lwsboot.core.model.launch import Launch
 
 
 def of(launch: Launch) -> object:
-    group, command = launch.group, launch.command or ()
-    is_a_script = any(call.in_script for call in launch.parsed_command.calls)
-    found = frameworks.last_of_each(launch.job_calls) if is_a_script else frameworks.recognise(command)
-    commands = [
-        _of_ray(launch, call) if name == "ray" else _of_launcher(launch, frameworks.named(name), call)
-        for name, call in found.items()
-    ]
-    return group.rank, group.size, group.leader, launch.parsed_command.problem, commands or command
+    """Returns a value that is equal for two launches if their commands mean the same. It is only for comparing."""
+    group = launch.group
+    command = launch.command or ()
+    if any(call.in_script for call in launch.parsed_command.calls):
+        launchers = frameworks.last_of_each(launch.job_calls)
+    else:
+        launchers = frameworks.recognise(command)
+    forms = []
+    for name, call in launchers.items():
+        if name == "ray":
+            forms.append(_of_ray(launch, call))
+        else:
+            forms.append(_of_launcher(launch, frameworks.named(name), call))
+    return group.rank, group.size, group.leader, launch.parsed_command.problem, forms or command
 
 
 def _of_launcher(launch: Launch, framework: Framework, call: Call) -> object:
-    supplied = {each.flag for each in framework.inject.supplied_flags}
-    scanned = [
-        each for each in flags.scan(call.arguments, framework.command_line.syntax_of(call)) if each[0] in supplied
-    ]
-    given = {flag: fact.value for flag, fact, _ in scanned}
-    taken = {at for _, _, span in scanned for at in range(span.start, span.stop)}
-    may_lose_variables = call.unread or changes_env(call)
-    env: Mapping[str, str] = {**({} if may_lose_variables else launch.environment()), **call.assigned}
+    """Returns the call with each flag that lwsboot can supply replaced by the value that the framework will use."""
+    given, other_arguments = _split_arguments(framework, call)
+    env = _env_of(launch, call)
+    values: dict[str, object] = {}
+    for supplied in framework.inject.supplied_flags:
+        value = given.get(supplied.flag) or env.get(supplied.variable) or supplied.default
+        if supplied.is_the_leader:
+            values[supplied.flag] = _of_address(launch, value)
+        else:
+            values[supplied.flag] = value
+    return call.words[: call.arguments_at], other_arguments, values, call.repeated
+
+
+def _split_arguments(framework: Framework, call: Call) -> tuple[dict[str, str], list[str]]:
+    """Returns the call's values for the flags that lwsboot can supply, and its other arguments."""
+    supplied_flags = {supplied.flag for supplied in framework.inject.supplied_flags}
     values = {}
-    for flag, variable, default, is_the_leader in framework.inject.supplied_flags:
-        value = given.get(flag) or env.get(variable) or default
-        values[flag] = _address(launch, value) if is_the_leader else value
-    rest = [word for at, word in enumerate(call.arguments) if at not in taken]
-    return call.words[: call.arguments_at], rest, values, call.repeated
+    flag_indexes: set[int] = set()
+    for flag, fact, span in flags.scan(call.arguments, framework.command_line.syntax_of(call)):
+        if flag in supplied_flags:
+            values[flag] = fact.value
+            flag_indexes.update(range(span.start, span.stop))
+    other_arguments = [word for index, word in enumerate(call.arguments) if index not in flag_indexes]
+    return values, other_arguments
 
 
-def _address(launch: Launch, value: str) -> tuple[str | None, str]:
-    """The host, which is None for the leader, and the port."""
-    host = host_in(placeholders.display(value))
-    is_by_name = bool(host) and f"{launch.group.leader.name}.".startswith(host.lower().rstrip(".") + ".")
-    is_itself = launch.group.rank == 0 and is_loopback(host)
-    is_the_leader = (is_by_name and "." in host) or is_itself or placeholders.holds_leader_ip(value)
-    return None if is_the_leader else host, placeholders.display(value).replace(host, "", 1)
+def _env_of(launch: Launch, call: Call) -> dict[str, str]:
+    """Returns the variables that the call is sure to get."""
+    may_lose_variables = call.unread or changes_env(call)
+    if may_lose_variables:
+        return dict(call.assigned)
+    return {**launch.environment(), **call.assigned}
+
+
+def _of_address(launch: Launch, value: str) -> tuple[str | None, str]:
+    """Returns the host, which is None for the leader, and the port."""
+    address = placeholders.display(value)
+    host = host_in(address)
+    port = address.replace(host, "", 1)
+    names_the_leader = "." in host and f"{launch.group.leader.name}.".startswith(host.lower().rstrip(".") + ".")
+    is_the_leader_itself = launch.group.rank == 0 and is_loopback(host)
+    if names_the_leader or is_the_leader_itself or placeholders.holds_leader_ip(value):
+        return None, port
+    return host, port
 
 
 def _of_ray(launch: Launch, call: Call) -> object:
-    """A worker that only joins is the same, whether by vLLM's script or by `ray start`."""
-    arguments = list(call.arguments)
+    """Returns the form of a Ray call. A worker that only joins is the same, by vLLM's script or by `ray start`."""
     if address := ray_scripts.only_joins(call):
-        return _address(launch, address), []
-    if call.program in ray_scripts.SCRIPTS or not (joined := flags.read(arguments, ray.START).get("--address")):
+        return _of_address(launch, address), []
+    if call.program in ray_scripts.SCRIPTS:
+        return call.words, call.repeated
+    arguments = list(call.arguments)
+    head_address = flags.read(arguments, ray.START).get("--address")
+    if not head_address:
         return call.words, call.repeated
     for flag, fact, span in reversed(list(flags.scan(call.arguments, ray.START))):
-        if flag in ("--address", "--block") or (flag == "--node-ip-address" and fact.value == launch.pod_ip):
+        names_this_pod = flag == "--node-ip-address" and fact.value == launch.pod_ip
+        if flag in ("--address", "--block") or names_this_pod:
             del arguments[span]
-    return _address(launch, joined.value), arguments
+    return _of_address(launch, head_address.value), arguments

@@ -1,4 +1,4 @@
-"""vLLM's multi-node-serving.sh: lwsboot can start the head, wait for the workers and join them by itself."""
+"""Removes vLLM's multi-node-serving.sh. lwsboot can start the head, wait for the workers and join them by itself."""
 
 from lwsboot.core import frameworks
 from lwsboot.core.frameworks import ray_scripts
@@ -7,65 +7,100 @@ from lwsboot.core.model.command import Call
 from lwsboot.tools.inject.manifest_editor import ManifestEditor
 from lwsboot.tools.inject.simplify import removals
 from lwsboot.tools.inject.simplify.job_commands import ContainerCommand, JobCommands
+from lwsboot.tools.inject.simplify.removals import PendingRemovals, SourceEdit
 from lwsboot.tools.manifest.editable import TextChange
 
 
 def remove(editor: ManifestEditor, job: JobCommands) -> list[str]:
-    cuts, names = removals.PendingRemovals(), []
-    for run in job.runs:
-        name, call = next(run.launchers(), ("", None))
-        script = _from_worker(cuts, run, call) if name == "ray" and call else _from_leader(cuts, run)
-        if not script:
+    """Removes the script from every pod of the job, or from none. Returns its name in each."""
+    pending = PendingRemovals()
+    script_names = []
+    for command in job.commands:
+        launcher = next(command.launchers(), None)
+        if launcher and launcher.framework == "ray":
+            script_name = _remove_from_worker(pending, command, launcher.call)
+        else:
+            script_name = _remove_from_leader(pending, command)
+        if not script_name:
             return []
-        names.append(script)
-    return names if cuts.apply(editor, job) else []
+        script_names.append(script_name)
+    if not pending.apply(editor, job):
+        return []
+    return script_names
 
 
-def _from_leader(cuts: removals.PendingRemovals, run: ContainerCommand) -> str:
-    """Returns the script's name, if it can go."""
-    lwsboot, heads = run.lwsboot, [call for _, call in frameworks.each_launcher(run.parsed_command.calls)]
-    if (
-        not lwsboot
-        or run.launch.group.rank
-        or len(heads) != 1
-        or not ray_scripts.only_leads(heads[0], run.launch.group.size)
-    ):
+def _remove_from_leader(pending: PendingRemovals, command: ContainerCommand) -> str:
+    """Records the removal of the script and of lwsboot's `--ray running`. Returns the script's name, if it can go."""
+    lwsboot = command.lwsboot_call
+    if not lwsboot or command.launch.group.rank:
         return ""
-    head, options = heads[0], range(lwsboot.arguments_at + 1, run.dashes_at)
-    between = run.parsed_command.calls[
-        run.parsed_command.calls.index(head) + 1 : run.parsed_command.calls.index(lwsboot)
-    ]
-    if lwsboot.words[options.start : options.stop] != ("--ray", "running") or any(
-        each.program != "echo" for each in between
-    ):
+    head = _replaceable_head_call(command, lwsboot)
+    option_indexes = range(lwsboot.arguments_at + 1, command.dashes_at)
+    if not head or lwsboot.words[option_indexes.start : option_indexes.stop] != ("--ray", "running"):
         return ""
-    first, last, dashes = run.spot(head, 0), run.spot(head, len(head.words) - 1), run.spot(lwsboot, run.dashes_at)
-    is_started_alike = not head.repeated and not head.start and head.assigned == lwsboot.assigned
-    if not is_started_alike or not (first and last and dashes and (option := removals.words(run, lwsboot, options))):
+    head_removal = _removal_of_call(command, head)
+    dashes = command.position_of(lwsboot, command.dashes_at)
+    if not head_removal or not dashes:
         return ""
-    script = first.text.value(run.container)
-    if not (change := removals.statement(script, first.offset or 0, removals.word_end(script, last.offset or 0))):
+    option_removals = removals.of_words(command, lwsboot, option_indexes)
+    if not option_removals:
         return ""
-    cuts.add(run.container, [(first.text, change), *option])
-    if not any(EXECUTOR in wiring.given for wiring in run.launch.framework_configs):
-        cuts.insert(run.container, dashes, "--framework", "ray")
+    pending.add(command.container, [head_removal, *option_removals])
+    if not any(EXECUTOR in config.given for config in command.launch.framework_configs):
+        pending.insert(command.container, dashes, "--framework", "ray")
     return head.program
 
 
-def _from_worker(cuts: removals.PendingRemovals, run: ContainerCommand, call: Call) -> str:
-    """lwsboot completes a bare `ray start`."""
-    spots = [run.spot(call, at) for at in range(call.start, len(call.words))]
-    first, last = spots[0], spots[-1]
-    if not ray_scripts.only_joins(call) or not (first and last and all(spots)) or call not in _run_directly(run):
+def _replaceable_head_call(command: ContainerCommand, lwsboot: Call) -> Call | None:
+    """Returns the call that starts the Ray head, if lwsboot would start the head in the same way and at that point."""
+    all_calls = command.parsed_command.calls
+    launchers = list(frameworks.each_launcher(all_calls))
+    if len(launchers) != 1:
+        return None
+    head = launchers[0].call
+    if not ray_scripts.only_leads(head, command.launch.group.size):
+        return None
+    calls_between = all_calls[all_calls.index(head) + 1 : all_calls.index(lwsboot)]
+    if any(call.program != "echo" for call in calls_between):
+        return None
+    has_wrappers = head.start > 0
+    if head.repeated or has_wrappers or head.assigned != lwsboot.assigned:
+        return None
+    return head
+
+
+def _removal_of_call(command: ContainerCommand, call: Call) -> SourceEdit | None:
+    first = command.position_of(call, 0)
+    last = command.position_of(call, len(call.words) - 1)
+    if not first or not last:
+        return None
+    script = first.text.value(command.container)
+    end = removals.word_end(script, last.offset or 0)
+    if change := removals.of_statement(script, first.offset or 0, end):
+        return SourceEdit(first.text, change)
+    return None
+
+
+def _remove_from_worker(pending: PendingRemovals, command: ContainerCommand, call: Call) -> str:
+    """Records the change to a bare `ray start`, which lwsboot completes. Returns the script's name, if it can go."""
+    if not ray_scripts.only_joins(call) or not _is_run_directly(command, call):
         return ""
+    positions = []
+    for index in range(call.start, len(call.words)):
+        position = command.position_of(call, index)
+        if not position:
+            return ""
+        positions.append(position)
+    first = positions[0]
     if first.offset is None:
-        cuts.add(run.container, [(each.text, None) for each in spots if each])
-        cuts.insert(run.container, first, "ray", "start")
+        pending.add(command.container, [SourceEdit(position.text, None) for position in positions])
+        pending.insert(command.container, first, "ray", "start")
     else:
-        end = removals.word_end(first.text.value(run.container), last.offset or 0)
-        cuts.add(run.container, [(first.text, TextChange(first.offset, end, "ray start"))])
+        end = removals.word_end(first.text.value(command.container), positions[-1].offset or 0)
+        pending.add(command.container, [SourceEdit(first.text, TextChange(first.offset, end, "ray start"))])
     return call.program
 
 
-def _run_directly(run: ContainerCommand) -> list[Call]:
-    return [call for _, call in run.launchers() if run.lwsboot and call.words == run.lwsboot.words]
+def _is_run_directly(command: ContainerCommand, launcher: Call) -> bool:
+    """Returns whether lwsboot runs this one of its launchers itself, and not through a script."""
+    return command.lwsboot_call is not None and launcher.words == command.lwsboot_call.words
