@@ -1,4 +1,4 @@
-"""What `inject` once got wrong, and what the first release made. tests/delivery/ holds these against kubectl."""
+"""Hard cases for `inject`, and what its first release made. tests/delivery/ compares these with kubectl."""
 
 import json
 import subprocess
@@ -28,14 +28,17 @@ TORCHRUN = container("torchrun", "x")
 
 
 def inject(*objects, **choices):
+    """Returns the result of the whole of `inject`, with its final checks."""
     return steps.inject(text_of(*objects), "f.yaml", steps.InjectOptions("lwsboot:0.2.0", **choices))
 
 
 def case(name):
+    """Returns the injected text of a file in tests/data/inject/."""
     return inject((DATA / "inject" / name).read_text())
 
 
 def pod_spec(text):
+    """Returns the pod spec of the first document."""
     return next(yaml.safe_load_all(text))["spec"]["template"]["spec"]
 
 
@@ -55,7 +58,7 @@ def test_what_the_first_release_injected_only_gets_the_new_image(path):
 
 def test_scalars_keep_their_spelling():
     assert '"lr":1e-05,"eps":1.0e-8,"clear":null,"big":12345678901234567890' in case("json-in-list.json")
-    assert [each["kind"] for each in json.loads(case("json-in-list.json"))["items"]] == ["Job", "Trial", "Service"]
+    assert [item["kind"] for item in json.loads(case("json-in-list.json"))["items"]] == ["Job", "Trial", "Service"]
     assert case("alias-container-hex.yaml").count(": 0o400") == case("alias-container-hex.yaml").count(": 3_600") == 2
 
 
@@ -78,22 +81,20 @@ def test_a_templates_annotation_beats_the_sets():
 
 
 def test_the_users_names_are_not_taken_over():
-    first = pod_spec(case("own-init-same-name.yaml"))["initContainers"]
-    assert [(each["name"], each["image"]) for each in first] == [
+    init_containers = pod_spec(case("own-init-same-name.yaml"))["initContainers"]
+    assert [(entry["name"], entry["image"]) for entry in init_containers] == [
         ("lwsboot-install-2", "lwsboot:0.2.0"),
         ("lwsboot-install", "busybox"),
     ]
     for name, mount in (("own-volume-lwsboot", "/lwsboot"), ("own-podinfo-volume", "/etc/podinfo")):
         spec = pod_spec(case(f"{name}.yaml"))
-        mounted = {each["mountPath"]: each["name"] for each in spec["containers"][0]["volumeMounts"]}
+        mounted = {entry["mountPath"]: entry["name"] for entry in spec["containers"][0]["volumeMounts"]}
         assert mounted[mount] == spec["volumes"][0]["name"] + "-2"
 
 
 def test_the_installer_comes_before_an_init_container_that_needs_it():
-    assert [each["name"] for each in pod_spec(case("init-uses-lwsboot.yaml"))["initContainers"]] == [
-        "lwsboot-install",
-        "i",
-    ]
+    init_containers = pod_spec(case("init-uses-lwsboot.yaml"))["initContainers"]
+    assert [entry["name"] for entry in init_containers] == ["lwsboot-install", "i"]
 
 
 def test_a_manual_selector_is_the_services_too():
@@ -104,19 +105,25 @@ ELASTIC = container("torchrun", "--nnodes=1:8", "--rdzv-backend=c10d", "x")
 
 
 @pytest.mark.parametrize(
-    "made", [jobset("a", replicated("w", 1, 2, ELASTIC)), job("a", 2, ELASTIC), statefulset("a", 2, ELASTIC)]
+    "objects",
+    [
+        [jobset("a", replicated("w", 1, 2, ELASTIC))],
+        [job("a", 2, ELASTIC), service("a")],
+        [statefulset("a", 2, ELASTIC), service("a")],
+    ],
 )
-def test_an_elastic_job_can_grow(made):
-    text = inject(made) if made["kind"] == "JobSet" else inject(made, service("a"))
+def test_an_elastic_job_can_grow(objects):
+    text = inject(*objects)
     pods, findings = plan(text.replace(": 2\n", ": 4\n"))
-    assert ([pod["rank"] for pod in pods], findings, "LWSBOOT_SIZE" in text) == ([0, 1, 2, 3], [], False)
+    assert [pod["rank"] for pod in pods] == [0, 1, 2, 3]
+    assert findings == []
+    assert "LWSBOOT_SIZE" not in text
     assert len({pod["env"]["PET_RDZV_ENDPOINT"] for pod in pods}) == 1
 
 
 def test_an_open_size_needs_a_range_of_nodes():
-    [finding] = plan(
-        inject(job("a", 2, ELASTIC), service("a")).replace("--nnodes=1:8", "--module").replace("=c10d", "=static")
-    )[1]
+    text = inject(job("a", 2, ELASTIC), service("a"))
+    _, [finding] = plan(text.replace("--nnodes=1:8", "--module").replace("=c10d", "=static"))
     assert "gives no range of nodes" in finding.message
 
 
@@ -130,25 +137,25 @@ def test_the_ray_script_pair_needs_nothing_more():
     (leader, worker), findings = plan(case("ray-script-pair.yaml"))
     assert leader["command"][-2:] == ["--distributed-executor-backend", "ray"] and "--nnodes" not in leader["command"]
     assert worker["command"][-2:] == ["worker", "--ray_address=demo-0.demo.default"]
-    assert {each.code for each in findings} == {"shared-memory"}
+    assert {finding.code for finding in findings} == {"shared-memory"}
 
 
 def test_an_error_that_remains_is_a_refusal():
-    made = job("a", 8, TORCHRUN, parallelism=2)
+    workload = job("a", 8, TORCHRUN, parallelism=2)
     with refused("can't work, even with lwsboot", "[parallelism]"):
-        inject(made)
-    made["metadata"]["annotations"] = {"lint.lwsboot/ignore": "parallelism"}
-    assert "ROLL_CALL" not in inject(made)
+        inject(workload)
+    workload["metadata"]["annotations"] = {"lint.lwsboot/ignore": "parallelism"}
+    assert "ROLL_CALL" not in inject(workload)
 
 
 def test_plain_lws_gets_no_downward_api():
     subgroups = {"subGroupPolicy": {"subGroupSize": 2}}
-    made = [
+    workloads = [
         lws("a", 4, TORCHRUN),
         lws("a", 4, TORCHRUN, {"lwsboot/port": "1234"}),
         lws("a", 4, TORCHRUN, shape=subgroups),
     ]
-    assert ["downwardAPI" in inject(each) for each in made] == [False, True, True]
+    assert ["downwardAPI" in inject(workload) for workload in workloads] == [False, True, True]
 
 
 @pytest.mark.parametrize(("image", "choices"), [("my-image:1", {"in_image": True}), ("a/lwsboot-pytorch:1", {})])
@@ -163,9 +170,8 @@ def test_a_job_is_wrapped_whole_or_not_at_all():
     assert done.stdout == text and "the pods of leaderTemplate would have no lwsboot" in done.stderr
     assert inject(text, only=["a"]).count("/lwsboot/bin/lwsboot") == 2
     behind_a_router = inject(text.replace("- x\n", "- --nnodes=2\n          - x\n"))
-    assert [(pod["scope"], pod["size"]) for pod in plan(behind_a_router)[0] if not pod["preview"]] == [
-        ("workers", 2)
-    ] * 2
+    with_lwsboot = [pod for pod in plan(behind_a_router)[0] if not pod["preview"]]
+    assert [(pod["scope"], pod["size"]) for pod in with_lwsboot] == [("workers", 2)] * 2
 
 
 @pytest.mark.parametrize(
@@ -201,7 +207,8 @@ def test_a_role_of_several_slices_is_wrapped_once():
 def test_the_diff_applies(tmp_path, end):
     path = tmp_path / "a.yaml"
     path.write_text(text_of(job("a", 2, TORCHRUN)).rstrip() + end)
-    whole, diff = (lwsboot("inject", path, *more, check=True).stdout for more in ([], ["--diff"]))
+    whole = lwsboot("inject", path, check=True).stdout
+    diff = lwsboot("inject", path, "--diff", check=True).stdout
     subprocess.run(["patch", path], input=diff, text=True, check=True)
     assert path.read_text() == whole
 
@@ -212,4 +219,5 @@ def test_the_diff_applies(tmp_path, end):
 )
 def test_a_functions_configuration_is_checked(config, message):
     done = lwsboot("krm", stdin=text_of({"kind": "ResourceList", "items": [], "functionConfig": config}))
-    assert (done.returncode, done.stdout, message in done.stderr) == (2, "", True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr

@@ -1,3 +1,5 @@
+"""What `inject` makes of plain commands under each controller, and what it refuses."""
+
 import json
 
 import pytest
@@ -48,9 +50,9 @@ spec:
 
 
 def containers_of(text):
-    return next(each for each in yaml.safe_load_all(text) if each["kind"] == "StatefulSet")["spec"]["template"]["spec"][
-        "containers"
-    ]
+    """Returns the containers of the manifest's StatefulSet."""
+    workload = next(document for document in yaml.safe_load_all(text) if document["kind"] == "StatefulSet")
+    return workload["spec"]["template"]["spec"]["containers"]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -59,9 +61,8 @@ def test_the_text_survives_and_the_pods_form_a_job(newline):
     after = inject(before)
     assert "  /lwsboot/bin/lwsboot run -- torchrun train.py" in after
     lines = iter(after.replace("/lwsboot/bin/lwsboot run -- ", "").split(newline))
-    assert [
-        line for line in before.split(newline) if "*env" not in line and "volumes:" not in line and line not in lines
-    ] == []
+    must_survive = [line for line in before.split(newline) if "*env" not in line and "volumes:" not in line]
+    assert [line for line in must_survive if line not in lines] == []  # `in` uses the iterator up, so order counts.
     assert after.count("\n") == after.count(newline)
     pods, findings = plan(after)
     assert [(pod["rank"], pod["env"]["PET_NNODES"], pod["env"]["SEED"], pod["preview"]) for pod in pods] == [
@@ -150,7 +151,8 @@ spec:
 def test_only_what_is_recognised_or_named_changes():
     text = text_of(service("redis"), statefulset("redis", 2, container("redis-server")))
     done = lwsboot("inject", stdin=text)
-    assert (done.stdout, "left redis/main as it is" in done.stderr) == (text, True)
+    assert done.stdout == text
+    assert "left redis/main as it is" in done.stderr
     assert "/lwsboot/bin/lwsboot" in inject(text, only=["redis/main"])
     assert containers_of(inject(PLAIN, only=["train"]))[1] == containers_of(PLAIN)[1]
     with refused("matches nothing", "redis/main"):
@@ -182,14 +184,16 @@ def test_a_server_too_large_for_one_pod_is_one_job():
 
 def test_a_stated_node_count_picks_the_scope():
     pod = container("torchrun", "--nnodes=3", "--rdzv-backend=c10d", "--rdzv-endpoint=s-a-0-0.s", "x")
-    made = jobset("s", replicated("a", 1, 1, pod), replicated("b", 1, 2, pod))
-    for pods, findings in (plan(made), plan(inject(made))):
-        assert ([(pod["scope"], pod["rank"]) for pod in pods], findings) == ([("jobset", n) for n in range(3)], [])
+    workload = jobset("s", replicated("a", 1, 1, pod), replicated("b", 1, 2, pod))
+    for pods, findings in (plan(workload), plan(inject(workload))):
+        assert [(pod["scope"], pod["rank"]) for pod in pods] == [("jobset", n) for n in range(3)]
+        assert findings == []
 
 
 def test_nothing_is_printed_if_a_pod_would_fail():
     done = lwsboot("inject", stdin=text_of(lws("a", 2, container("torchrun", "--nnodes=3", "x"))))
-    assert (done.returncode, done.stdout, "would fail to start" in done.stderr) == (2, "", True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "would fail to start" in done.stderr
 
 
 def test_an_old_vllm_image_keeps_its_own_entrypoint():
@@ -212,7 +216,5 @@ def test_fields_of_the_wrong_type(pod):
 
 def test_a_probe_gets_the_bundles_path():
     pod = container("torchrun", "x", readinessProbe={"exec": {"command": ["lwsboot", "probe", "ready"]}})
-    assert (
-        containers_of(inject(statefulset("a", 2, pod)))[0]["readinessProbe"]["exec"]["command"][0]
-        == "/lwsboot/bin/lwsboot"
-    )
+    main = containers_of(inject(statefulset("a", 2, pod)))[0]
+    assert main["readinessProbe"]["exec"]["command"][0] == "/lwsboot/bin/lwsboot"

@@ -11,32 +11,35 @@ from lwsboot.tools.inject.injection import Injection
 from tests.support.manifests import container, job, lws, service, template
 from tests.tools.support import plan, text_of
 
-RANK, LEADER = "$LWS_WORKER_INDEX", "$LWS_LEADER_ADDRESS"
-WIRED = f"--nnodes 2 --node-rank {RANK} --master-addr {LEADER}"
+RANK = "$LWS_WORKER_INDEX"
+LEADER = "$LWS_LEADER_ADDRESS"
+RANK_FLAGS = f"--nnodes 2 --node-rank {RANK} --master-addr {LEADER}"
 TWO_MACHINES = f"--multi_gpu --num_machines 2 --num_processes 2 --main_process_ip {LEADER} --main_process_port 29500"
 SERVING = "bash /vllm-workspace/examples/online_serving/multi-node-serving.sh"
-RAY_LEADER, RAY_WORKER = (
-    f"{SERVING} leader --ray_cluster_size=$(LWS_GROUP_SIZE)",
-    f"{SERVING} worker --ray_address={LEADER}",
-)
+RAY_LEADER = f"{SERVING} leader --ray_cluster_size=$(LWS_GROUP_SIZE)"
+RAY_WORKER = f"{SERVING} worker --ray_address={LEADER}"
 
 
 def group(script, **fields):
+    """Returns a LeaderWorkerSet of two pods that run this script."""
     return lws("a", 2, container("bash", "-c", script, **fields))
 
 
 def pair(leader, worker, labels=None):
-    first = template("a", leader)
-    first["metadata"]["labels"] |= labels or {}
-    return lws("a", 2, worker, shape={"leaderTemplate": first})
+    """Returns a LeaderWorkerSet of two pods, whose leader has a template of its own with these labels."""
+    leader_template = template("a", leader)
+    leader_template["metadata"]["labels"] |= labels or {}
+    return lws("a", 2, worker, shape={"leaderTemplate": leader_template})
 
 
 def inject(*objects):
+    """Returns the edited text and the reports, for an image that has lwsboot."""
     injection = Injection(text_of(*objects), "f.yaml", None, (), roll_call=False, in_image=True)
     return injection.run(), "\n".join(injection.reports)
 
 
 def simplify(*objects):
+    """Returns the result of `inject --simplify`, after checking that a second run changes nothing."""
     choices = steps.InjectOptions(roll_call=False, in_image=True, simplify=True)
     text = steps.inject(text_of(*objects), "f.yaml", choices)
     assert steps.inject(text, "f.yaml", choices) == text
@@ -44,12 +47,14 @@ def simplify(*objects):
 
 
 def pods_of(text):
-    shape = next(each for each in yaml.safe_load_all(text) if each["kind"] == "LeaderWorkerSet")["spec"]
-    templates = shape["leaderWorkerTemplate"]
+    """Returns the pod specs of the LeaderWorkerSet, with the leader's first."""
+    workload = next(document for document in yaml.safe_load_all(text) if document["kind"] == "LeaderWorkerSet")
+    templates = workload["spec"]["leaderWorkerTemplate"]
     return [templates[key]["spec"] for key in ("leaderTemplate", "workerTemplate") if key in templates]
 
 
 def main_of(text):
+    """Returns the workers' first container."""
     return pods_of(text)[-1]["containers"][0]
 
 
@@ -108,14 +113,12 @@ def test_where_that_is_not_safe_it_wraps_the_script_and_says_why(script, reason)
 
 @pytest.mark.parametrize("second", ["torchrun --standalone y", "torchrun y"])
 def test_a_launcher_for_one_pod_gets_none_of_the_groups_variables(second):
-    text, reports = inject(group(f"torchrun {WIRED} x; if [ {RANK} = 0 ]; then {second}; fi"))
+    text, reports = inject(group(f"torchrun {RANK_FLAGS} x; if [ {RANK} = 0 ]; then {second}; fi"))
     pods, _ = plan(text)
     assert all(not pod["preview"] and "PET_NNODES" not in pod["env"] for pod in pods)
-    assert (
-        "in front of the launcher" in reports
-        and f"lwsboot run -- torchrun {WIRED} x" in text
-        and text.count("lwsboot run") == 1
-    )
+    assert "in front of the launcher" in reports
+    assert f"lwsboot run -- torchrun {RANK_FLAGS} x" in text
+    assert text.count("lwsboot run") == 1
 
 
 @pytest.mark.parametrize(
@@ -132,34 +135,36 @@ def test_a_rank_that_cannot_be_checked_never_stops_the_start():
 
 
 def from_config_map(name, key="start.sh"):
+    """Returns a LeaderWorkerSet that runs a script of `config_map`."""
     pod = container("bash", f"/s/{key}", volumeMounts=[{"name": "s", "mountPath": "/s"}])
     return lws(name, 2, {**pod, "volumes": [{"name": "s", "configMap": {"name": "s"}}]})
 
 
 def config_map():
-    data = {"start.sh": f"set -e\ntorchrun {WIRED} x\n", "other.sh": "sleep 1\n"}
+    """Returns a ConfigMap with one script that calls torchrun, and one that doesn't."""
+    data = {"start.sh": f"set -e\ntorchrun {RANK_FLAGS} x\n", "other.sh": "sleep 1\n"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "s"}, "data": data}
 
 
 def test_a_script_in_a_config_map():
     objects = config_map(), from_config_map("a"), from_config_map("b", "other.sh")
     text, _ = inject(*objects)
-    original, own, changed, other = yaml.safe_load_all(text)
+    original, copied, changed, other = yaml.safe_load_all(text)
     assert (original, other, inject(text)[0]) == (objects[0], objects[2], text)
-    assert own["data"]["start.sh"] == f"set -e\nlwsboot run -- torchrun {WIRED} x\n"
+    assert copied["data"]["start.sh"] == f"set -e\nlwsboot run -- torchrun {RANK_FLAGS} x\n"
     assert text_of(changed) == text_of(objects[1]).replace(
-        "configMap:\n            name: s", f"configMap:\n            name: {own['metadata']['name']}"
+        "configMap:\n            name: s", f"configMap:\n            name: {copied['metadata']['name']}"
     )
-    assert simplify(*objects) == text.replace(f"-- torchrun {WIRED}", "-- torchrun")
+    assert simplify(*objects) == text.replace(f"-- torchrun {RANK_FLAGS}", "-- torchrun")
 
 
 def test_a_script_that_another_container_of_the_pod_may_run_stays():
-    made = from_config_map("a")
-    (main,) = containers = made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["containers"]
+    workload = from_config_map("a")
+    (main,) = containers = workload["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["containers"]
     containers.append({"name": "other", "image": "other:1", "volumeMounts": main["volumeMounts"]})
-    text, reports = inject(config_map(), made)
+    text, reports = inject(config_map(), workload)
     assert len(list(yaml.safe_load_all(text))) == 2 and main_of(text)["command"][0] == "lwsboot"
-    assert "a/other may run start.sh" in reports and simplify(config_map(), made) == text
+    assert "a/other may run start.sh" in reports and simplify(config_map(), workload) == text
 
 
 WAIT = f"until getent hosts {LEADER} >/dev/null 2>&1; do\n  echo waiting\n  sleep 1\ndone\n"
@@ -168,7 +173,7 @@ WAIT = f"until getent hosts {LEADER} >/dev/null 2>&1; do\n  echo waiting\n  slee
 @pytest.mark.parametrize(
     ("script", "after"),
     [
-        (f"torchrun {WIRED} x --nnodes 7", "@torchrun x --nnodes 7"),
+        (f"torchrun {RANK_FLAGS} x --nnodes 7", "@torchrun x --nnodes 7"),
         (f'exec torchrun \\\n  --nnodes=2 \\\n  --node_rank "{RANK}" \\\n  --master-port 29500 x', "exec @torchrun x"),
         (f"N=2\nR=$((N - 2 + {RANK}))\ntorchrun --nnodes $N --node-rank $R x", "@torchrun x"),
         (f"R={RANK}\necho $R\ntorchrun --node-rank $R x", f"R={RANK}\necho $R\n@torchrun x"),
@@ -177,7 +182,7 @@ WAIT = f"until getent hosts {LEADER} >/dev/null 2>&1; do\n  echo waiting\n  slee
         (f"{WAIT}torchrun x", "@torchrun x"),
         (f"{WAIT}{'#' * 80}\ntorchrun x", f"{'#' * 80}\n@torchrun x"),
         (f"while ! nslookup {LEADER}; do sleep 2; done; torchrun x", "@torchrun x"),
-        (f"vllm serve m -tp 2 {WIRED}", "@vllm serve m -tp 2"),
+        (f"vllm serve m -tp 2 {RANK_FLAGS}", "@vllm serve m -tp 2"),
         (f"sglang serve --tp 2 --dist-init-addr {LEADER}:5000", "lwsboot run --port=5000 -- sglang serve --tp 2"),
         (
             f"accelerate launch --num_machines 2 --machine_rank {RANK} --num_processes 4 x",
@@ -210,7 +215,7 @@ def test_what_is_taken_out(script, after):
         f"true && {WAIT}torchrun x",
         f"{WAIT}echo >/dev/tcp/{LEADER}/80; torchrun x",
         WAIT.replace("waiting", "${A}$((1))" * 40 + " >/log") + "torchrun x",
-        f"env -i torchrun {WIRED} x",
+        f"env -i torchrun {RANK_FLAGS} x",
         f"if [ {RANK} = 0 ]; then A=1 {RAY_LEADER}; vllm serve m -tp 2; else {RAY_WORKER}; fi",
         f"if [ {RANK} = 0 ]; then {RAY_LEADER}; export A=1; vllm serve m -tp 2; else {RAY_WORKER}; fi",
         f"if [ {RANK} = 0 ]; then {RAY_LEADER} --num-gpus=4; vllm serve m -tp 2; else {RAY_WORKER}; fi",
@@ -225,20 +230,19 @@ def test_only_variables_go_that_the_controller_or_lwsboot_sets_anyway():
     env = [{"name": name, "valueFrom": index} for name in ("INDEX", "NODE_RANK", "UNRELATED", "LWS_WORKER_INDEX")]
     env += [{"name": "PET_NNODES", "value": "2"}]
     main = main_of(simplify(lws("a", 2, container("torchrun", "--node-rank", "$(INDEX)", "x", env=copy.deepcopy(env)))))
-    assert (main["command"][3:], [each["name"] for each in main["env"]]) == (
-        ["torchrun", "x"],
-        ["INDEX", "NODE_RANK", "UNRELATED"],
-    )
+    assert main["command"][3:] == ["torchrun", "x"]
+    assert [entry["name"] for entry in main["env"]] == ["INDEX", "NODE_RANK", "UNRELATED"]
 
 
 @pytest.mark.parametrize(("script", "stays"), [(WAIT, False), (f"{WAIT}touch /ready", True), ("sleep 5", True)])
 def test_an_init_container_that_only_waits(script, stays):
     waiter = {"name": "wait", "image": "busybox", "command": ["sh", "-c", script]}
-    made = lws("a", 2, {**container("torchrun", "x"), "initContainers": [waiter]})
-    assert ("initContainers" in pods_of(simplify(made))[0]) == stays
+    workload = lws("a", 2, {**container("torchrun", "x"), "initContainers": [waiter]})
+    assert ("initContainers" in pods_of(simplify(workload))[0]) == stays
 
 
 def server(*more, **fields):
+    """Returns the pod spec of a vLLM server on two nodes, with more flags."""
     return container(
         "vllm", "serve", "m", "-tp=2", "--nnodes=2", "--master-addr=$(LWS_LEADER_ADDRESS)", *more, **fields
     )
@@ -268,11 +272,11 @@ def test_a_leaders_template_goes_if_it_is_the_workers(objects, templates):
     assert len(pods_of(text)) == templates and "--headless" not in text and "--nnodes" not in text
 
 
-def test_one_workload_that_must_keep_a_flag_does_not_hold_the_others():
-    ports = [
+def test_one_workload_that_must_keep_a_flag_does_not_block_the_others():
+    jobs = [
         job(name, 2, container("torchrun", f"--master-port={port}", "x")) for name, port in (("a", 1), ("b", 29500))
     ]
-    assert [pod["command"][1] for pod in plan(simplify(*ports))[0]] == ["--master-port=1"] * 2 + ["x"] * 2
+    assert [pod["command"][1] for pod in plan(simplify(*jobs))[0]] == ["--master-port=1"] * 2 + ["x"] * 2
 
 
 def test_comments_survive_what_is_taken_out():
@@ -298,5 +302,7 @@ spec:
 
 @pytest.mark.parametrize(("endpoint", "is_on"), [(LEADER, True), ("store.example.com", False)])
 def test_the_roll_call_is_left_off_where_the_rendezvous_may_be_outside_the_group(endpoint, is_on):
-    made = group(f"torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint {endpoint}:29400 x")
-    assert ("LWSBOOT_ROLL_CALL" in steps.inject(text_of(made), "f.yaml", steps.InjectOptions(in_image=True))) == is_on
+    workload = group(f"torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint {endpoint}:29400 x")
+    assert (
+        "LWSBOOT_ROLL_CALL" in steps.inject(text_of(workload), "f.yaml", steps.InjectOptions(in_image=True))
+    ) == is_on
