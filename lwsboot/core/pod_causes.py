@@ -38,8 +38,11 @@ def is_ready(pod: ApiObject) -> bool:
     return condition(pod, "Ready").get("status") == "True"
 
 
-def of_pod(pod: ApiObject) -> Cause | None:
-    """Returns why the pod doesn't run, or None once all its containers do."""
+def of_pod(pod: ApiObject, namespace: str = "") -> Cause | None:
+    """Returns why the pod doesn't run, or None once all its containers do.
+
+    If a namespace is given, a fix that suggests `kubectl describe` names it.
+    """
     name = pod["metadata"]["name"]
     status = pod["status"]
     if pod["metadata"].get("deletionTimestamp"):
@@ -51,7 +54,7 @@ def of_pod(pod: ApiObject) -> Cause | None:
         return _of_unscheduled_pod(name, pod)
     for key in ("initContainerStatuses", "containerStatuses"):
         for container in status.get(key, []):
-            if cause := _of_container(name, container, is_init=key == "initContainerStatuses"):
+            if cause := _of_container(name, namespace, container, is_init=key == "initContainerStatuses"):
                 return cause
     return None
 
@@ -71,13 +74,15 @@ def _of_unscheduled_pod(name: str, pod: ApiObject) -> Cause:
     return Cause("unschedulable", f"{name} is Pending ({reason})", "free some nodes, or change what it asks for")
 
 
-def _of_container(name: str, container: ApiObject, is_init: bool) -> Cause | None:
+def _of_container(name: str, namespace: str, container: ApiObject, is_init: bool) -> Cause | None:
     state = container.get("state", {})
     waiting = state.get("waiting", {})
     terminated = state.get("terminated", {})
     reason = waiting.get("reason")
     detail = waiting.get("message", "")
     describe_pod = f"see `kubectl describe pod {name}`"
+    if namespace:
+        describe_pod = f"see `kubectl describe -n {namespace} pod {name}`"
     if reason in _IMAGE_PULL_REASONS:
         message = f"{name} can't pull its image {container['image']} ({reason})"
         return Cause("image", message, "check the name and the pull secret", detail)

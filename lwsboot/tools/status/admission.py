@@ -1,4 +1,4 @@
-"""Why the pods aren't let in: a suspension, Kueue's queue, or a refusal to create them."""
+"""Checks why pods aren't admitted: a suspension, Kueue's queue, or a refusal to create them."""
 
 import re
 
@@ -7,8 +7,10 @@ from lwsboot.core.pod_causes import condition
 from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
 from lwsboot.tools.status import kueue
 from lwsboot.tools.status.api_client import Resource
-from lwsboot.tools.status.group_status import GroupStatus, Verdict
-from lwsboot.tools.status.objects import created, last_seen
+from lwsboot.tools.status.group_status import GroupStatus
+from lwsboot.tools.status.objects import created, last_seen, owners_of
+from lwsboot.tools.status.pod_status import first_of_each_creator
+from lwsboot.tools.status.verdict import Verdict
 
 _KUEUE = "kueue.x-k8s.io"
 _BEFORE_THE_REASON = re.compile(
@@ -16,78 +18,126 @@ _BEFORE_THE_REASON = re.compile(
 )
 
 
-def suspended(case: GroupStatus) -> Verdict | None:
-    gated = [row for row in case.at("gated") if row.pod and _KUEUE in str(row.pod["spec"]["schedulingGates"])]
-    if not case.live.is_suspended and not gated:
+def suspended(group: GroupStatus) -> Verdict | None:
+    """Reports a workload that is suspended, by Kueue or by the user, or whose pods Kueue has gated."""
+    gated_pod = _pod_gated_by_kueue(group)
+    if not group.live.is_suspended and not gated_pod:
         return None
-    objects = [case.live.data, *case.live.parts.values(), *(row.pod for row in gated[:1] if row.pod)]
-    queue = next(filter(None, (labels_of(each).get(f"{_KUEUE}/queue-name") for each in objects)), None)
-    if gated or queue or case.subject.is_surmised or case.subject.shown_as.expansion.wraps:
-        entry = _kueue_workload(case, objects)
-        if gated or queue or entry:
-            return _queued(case, queue, entry)
-    patch = "false"
-    for key in reversed(("spec", *case.live.suspend_path)):
-        patch = f'{{"{key}": {patch}}}'
-    fix = f"resume it: kubectl patch {case.command_hint} --type=merge -p '{patch}'"
-    return Verdict("suspended", None, f"{case.title} is suspended, so it has no pods", fix, "stuck")
+    objects = [group.live.data, *group.live.parts.values()]
+    if gated_pod:
+        objects.append(gated_pod)
+    queue = _queue_name(objects)
+    if gated_pod or queue:
+        return _queued(group, queue, _find_kueue_workload(group, objects))
+    # The queue's label may be on an object that wasn't read: the forbidden workload itself, or its wrapper.
+    may_be_queued = group.workload.is_reconstructed or group.workload.shown_as.expansion.wraps
+    if may_be_queued and (kueue_workload := _find_kueue_workload(group, objects)):
+        return _queued(group, queue, kueue_workload)
+    return _suspended_by_user(group)
 
 
-def _kueue_workload(case: GroupStatus, objects: list[Data]) -> Data | None:
-    """A Job's or JobSet's is owned by it. A group of pods names its own."""
-    names = {
-        labels_of(each).get(f"{_KUEUE}/{key}")
-        for each in objects
-        for key in ("prebuilt-workload-name", "pod-group-name")
-    } - {None}
-    wrappers = case.live.data["metadata"].get("ownerReferences", []) if case.subject.shown_as.expansion.wraps else []
-    uids = {each["metadata"]["uid"] for each in objects} | {each["uid"] for each in wrappers}
-    for version in ("v1beta2", "v1beta1"):
-        resource = Resource(f"{_KUEUE}/{version}", "workloads")
-        for each in case.reader.items_in(resource, case.live.workload.namespace) or []:
-            owners = {owner["uid"] for owner in each["metadata"].get("ownerReferences", [])}
-            if each["metadata"]["name"] in names or (owners & uids and not names):
-                return each
+def _pod_gated_by_kueue(group: GroupStatus) -> Data | None:
+    for pod in group.pods_at("gated"):
+        if pod.data and _KUEUE in str(pod.data["spec"]["schedulingGates"]):
+            return pod.data
     return None
 
 
-def _queued(case: GroupStatus, queue: str | None, entry: Data | None) -> Verdict:
-    queue = entry["spec"].get("queueName", queue) if entry else queue
-    waits = f"{case.title} waits in Kueue's queue {queue or '(not named)'}"
-    namespace = case.live.workload.namespace
-    if not entry:
-        return Verdict("queued", None, waits, f"see `kubectl describe workloads -n {namespace}`", "starting")
-    describe = f"`kubectl describe workload {entry['metadata']['name']} -n {namespace}`"
-    reserved, evicted = condition(entry, "QuotaReserved"), condition(entry, "Evicted")
-    checks = [each for each in entry.get("status", {}).get("admissionChecks", []) if each.get("state") != "Ready"]
-    lines = [f"evicted: {evicted.get('message')}"] if evicted.get("status") == "True" else []
-    if entry["spec"].get("active") is False:
+def _queue_name(objects: list[Data]) -> str:
+    for item in objects:
+        if queue := labels_of(item).get(f"{_KUEUE}/queue-name"):
+            return queue
+    return ""
+
+
+def _suspended_by_user(group: GroupStatus) -> Verdict:
+    patch = "false"
+    for key in reversed(("spec", *group.live.suspend_path)):
+        patch = f'{{"{key}": {patch}}}'
+    message = f"{group.title} is suspended, so it has no pods"
+    fix = f"resume it: kubectl patch {group.kubectl_arguments} --type=merge -p '{patch}'"
+    return Verdict("suspended", None, message, fix, "stuck", fix_ends_in_command=True)
+
+
+def _find_kueue_workload(group: GroupStatus, objects: list[Data]) -> Data | None:
+    """Returns Kueue's Workload object. A Job or a JobSet owns its Workload, and a group of pods names it in a label."""
+    names = _kueue_workload_names(objects)
+    uids = {item["metadata"]["uid"] for item in objects}
+    if group.workload.shown_as.expansion.wraps:
+        uids |= {wrapper["uid"] for wrapper in owners_of(group.live.data)}
+    for version in ("v1beta2", "v1beta1"):
+        resource = Resource(f"{_KUEUE}/{version}", "workloads")
+        for candidate in group.reader.items_in(resource, group.namespace) or []:
+            if candidate["metadata"]["name"] in names:
+                return candidate
+            if not names and any(owner["uid"] in uids for owner in owners_of(candidate)):
+                return candidate
+    return None
+
+
+def _kueue_workload_names(objects: list[Data]) -> set[str]:
+    names = set()
+    for item in objects:
+        labels = labels_of(item)
+        for key in (f"{_KUEUE}/prebuilt-workload-name", f"{_KUEUE}/pod-group-name"):
+            if key in labels:
+                names.add(labels[key])
+    return names
+
+
+def _queued(group: GroupStatus, queue: str, kueue_workload: Data | None) -> Verdict:
+    if kueue_workload:
+        queue = kueue_workload["spec"].get("queueName", queue)
+    message = f"{group.title} waits in Kueue's queue {queue or '(not named)'}"
+    if not kueue_workload:
+        return Verdict("queued", None, message, f"see `kubectl describe workloads -n {group.namespace}`", "starting")
+
+    describe = f"`kubectl describe workload {kueue_workload['metadata']['name']} -n {group.namespace}`"
+    lines = []
+    eviction = condition(kueue_workload, "Evicted")
+    if eviction.get("status") == "True":
+        lines.append(f"evicted: {eviction.get('message')}")
+    if kueue_workload["spec"].get("active") is False:
         fix = f"set `spec.active: true` on it; see {describe}"
-        return Verdict("queued", None, f"Kueue has deactivated the Workload of {case.title}", fix, "stuck", lines)
-    if reserved.get("status") == "False":
-        why = shorten(reserved.get("message", ""), 400)
-        is_hopeless = kueue.needs_a_change(reserved.get("reason", ""), reserved.get("message", ""))
-        fix = "correct the queue, or what the pods ask for" if is_hopeless else "wait for quota, or ask for less"
-        return Verdict("queued", None, f"{waits}: {why}", fix, "stuck" if is_hopeless else "starting", lines)
-    if checks:
-        waits += f", for the admission check {checks[0].get('name')}: {shorten(checks[0].get('message', ''), 300)}"
-    return Verdict("queued", None, waits, f"see {describe}", "starting", lines)
+        return Verdict("queued", None, f"Kueue has deactivated the Workload of {group.title}", fix, "stuck", lines)
+
+    reservation = condition(kueue_workload, "QuotaReserved")
+    if reservation.get("status") == "False":
+        why = reservation.get("message", "")
+        message += f": {shorten(why, 400)}"
+        if kueue.needs_a_change(reservation.get("reason", ""), why):
+            return Verdict("queued", None, message, "correct the queue, or what the pods ask for", "stuck", lines)
+        return Verdict("queued", None, message, "wait for quota, or ask for less", "starting", lines)
+
+    for check in kueue_workload.get("status", {}).get("admissionChecks", []):
+        if check.get("state") != "Ready":
+            message += f", for the admission check {check.get('name')}: {shorten(check.get('message', ''), 300)}"
+            break
+    return Verdict("queued", None, message, f"see {describe}", "starting", lines)
 
 
-def refused(case: GroupStatus) -> Verdict | None:
-    """An event outlives its cause, so it counts only if its object has made no pod since."""
-    missing = {row.seat.creator: row for row in reversed(case.at("not-created"))}
-    for maker, row in reversed(missing.items()):
-        if part := case.live.parts.get(maker):
-            events = case.reader.events_of(part, "reason=FailedCreate")
-        else:
-            events = [each for each in case.events if re.search("FailedCreate|CreationFailed", each.get("reason", ""))]
-        pods = (each.pod for each in case.rows if each.pod and each.seat.creator == maker)
-        if events and last_seen(events[-1]) >= max(map(created, pods), default=0):
-            why = shorten(_BEFORE_THE_REASON.sub("", events[-1].get("message", "")), 400)
-            if "quota" in why:
-                fix = "raise the quota, free some of it, or change what the pod asks for"
-                return Verdict("quota", row.name, f"{row.name} can't be created: {why}", fix, "stuck")
-            fix = "change the template, or the policy that refuses it"
-            return Verdict("refused", row.name, f"{row.name} can't be created: {why}", fix, "stuck")
+def refused(group: GroupStatus) -> Verdict | None:
+    """Reports a pod that the API server refuses to create, because of a quota or a policy."""
+    for pod in first_of_each_creator(group.pods_at("not-created")):
+        event = _current_refusal(group, pod.expected.creator)
+        if not event:
+            continue
+        why = shorten(_BEFORE_THE_REASON.sub("", event.get("message", "")), 400)
+        message = f"{pod.name} can't be created: {why}"
+        if "quota" in why:
+            fix = "raise the quota, free some of it, or change what the pod asks for"
+            return Verdict("quota", pod.name, message, fix, "stuck")
+        return Verdict("refused", pod.name, message, "change the template, or the policy that refuses it", "stuck")
+    return None
+
+
+def _current_refusal(group: GroupStatus, creator: str) -> Data | None:
+    """An event outlives its cause, so it counts only if its object has created no pod since."""
+    if part := group.live.parts.get(creator):
+        events = group.reader.events_of(part, "reason=FailedCreate")
+    else:
+        events = [event for event in group.events if re.search("FailedCreate|CreationFailed", event.get("reason", ""))]
+    creation_times = (created(pod.data) for pod in group.pods if pod.data and pod.expected.creator == creator)
+    if events and last_seen(events[-1]) >= max(creation_times, default=0):
+        return events[-1]
     return None

@@ -1,41 +1,62 @@
-"""A watch in a log: what differs from the last report."""
+"""Formats what has changed between two reports, for a watch whose output is not a terminal."""
 
 import time
 from collections.abc import Iterator
 
 from lwsboot.core.base.wording import counted, printable
 from lwsboot.tools.status import text_output
-from lwsboot.tools.status.report import Report, WorkloadStatus
+from lwsboot.tools.status.report import GroupResult, Report
+from lwsboot.tools.status.verdict import Verdict
 
-_MOST_PODS = 12
+_MAX_PODS = 12
 
 
 def between(before: Report, after: Report, width: int) -> str:
+    """Returns the lines that tell what is new in `after`, or nothing if there is no news."""
     stamp = time.strftime("%H:%M:%S")
-    earlier = {each.case.key: each for each in before.judged}
-    parts = [f"{stamp} {text}" for each in after.judged for text in _of(earlier.pop(each.case.key, None), each, width)]
-    parts += [f"{stamp} {printable(text_output.title_of(each))} is gone\n" for each in earlier.values()]
-    parts += [text_output.finding_text(each, width) for each in after.findings if each not in before.findings]
-    parts += [f"not checked: {printable(note)}\n" for note in after.not_checked if note not in before.not_checked]
+    unmatched = {result.group.key: result for result in before.results}
+    parts = []
+    for result in after.results:
+        earlier = unmatched.pop(result.group.key, None)
+        for change in _group_changes(earlier, result, width):
+            parts.append(f"{stamp} {change}")
+    for result in unmatched.values():
+        parts.append(f"{stamp} {printable(text_output.title_of(result))} is gone\n")
+    for finding in after.findings:
+        if finding not in before.findings:
+            parts.append(text_output.finding_text(finding, width))
+    for note in after.not_checked:
+        if note not in before.not_checked:
+            parts.append(f"not checked: {printable(note)}\n")
     return "".join(parts)
 
 
-def gist(judged: WorkloadStatus) -> object:
-    """Without what changes by the clock alone."""
-    verdicts = [each and (each.code, each.pod, each.message) for each in (judged.verdict, judged.first_failure)]
-    return judged.case.key, judged.state, verdicts
-
-
-def stages(judged: WorkloadStatus) -> dict[str, tuple[str, str, int]]:
-    return {row.seat.host: (row.name, row.stage, row.restarts) for row in judged.case.rows}
-
-
-def _of(before: WorkloadStatus | None, after: WorkloadStatus, width: int) -> Iterator[str]:
-    earlier = stages(before) if before else {}
-    moved = [now for host, now in stages(after).items() if now != earlier.get(host)]
-    for name, stage, restarts in moved[:_MOST_PODS]:
-        yield f"{printable(name)}: {stage}" + (f", {counted(restarts, 'restart')}\n" if restarts else "\n")
-    if moved[_MOST_PODS:]:
-        yield f"and {counted(len(moved) - _MOST_PODS, 'more pod')} changed\n"
-    if not before or gist(before) != gist(after):
+def _group_changes(before: GroupResult | None, after: GroupResult, width: int) -> Iterator[str]:
+    earlier_states = {}
+    if before:
+        earlier_states = _pod_states(before)
+    changed = [state for host, state in _pod_states(after).items() if state != earlier_states.get(host)]
+    for name, stage, restarts in changed[:_MAX_PODS]:
+        line = f"{printable(name)}: {stage}"
+        if restarts:
+            line += f", {counted(restarts, 'restart')}"
+        yield f"{line}\n"
+    if len(changed) > _MAX_PODS:
+        yield f"and {counted(len(changed) - _MAX_PODS, 'more pod')} changed\n"
+    if not before or _conclusion(before) != _conclusion(after):
         yield text_output.heading(after) + text_output.verdicts_text(after, width)
+
+
+def _pod_states(result: GroupResult) -> dict[str, tuple[str, str, int]]:
+    return {pod.expected.host: (pod.name, pod.stage, pod.restarts) for pod in result.group.pods}
+
+
+def _conclusion(result: GroupResult) -> object:
+    """Returns the parts of a result to compare. It leaves out what changes by the clock alone."""
+    return result.state, _summary(result.verdict), _summary(result.first_failure)
+
+
+def _summary(verdict: Verdict | None) -> object:
+    if not verdict:
+        return None
+    return verdict.code, verdict.pod, verdict.message

@@ -1,10 +1,8 @@
-"""Finds the workloads that the user means, with their parts and pods."""
+"""Finds the workloads that the user means, or explains why there are none."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_dns_label
 from lwsboot.core.base.wording import did_you_mean, quoted, shorten, some_of
@@ -12,152 +10,160 @@ from lwsboot.tools.manifest import kinds
 from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
 from lwsboot.tools.manifest.kinds.contract.kind import Kind
 from lwsboot.tools.manifest.kinds.contract.live import LiveWorkload
-from lwsboot.tools.manifest.tree import FieldError
-from lwsboot.tools.status.api_client import PODS, RefusedError, Resource
+from lwsboot.tools.status.api_client import PODS, RefusedError
 from lwsboot.tools.status.cluster_reader import ClusterReader
-from lwsboot.tools.status.objects import as_object
-
-Key = tuple[str, str]  # A namespace and a name.
+from lwsboot.tools.status.found_workloads import FoundWorkload, assemble, kinds_with_pods, resource_of, without_parts
+from lwsboot.tools.status.objects import owners_of
 
 
 class NotFoundError(Error):
-    """A watch goes on for a while, since the object may be applied anew."""
+    """The workload doesn't exist. A watch goes on for a while, since it may be applied again."""
 
 
 class Query(NamedTuple):
+    """What the user has asked about. A field that is empty or None matches everything."""
+
     kind: Kind | None
     name: str
-    namespace: str | None  # None for all.
+    namespace: str | None
 
     @property
     def where(self) -> str:
-        return f"the namespace {self.namespace}" if self.namespace else "any namespace"
-
-
-class FoundWorkload(NamedTuple):
-    kind: Kind
-    live: LiveWorkload
-    is_surmised: bool  # From its parts, since the object itself is forbidden.
-    pods_are_hidden: bool
-
-    @property
-    def shown_as(self) -> Kind:
-        """A TrainJob's JobSet, say, goes by the kind that the user has written."""
-        owners = {each["kind"] for each in self.live.data["metadata"].get("ownerReferences", [])}
-        return next(
-            (each for each in kinds.KINDS if each.expansion.wraps == self.kind.name and each.name in owners), self.kind
-        )
-
-    @property
-    def title(self) -> str:
-        return f"{self.shown_as.label} {self.live.workload.name}"
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.shown_as.label, self.live.workload.namespace, self.live.workload.name
+        """The namespace, in words."""
+        if self.namespace:
+            return f"the namespace {self.namespace}"
+        return "any namespace"
 
 
 def read_target(target: str) -> tuple[Kind | None, str]:
+    """Returns the kind and the name from an argument of the form `[[KIND/]NAME]`. Raises Error if one is invalid."""
     word, slash, name = target.rpartition("/")
-    spellings = {spelling: kind for kind in reversed(kinds.KINDS) for spelling in _spellings(kind)}
-    if slash and word.lower() not in spellings:
-        cause = f"there is no kind {quoted(word)}{did_you_mean(word.lower(), spellings)}"
+    by_spelling = {}
+    for kind in reversed(kinds.KINDS):  # Of two kinds with one spelling, such as `job`, the first in the table wins.
+        for spelling in _spellings(kind):
+            by_spelling[spelling] = kind
+    if slash and word.lower() not in by_spelling:
+        cause = f"there is no kind {quoted(word)}{did_you_mean(word.lower(), by_spelling)}"
         raise Error(cause, f"Name a {kinds.in_words()}.")
     if target and not all(map(is_dns_label, name.split("."))):
         raise Error(f"{quoted(name)} can't be an object's name", "Give NAME or KIND/NAME, such as lws/llm.")
-    return spellings.get(word.lower()), name
+    return by_spelling.get(word.lower()), name
 
 
 def _spellings(kind: Kind) -> Iterator[str]:
-    for word in (kind.name.lower(), kind.plural) if kind.is_runnable else ():
-        yield from (word, f"{word}.{kind.api_group}")
-    yield from kind.live.short_names if kind.has_own_pods else ()
-
-
-def _live_kinds() -> list[Kind]:
-    return [kind for kind in kinds.KINDS if kind.has_own_pods]
-
-
-def _resource(kind: Kind) -> Resource:
-    return Resource(kind.api_version, kind.plural)
-
-
-def _not_of_others(kind: Kind) -> list[str]:
-    """A LeaderWorkerSet's StatefulSets, say, are shown as part of it, and so are their pods."""
-    return [f"!{each.live.pod_label}" for each in _live_kinds() if each.live.part_kind == kind.label]
+    """Yields the words that kubectl accepts for this kind."""
+    if kind.is_runnable:
+        for word in (kind.name.lower(), kind.plural):
+            yield word
+            yield f"{word}.{kind.api_group}"
+    if kind.has_own_pods:
+        yield from kind.live.short_names
 
 
 def pod_selectors(query: Query) -> list[str]:
-    """They cover every pod that the query may mean, also of an object that doesn't exist yet."""
-    chosen = [query.kind] if query.kind and query.kind.has_own_pods else _live_kinds()
-    return [*dict.fromkeys(",".join(filter(None, [kind.live.pod_label, *_not_of_others(kind)])) for kind in chosen)]
+    """Returns label selectors that cover every pod that the query may mean, even of an object that is yet to come."""
+    candidates = kinds_with_pods()
+    if query.kind and query.kind.has_own_pods:
+        candidates = [query.kind]
+    return list(dict.fromkeys(without_parts(kind, kind.live.pod_label) for kind in candidates))
 
 
-def survey(reader: ClusterReader, query: Query) -> list[FoundWorkload]:
-    """A name that no workload has may be that of their owner, such as a DisaggregatedSet."""
-    chosen = [kind for kind in _live_kinds() if query.kind in (None, kind)]
-    found = [each for kind in chosen for each in _subjects(reader, query, kind, query.name)]
-    if not found and reader.failed:
-        raise next(iter(reader.failed.values()))
-    if not found and query.namespace and not reader.has_namespace(query.namespace):
-        raise NotFoundError(f"there is no namespace {query.namespace}", "Correct -n, or the context.")
+def find_workloads(reader: ClusterReader, query: Query) -> list[FoundWorkload]:
+    """Returns the workloads that match the query. Raises Error if it has a name that matches nothing."""
+    matching_kinds = [kind for kind in kinds_with_pods() if query.kind in (None, kind)]
+    workloads = _list_workloads(reader, query, matching_kinds, query.name)
+    if not workloads:
+        if reader.failed:
+            raise next(iter(reader.failed.values()))
+        if query.namespace and not reader.has_namespace(query.namespace):
+            raise NotFoundError(f"there is no namespace {query.namespace}", "Correct -n, or the context.")
     if not query.name:
-        return [each for each in found if each.live.is_listed]
-    if found:
-        return found
+        return [workload for workload in workloads if workload.live.is_listed]
+    return workloads or _find_by_owner(reader, query)
+
+
+def _find_by_owner(reader: ClusterReader, query: Query) -> list[FoundWorkload]:
+    """A name that no workload has may be that of their owner, such as a DisaggregatedSet."""
     if query.kind and not query.kind.has_own_pods:
-        _objects(reader, query, query.kind, query.name)  # Says so if its CRD is missing.
-    every = [each for kind in _live_kinds() for each in _subjects(reader, query, kind, "")]
-    if found := [each for each in every if _is_owned(each.live, query)]:
-        return found
+        _list_objects(reader, query, query.kind, query.name)  # This raises if the CRD is missing.
+    all_workloads = _list_workloads(reader, query, kinds_with_pods(), name="")
+    owned = [workload for workload in all_workloads if _is_owned(workload.live, query)]
+    if owned:
+        return owned
     _check_wrappers(reader, query)
-    names = [each.live.workload.name for each in every]
-    what = query.kind.label if query.kind else "workload"
-    could_be = [query.kind] if query.kind else _live_kinds()
-    if any(_plural(kind) in reader.forbidden and not kind.live.part_kind for kind in could_be):
-        cause = f"{query.name} wasn't found, and reading {some_of(reader.forbidden)} is forbidden in {query.where}"
-        raise Error(cause, "Ask for the `view` role there.")
-    cause = (
-        f"there is no {what} {quoted(query.name)} in {query.where}{did_you_mean(query.name, set(names) - {query.name})}"
-    )
-    titles = [f"{each.shown_as.kubectl_name}/{each.live.workload.name}" for each in every]
-    raise NotFoundError(cause, f"It has: {some_of(titles)}." if titles else "Name another with -n, or use -A.")
-
-
-def _check_wrappers(reader: ClusterReader, query: Query) -> None:
-    """Raises if the object is there, and has made nothing."""
-    for kind in (each for each in kinds.KINDS if each.expansion.wraps and query.kind in (None, each)):
-        for data in _objects(reader, query, kind, query.name) or []:
-            said = [shorten(each.get("message", ""), 400) for each in data.get("status", {}).get("conditions", [])]
-            cause = ": ".join([f"{kind.label} {query.name} has made no {kind.expansion.wraps}", *said[-1:]])
-            raise NotFoundError(
-                cause, f"Check its controller, and see `kubectl describe {kind.kubectl_name} {query.name}`."
-            )
+    raise _not_found_error(reader, query, all_workloads)
 
 
 def _is_owned(live: LiveWorkload, query: Query) -> bool:
-    """The pods of a kind that holds several workloads name it in a label, which also shows where that is forbidden."""
-    owners = [(each["kind"], each["name"]) for each in live.data["metadata"].get("ownerReferences", [])]
-    for kind in (each for each in kinds.KINDS if each.expansion.split):
-        owners += [(kind.name, labels_of(pod).get(f"{kind.api_group}/name")) for pod in live.pods[:1]]
-    return any(name == query.name and (not query.kind or kind == query.kind.name) for kind, name in owners)
+    """Returns whether the query names an owner of this workload."""
+    owners = [(owner["kind"], owner["name"]) for owner in owners_of(live.data)]
+    # A kind that holds several workloads puts its name in a label of the pods, which shows even if it is forbidden.
+    for kind in kinds.KINDS:
+        if kind.expansion.split and live.pods:
+            owners.append((kind.name, labels_of(live.pods[0]).get(f"{kind.api_group}/name")))
+    return any(name == query.name and (not query.kind or kind_name == query.kind.name) for kind_name, name in owners)
 
 
-def _objects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> list[Data] | None:
-    """None if they are forbidden."""
+def _check_wrappers(reader: ClusterReader, query: Query) -> None:
+    """Raises NotFoundError if the name is that of a wrapper, such as a TrainJob, which has created nothing."""
+    for kind in kinds.KINDS:
+        if not kind.expansion.wraps or query.kind not in (None, kind):
+            continue
+        if wrappers := _list_objects(reader, query, kind, query.name):
+            cause = f"{kind.label} {query.name} has made no {kind.expansion.wraps}"
+            if conditions := wrappers[0].get("status", {}).get("conditions"):
+                cause += f": {shorten(conditions[-1].get('message', ''), 400)}"
+            fix = f"Check its controller, and see `kubectl describe {kind.kubectl_name} {query.name}`."
+            raise NotFoundError(cause, fix)
+
+
+def _not_found_error(reader: ClusterReader, query: Query, all_workloads: list[FoundWorkload]) -> Error:
+    what = "workload"
+    candidates = kinds_with_pods()
+    if query.kind:
+        what = query.kind.label
+        candidates = [query.kind]
+    if any(_plural(kind) in reader.forbidden and not kind.live.part_kind for kind in candidates):
+        cause = f"{query.name} wasn't found, and reading {some_of(reader.forbidden)} is forbidden in {query.where}"
+        return Error(cause, "Ask for the `view` role there.")
+    other_names = {workload.live.workload.name for workload in all_workloads} - {query.name}
+    cause = f"there is no {what} {quoted(query.name)} in {query.where}{did_you_mean(query.name, other_names)}"
+    if not all_workloads:
+        return NotFoundError(cause, "Name another with -n, or use -A.")
+    targets = [f"{workload.shown_as.kubectl_name}/{workload.live.workload.name}" for workload in all_workloads]
+    return NotFoundError(cause, f"It has: {some_of(targets)}.")
+
+
+def _list_workloads(reader: ClusterReader, query: Query, of_kinds: list[Kind], name: str) -> list[FoundWorkload]:
+    """Returns the workloads of these kinds: those with this name, or all if it is empty."""
+    workloads: list[FoundWorkload] = []
+    for kind in of_kinds:
+        objects = _list_objects(reader, query, kind, name)
+        is_forbidden = objects is None and _plural(kind) in reader.forbidden
+        if is_forbidden and kind.is_custom and not kind.live.part_kind and not name:
+            reader.is_incomplete = True
+        workloads += assemble(reader, kind, name, objects)
+    return workloads
+
+
+def _list_objects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> list[Data] | None:
+    """Returns the objects of one kind, or None if they are forbidden. Only the query's own kind must be readable."""
+    fields = ""
+    if name:
+        fields = f"metadata.name={name}"
     try:
-        fields = f"metadata.name={name}" if name else ""
-        return reader.cluster.items(_resource(kind), query.namespace, ",".join(_not_of_others(kind)), fields)
+        return reader.cluster.items(resource_of(kind), query.namespace, without_parts(kind), fields)
     except RefusedError as error:
         if error.status == 403:
             if kind is query.kind or _may_be_in_use(reader, kind):
-                reader.was_forbidden(_plural(kind))
+                reader.note_forbidden(_plural(kind))
             return None
-        if error.status != 404 and kind is query.kind:
-            raise
-        if error.status != 404:  # Such as a CRD whose conversion webhook is down. The other kinds can still be read.
+        if error.status != 404:
+            if kind is query.kind:
+                raise
+            # A CRD's conversion webhook may be down, say. The other kinds can still be read.
             reader.note_failure(_plural(kind), error)
-            reader.lacks_vital |= not name
+            reader.is_incomplete |= not name
     if kind is query.kind:
         cause = f"this cluster has no {kind.label}: the CRD of {kind.api_version} isn't installed"
         raise Error(cause, "Install its controller, or check the context.")
@@ -165,66 +171,14 @@ def _objects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> list
 
 
 def _plural(kind: Kind) -> str:
-    return f"{kind.plural}.{kind.api_group}" if kind.naming.label else kind.plural
+    """Returns the resource's name for messages, with its API group if the kind's own name is ambiguous."""
+    if kind.naming.label:
+        return f"{kind.plural}.{kind.api_group}"
+    return kind.plural
 
 
 def _may_be_in_use(reader: ClusterReader, kind: Kind) -> bool:
-    """The API forbids a kind before it looks whether that exists, and most clusters have few of them."""
+    """The API forbids a kind before it checks whether that exists, and most clusters have few of the kinds."""
     if not kind.is_custom or kind.live.part_kind or kind.expansion.split:
         return True
     return kind.has_own_pods and bool(reader.items(PODS, kind.live.kind_selector()))
-
-
-def _subjects(reader: ClusterReader, query: Query, kind: Kind, name: str) -> Iterator[FoundWorkload]:
-    objects, live = _objects(reader, query, kind, name), kind.live
-    if objects is None and kind.is_custom and not live.part_kind and _plural(kind) in reader.forbidden:
-        reader.lacks_vital |= not name
-    if objects == [] or (objects is None and not live.part_kind):
-        return
-    if objects and len(objects) == 1:
-        labels = live.selector(objects[0])
-    else:
-        labels = f"{live.pod_label}={name}" if name and live.label_is_name else live.pod_label
-    part_kinds = [each for each in _live_kinds() if each.label == live.part_kind]
-    parts = _by_owner(kind, (part for each in part_kinds for part in reader.vital_items(_resource(each), labels) or []))
-    if objects is None and not parts:
-        return
-    listed = reader.vital_items(PODS, ",".join(filter(None, [labels, *_not_of_others(kind)])))
-    pods = _by_owner(kind, listed or [])
-    for data in objects or _surmised(kind, parts, pods):
-        key = data["metadata"]["namespace"], data["metadata"]["name"]
-        title = f"{kind.label} {key[1]}"
-        try:
-            workload = kind.workload(as_object(kind.name, kind.api_version, data))
-            if workload.count() > limits.PLAN_PODS:
-                reader.miss(f"{title} has more pods than the limit of {limits.PLAN_PODS}", is_vital=True)
-            else:
-                yield FoundWorkload(kind, live(workload, data, parts[key], pods[key]), objects is None, listed is None)
-        except FieldError as error:
-            reader.miss(f"{title} can't be read: {error.cause}", is_vital=True)
-
-
-def _by_owner(kind: Kind, items: Iterable[Data]) -> dict[Key, list[Data]]:
-    found = defaultdict(list)
-    for item in items:
-        metadata = item["metadata"]
-        owners = (each["name"] for each in metadata.get("ownerReferences", []) if each["kind"] == kind.name)
-        name = labels_of(item).get(kind.live.pod_label, "") if kind.live.label_is_name else next(owners, "")
-        found[metadata["namespace"], name].append(item)
-    return found
-
-
-def _surmised(kind: Kind, parts: dict[Key, list[Data]], pods: dict[Key, list[Data]]) -> Iterator[Data]:
-    for (namespace, name), own in parts.items():
-        if content := kind.live.reconstruct(name, own, pods[namespace, name]):
-            owners = (each for part in own for each in part["metadata"].get("ownerReferences", []))
-            metadata = {
-                "name": name,
-                "namespace": namespace,
-                "uid": next((each["uid"] for each in owners if each["kind"] == kind.name), ""),
-                "lastChange": next(
-                    (each["metadata"]["lastChange"] for each in own if each["metadata"]["name"] == name), ""
-                ),
-                "creationTimestamp": min(part["metadata"]["creationTimestamp"] for part in own),
-            }
-            yield {"metadata": metadata, **content}

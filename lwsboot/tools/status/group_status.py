@@ -1,141 +1,172 @@
-"""The pods that succeed or fail together, and what is said of them."""
+"""The status of a group: the pods that succeed or fail together, and what is known about them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from lwsboot.core.pod_causes import Cause
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import logs
 from lwsboot.tools.status.cluster_reader import ClusterReader
-from lwsboot.tools.status.discovery import FoundWorkload
+from lwsboot.tools.status.found_workloads import FoundWorkload
 from lwsboot.tools.status.live_lint import LiveLintResult
-from lwsboot.tools.status.objects import created, last_seen, seconds
-from lwsboot.tools.status.pod_status import PodStatus, containers_of, secrets_of
+from lwsboot.tools.status.objects import containers_of, created, last_seen, seconds, secrets_of
+from lwsboot.tools.status.pod_status import PodStatus
 
-State = Literal["running", "finished", "starting", "stuck", "failing"]
-SCHEDULER_SECONDS = 30
-_LOGS_FOR_A_WAIT = 3
+_MAX_LOGS_FOR_WAITS = 3
 
 
-class Verdict(NamedTuple):
-    code: str
-    pod: str | None
-    message: str
-    fix: str
-    state: State
-    lines: Sequence[str] = ()  # From a log or an event.
-    patience: float | None = None  # Seconds for which this may be a start, where that is less than --patience.
+class GroupRestart(NamedTuple):
+    """An event that tells of a restart of the group, and a pod that it blames."""
 
-    @classmethod
-    def of(cls, cause: Cause, pod: str | None, state: State, patience: float | None = None) -> "Verdict":
-        return cls(cause.code, pod, cause.message, cause.fix, state, [cause.detail] if cause.detail else (), patience)
-
-    def fit_to_show(self, secrets: set[str]) -> "Verdict":
-        fix = self.fix[:1].upper() + self.fix[1:] + ("" if self.fix.endswith(".") or ": kubectl " in self.fix else ".")
-        lines = [logs.shown(line, secrets) for line in self.lines]
-        return self._replace(message=logs.masked(self.message, secrets), fix=logs.masked(fix, secrets), lines=lines)
+    event: Data
+    pod: PodStatus
 
 
 class GroupStatus:
-    """One group, or all those of a kind whose groups fail together."""
+    """One group, or all the groups of a workload whose groups fail together. Every check reads this."""
 
-    def __init__(self, subject: FoundWorkload, name: str, rows: list[PodStatus], reader: ClusterReader) -> None:
-        self.subject, self.live, self.rows, self.reader = subject, subject.live, rows, reader
-        self.key = (*subject.key, name)
-        self.title = subject.title
-        self.by_host = {row.seat.host: row for row in rows}
+    def __init__(self, workload: FoundWorkload, name: str, pods: list[PodStatus], reader: ClusterReader) -> None:
+        self.workload = workload
+        self.live = workload.live
+        self.pods = pods
+        self.reader = reader
+        self.key = (*workload.key, name)
+        self.title = workload.title
+        self.namespace = workload.live.workload.namespace
+        self.by_host = {pod.expected.host: pod for pod in pods}
         self.now = reader.cluster.now()
-        self.linted = LiveLintResult()
+        # These are set in later steps, before the checks run.
+        self.lint = LiveLintResult()
         self.waits: list[tuple[PodStatus, logs.LoggedWait]] = []
         self.is_watched = False
 
-    def at(self, *stages: str) -> list[PodStatus]:
-        return [row for row in self.rows if row.stage in stages]
+    def pods_at(self, *stages: str) -> list[PodStatus]:
+        """Returns the pods that are at one of these stages, in the group's order."""
+        return [pod for pod in self.pods if pod.stage in stages]
+
+    def pods_named(self, hosts: Sequence[str]) -> list[PodStatus]:
+        """Returns the pods with these hosts, in the same order. It skips a host that isn't in the group."""
+        return [self.by_host[host] for host in hosts if host in self.by_host]
 
     @property
-    def looks_well(self) -> bool:
-        return len(self.at("running", "finished", "later")) == len(self.rows)
+    def looks_healthy(self) -> bool:
+        """Whether every pod runs, has finished, or isn't due yet."""
+        return len(self.pods_at("running", "finished", "later")) == len(self.pods)
 
     @property
     def is_known_to_work(self) -> bool:
-        return all(_is_known_to_work(row) or row.stage in ("finished", "later") for row in self.rows)
+        """Whether the group looks healthy, and probes confirm that for every running pod."""
+        return all(_passes_probes(pod) or pod.stage in ("finished", "later") for pod in self.pods)
 
     @property
-    def command_hint(self) -> str:
-        workload = self.live.workload
-        return f"{self.subject.shown_as.kubectl_name} {workload.name} -n {workload.namespace}"
+    def kubectl_arguments(self) -> str:
+        """The arguments that name the workload in a kubectl command."""
+        return f"{self.workload.shown_as.kubectl_name} {self.live.workload.name} -n {self.namespace}"
 
     @cached_property
     def events(self) -> list[Data]:
-        """Of the object itself."""
-        return self.reader.events_of(self.live.data, f"involvedObject.kind={self.subject.kind.name}")
+        """The events of the workload's own object, the oldest first."""
+        return self.reader.events_of(self.live.data, f"involvedObject.kind={self.workload.kind.name}")
 
     @cached_property
-    def restarts(self) -> list[tuple[Data, PodStatus]]:
-        """The events that tell of one, each with a row that it blames. Not those from before the spec changed."""
-        if not self.live.part_kind:  # The controller that owns its pods itself restarts no group.
+    def restarts(self) -> list[GroupRestart]:
+        """The group's restarts since the last change of its spec, the oldest first."""
+        if not self.live.part_kind:  # A controller that owns its pods itself restarts no group.
             return []
-        events = (event for event in self.events if last_seen(event) >= self._changed)
-        blamed = [(event, name) for event in events if (name := self.live.blamed_for_restart(event))]
+        blamed = []
+        for event in self.events:
+            if last_seen(event) >= self._spec_changed_at and (name := self.live.blamed_for_restart(event)):
+                blamed.append((event, name))
         if not blamed:
             return []
-        rows = {row.seat.creator: row for row in reversed(self.rows)} | {row.name: row for row in self.rows}
-        return [(event, rows[name]) for event, name in blamed if name in rows]
+        # An event names a pod or a part. A part is represented by its first pod.
+        by_name = {pod.expected.creator: pod for pod in reversed(self.pods)} | {pod.name: pod for pod in self.pods}
+        return [GroupRestart(event, by_name[name]) for event, name in blamed if name in by_name]
 
     @property
-    def _changed(self) -> float:
+    def _spec_changed_at(self) -> float:
         return seconds(self.live.data["metadata"].get("lastChange"))
 
     @property
-    def quiet_for(self) -> float:
-        """Seconds since anything moved."""
-        makers = (self.live.parts.get(maker, self.live.data) for maker in {row.seat.creator for row in self.rows})
-        moments = [*map(created, makers), *(row.last_move for row in self.rows)]
-        if self.at("not-created"):  # It may have been scaled, resumed or restarted just now.
-            moments += [self._changed, *(last_seen(event) for event, _ in self.restarts)]
-        return self.now - max(moments)
+    def unchanged_for(self) -> float:
+        """The seconds since the group last made any progress."""
+        creators = {pod.expected.creator for pod in self.pods}
+        times = [created(self.live.parts.get(creator, self.live.data)) for creator in creators]
+        times += (pod.last_change for pod in self.pods)
+        if self.pods_at("not-created"):  # It may have been scaled, resumed or restarted a moment ago.
+            times.append(self._spec_changed_at)
+            times += (last_seen(restart.event) for restart in self.restarts)
+        return self.now - max(times)
 
     @cached_property
     def secrets(self) -> set[str]:
-        one_of_each = {(row.seat.template.title, row.revision): row.pod for row in self.rows if row.pod}
-        return {secret for pod in one_of_each.values() for secret in secrets_of(pod)}
+        """The values to mask in the report. One pod of each template and revision shows them all."""
+        samples = {(pod.expected.template.title, pod.revision): pod.data for pod in self.pods if pod.data}
+        return secrets_of(samples.values())
 
     def find_waits(self) -> None:
-        """Sets `waits`, and the stages that a few logs show. Without a probe, a pod in which lwsboot waits is Ready."""
-        rows = [row for row in self.at("running", "unready", "init") if row.running_containers]
-        rows = [row for row in rows if not _is_known_to_work(row)]
-        for row in [*dict.fromkeys([*rows[:1], *rows[-1:], *rows[1:_LOGS_FOR_A_WAIT]])][:_LOGS_FOR_A_WAIT]:
-            if not row.pod or not self.reader.may_read_a_log():
+        """Reads a few logs to set `waits`, and the stages of the pods in which lwsboot waits.
+
+        The API doesn't show that: without a probe, a pod in which lwsboot waits is Ready.
+        """
+        started = [pod for pod in self.pods_at("running", "unready", "init") if pod.running_containers]
+        candidates = [pod for pod in started if not _passes_probes(pod)]
+        for pod in _sample(candidates):
+            if not pod.data or not self.reader.reserve_log_read():
                 break
-            if wait := logs.wait_in(self.reader.log(row.pod, _likely_lwsboot(row.pod, row.running_containers))):
-                row.stage = "roll-call" if wait.summary.startswith("roll call") else "waiting"
-                self.waits.append((row, wait))
-        for waiter, wait in self.waits[:1]:
-            present = [row for row in rows if row.seat.group == waiter.seat.group and row.seat.host not in wait.awaited]
-            if wait.summary.startswith(f"roll call: {len(present)} of "):
-                for row in present:
-                    row.stage = "roll-call"
+            container = _likely_lwsboot_container(pod.data, pod.running_containers)
+            if wait := logs.wait_in(self.reader.log(pod.data, container)):
+                pod.stage = "roll-call" if wait.is_roll_call else "waiting"
+                self.waits.append((pod, wait))
+        if self.waits:
+            waiter, wait = self.waits[0]
+            _mark_roll_call(candidates, waiter, wait)
 
 
-def _is_known_to_work(row: PodStatus) -> bool:
-    containers = row.pod["spec"]["containers"] if row.pod else []
-    return row.stage == "running" and all("readinessProbe" in each or "startupProbe" in each for each in containers)
+def _sample(pods: list[PodStatus]) -> list[PodStatus]:
+    """Returns the pods whose logs are read: the first, the last, and then those after the first."""
+    distinct = dict.fromkeys([*pods[:1], *pods[-1:], *pods[1:_MAX_LOGS_FOR_WAITS]])
+    return list(distinct)[:_MAX_LOGS_FOR_WAITS]
 
 
-def _likely_lwsboot(pod: Data, running: Sequence[str]) -> str:
-    """An image may have it as its ENTRYPOINT without a sign."""
-    candidates = [each for each in containers_of(pod) if each["name"] in running]
-    marked = (each for each in candidates if "lwsboot" in str([each.get(key) for key in ("image", "command", "args")]))
-    main = (each for each in candidates if each in pod["spec"]["containers"])
-    return str((next(marked, None) or next(main, candidates[-1]))["name"])
+def _mark_roll_call(candidates: list[PodStatus], waiter: PodStatus, wait: logs.LoggedWait) -> None:
+    """Puts all pods that the waiter doesn't miss in the roll call, if its log counts exactly that many."""
+    peers = [pod for pod in candidates if pod.expected.group == waiter.expected.group]
+    present = [pod for pod in peers if pod.expected.host not in wait.awaited]
+    if wait.pods_present == len(present):
+        for pod in present:
+            pod.stage = "roll-call"
 
 
-def cases_of(subject: FoundWorkload, reader: ClusterReader) -> Iterator[GroupStatus]:
-    live, attempts, rows = subject.live, defaultdict(list), defaultdict(list)
-    for host, pod in live.pods_with_hosts():
-        attempts[host].append(pod)
-    for seat in live.expected_pods():
-        rows["" if live.groups_fail_together else seat.group].append(PodStatus(live, seat, attempts[seat.host]))
-    return (GroupStatus(subject, name, own, reader) for name, own in rows.items())
+def _passes_probes(pod: PodStatus) -> bool:
+    """Returns whether the pod runs, and each of its containers has a probe that confirms it."""
+    if pod.stage != "running" or not pod.data:
+        return False
+    containers = pod.data["spec"]["containers"]
+    return all("readinessProbe" in container or "startupProbe" in container for container in containers)
+
+
+def _likely_lwsboot_container(pod: Data, running: Sequence[str]) -> str:
+    """It can only guess, since an image may have lwsboot as its ENTRYPOINT without a sign in the spec."""
+    candidates = [container for container in containers_of(pod) if container["name"] in running]
+    for container in candidates:
+        if "lwsboot" in str([container.get(key) for key in ("image", "command", "args")]):
+            return str(container["name"])
+    for container in candidates:
+        if container in pod["spec"]["containers"]:
+            return str(container["name"])
+    return str(candidates[-1]["name"])
+
+
+def groups_of(workload: FoundWorkload, reader: ClusterReader) -> list[GroupStatus]:
+    """Matches the workload's real pods to the expected ones, and divides them into groups."""
+    live = workload.live
+    attempts_by_host = defaultdict(list)
+    for host, data in live.pods_with_hosts():
+        attempts_by_host[host].append(data)
+    pods_by_group = defaultdict(list)
+    for expected in live.expected_pods():
+        name = "" if live.groups_fail_together else expected.group
+        pods_by_group[name].append(PodStatus(live, expected, attempts_by_host[expected.host]))
+    return [GroupStatus(workload, name, pods, reader) for name, pods in pods_by_group.items()]

@@ -4,6 +4,7 @@ import re
 
 from lwsboot.tools.manifest import containers
 from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.tree import Node
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _NAME_OF_A_HELPER = re.compile(
@@ -12,13 +13,25 @@ _NAME_OF_A_HELPER = re.compile(
 
 
 def main_containers(template: Template) -> set[str]:
-    """Returns their names, or none where the template doesn't show them. One that a webhook adds is a helper."""
-    every = {each["name"].text(): each for each in template.spec["containers"]}
-    commands = {name: containers.argv(each) for name, each in every.items()}
-    with_launcher = {
-        name for name in every if containers.recognised(every[name]) or containers.lwsboot_call(commands[name])
-    }
-    with_accelerators = {name for name, each in every.items() if containers.accelerators(each)}
-    named = every.keys() & {template.configured_container, template.annotations[_DEFAULT_CONTAINER].text(), "main"}
-    others = {name for name in every if len(every) == 1 or not _NAME_OF_A_HELPER.search(name)}
-    return with_launcher or with_accelerators or named or (others if len(others) == 1 else set())
+    """Returns the names of the containers that do the work, or none if the template doesn't show which they are.
+
+    A container that a webhook adds isn't in the template, and so counts as a helper.
+    """
+    by_name = {container["name"].text(): container for container in template.spec["containers"]}
+    with_launcher = {name for name, container in by_name.items() if _runs_a_launcher(container)}
+    with_accelerators = {name for name, container in by_name.items() if containers.accelerators(container)}
+    usual_names = {template.configured_container, template.annotations[_DEFAULT_CONTAINER].text(), "main"}
+    for names in (with_launcher, with_accelerators, by_name.keys() & usual_names):
+        if names:
+            return names
+    if len(by_name) == 1:
+        return set(by_name)
+    not_named_like_helpers = {name for name in by_name if not _NAME_OF_A_HELPER.search(name)}
+    if len(not_named_like_helpers) == 1:
+        return not_named_like_helpers
+    return set()
+
+
+def _runs_a_launcher(container: Node) -> bool:
+    command = containers.argv(container)
+    return bool(containers.recognised(container) or containers.lwsboot_call(command))

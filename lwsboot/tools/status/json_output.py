@@ -1,57 +1,71 @@
-"""A report as JSON. docs/status.md lists the fields."""
+"""Formats a report as JSON. docs/status.md lists the fields."""
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
-from lwsboot.tools.status.group_status import Verdict
 from lwsboot.tools.status.pod_status import PodStatus
-from lwsboot.tools.status.report import Report, WorkloadStatus
+from lwsboot.tools.status.report import GroupResult, Report
 from lwsboot.tools.status.timeline import Timeline
+from lwsboot.tools.status.verdict import Verdict
 
 
 def of(report: Report) -> Data:
+    """Returns the report as a value for `json.dumps`."""
     return {
         "version": 1,
-        "groups": [group for each in report.judged for group in _groups(each)],
+        "groups": [group for result in report.results for group in _groups(result)],
         "findings": [{**finding._asdict(), "field": field} for finding, field in report.findings],
         "not_checked": list(report.not_checked),
     }
 
 
-def _groups(judged: WorkloadStatus) -> list[Data]:
-    (kind, namespace, name), timeline = judged.case.subject.key, judged.timeline
-    straggler = timeline and timeline.straggler
+def _groups(result: GroupResult) -> list[Data]:
+    """Returns one entry for each group. Groups that fail together have the same state and verdict."""
+    kind, namespace, name = result.group.workload.key
+    timeline = result.timeline
+    straggler = None
+    idle_minutes: float = 0
+    if timeline and timeline.straggler:
+        straggler = timeline.straggler.name
+        idle_minutes = round(timeline.idle_accelerator_minutes, 1)
     return [
         {
             "kind": kind,
             "name": name,
             "namespace": namespace,
-            "group": group,
-            "state": judged.state,
-            "verdict": _verdict(judged.verdict),
-            "first_failure": _verdict(judged.first_failure),
-            "straggler": straggler.name if straggler else None,
-            "idle_accelerator_minutes": round(timeline.idle_accelerator_minutes, 1) if timeline else 0,
-            "pods": [_pod(row, judged.rank(row), timeline) for row in rows],
+            "group": group_name,
+            "state": result.state,
+            "verdict": _verdict(result.verdict),
+            "first_failure": _verdict(result.first_failure),
+            "straggler": straggler,
+            "idle_accelerator_minutes": idle_minutes,
+            "pods": [_pod(pod, result.rank(pod), timeline) for pod in pods],
         }
-        for group, rows in judged.groups.items()
+        for group_name, pods in result.pods_by_group.items()
     ]
 
 
 def _verdict(verdict: Verdict | None) -> Data | None:
     if not verdict:
         return None
-    code, pod, message, fix, *_ = verdict
-    return {"code": code, "pod": pod, "message": message, "fix": fix, "lines": list(verdict.lines)}
-
-
-def _pod(row: PodStatus, rank: int, timeline: Timeline | None) -> Data:
-    stages = timeline.stages(row) if timeline else {}
     return {
-        "name": row.name,
+        "code": verdict.code,
+        "pod": verdict.pod,
+        "message": verdict.message,
+        "fix": verdict.fix,
+        "lines": list(verdict.lines),
+    }
+
+
+def _pod(pod: PodStatus, rank: int, timeline: Timeline | None) -> Data:
+    seconds_by_stage = {}
+    if timeline:
+        seconds_by_stage = {stage: round(end - start) for stage, (start, end) in timeline.stages(pod).items()}
+    return {
+        "name": pod.name,
         "rank": rank,
-        "node": row.node,
-        "stage": row.stage,
-        "restarts": row.restarts,
-        "revision": row.revision,
-        "last_exit": row.exits[0].code if row.exits else None,
-        "seconds": {stage: round(end - start) for stage, (start, end) in stages.items()},
+        "node": pod.node,
+        "stage": pod.stage,
+        "restarts": pod.restarts,
+        "revision": pod.revision,
+        "last_exit": pod.exits[0].code if pod.exits else None,
+        "seconds": seconds_by_stage,
     }

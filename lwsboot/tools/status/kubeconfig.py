@@ -11,9 +11,9 @@ from lwsboot.core.base.wording import did_you_mean, quoted, some_of
 from lwsboot.tools.manifest import loading
 from lwsboot.tools.manifest.kinds.contract.data import Data
 
-COMPARE = "See whether `kubectl get pods` works."
+TRY_KUBECTL = "See whether `kubectl get pods` works."
 _SECTIONS = ("cluster", "context", "user")
-_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_PATH_SETTINGS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 class KubeContext(NamedTuple):
@@ -26,6 +26,7 @@ class KubeContext(NamedTuple):
 
 
 def paths_of(kubeconfig: str | None) -> list[str]:
+    """Returns the files to read: the value of --kubeconfig, or else those of $KUBECONFIG, or else the default."""
     if kubeconfig:
         if not os.path.exists(kubeconfig):
             raise Error(f"there is no kubeconfig at {kubeconfig}", "Correct --kubeconfig.")
@@ -35,26 +36,29 @@ def paths_of(kubeconfig: str | None) -> list[str]:
 
 
 def read(paths: list[str], name: str | None) -> KubeContext:
-    """Returns the context with this name, or else the current one."""
+    """Returns the context with this name, or else the current one. Raises Error if it is missing or incomplete."""
     current, entries = _merge(paths)
-    known = list(entries["context"])
-    if not (name := name or current):
-        raise Error(
-            f"{', '.join(paths)} sets no current context", f"Give --context: {some_of(known) or 'it has none'}."
-        )
-    if name not in known:
-        cause = f"the kubeconfig has no context {quoted(name)}{did_you_mean(name, known)}"
-        raise Error(cause, f"It has: {some_of(known) or 'none'}.")
+    name = name or current
+    _check_context_name(name, list(entries["context"]), paths)
     context = entries["context"][name]
     cluster = entries["cluster"].get(context.get("cluster", ""))
     if cluster is None:
-        raise Error(
-            f"the context {name} names the cluster {quoted(str(context.get('cluster')))}, which is missing", COMPARE
-        )
+        cause = f"the context {name} names the cluster {quoted(str(context.get('cluster')))}, which is missing"
+        raise Error(cause, TRY_KUBECTL)
     if not cluster.get("server"):
-        raise Error(f"the cluster of the context {name} has no server", COMPARE)
-    user = _as_kubectl_uses(entries["user"].get(context.get("user", ""), {}), name)
-    return KubeContext(name, str(context.get("namespace") or "default"), cluster, user)
+        raise Error(f"the cluster of the context {name} has no server", TRY_KUBECTL)
+    user = entries["user"].get(context.get("user", ""), {})
+    namespace = str(context.get("namespace") or "default")
+    return KubeContext(name, namespace, cluster, _effective_user(user, name))
+
+
+def _check_context_name(name: str, known_names: list[str], paths: list[str]) -> None:
+    if not name:
+        choices = some_of(known_names) or "it has none"
+        raise Error(f"{', '.join(paths)} sets no current context", f"Give --context: {choices}.")
+    if name not in known_names:
+        cause = f"the kubeconfig has no context {quoted(name)}{did_you_mean(name, known_names)}"
+        raise Error(cause, f"It has: {some_of(known_names) or 'none'}.")
 
 
 def _merge(paths: list[str]) -> tuple[str, dict[str, dict[str, Data]]]:
@@ -69,24 +73,25 @@ def _merge(paths: list[str]) -> tuple[str, dict[str, dict[str, Data]]]:
             raise Error(f"{path} is no kubeconfig, or its YAML is broken", "`kubectl config view` shows where.")
         current = current or content.get("current-context") or ""
         for section in _SECTIONS:
-            for each in content.get(f"{section}s") or []:
-                entries[section].setdefault(each["name"], _with_absolute_paths(each.get(section) or {}, path))
+            for entry in content.get(f"{section}s") or []:
+                entries[section].setdefault(entry["name"], _with_absolute_paths(entry.get(section) or {}, path))
     return current, entries
 
 
 def _with_absolute_paths(settings: Data, file: str) -> Data:
-    """A relative path starts at the file that holds it. Empty settings count as absent."""
+    """Resolves each relative path from the file that holds it, and drops empty settings, which count as absent."""
     folder = os.path.dirname(os.path.abspath(file))
     settings = {key: value for key, value in settings.items() if value}
-    for key in settings.keys() & set(_PATHS):
+    for key in settings.keys() & set(_PATH_SETTINGS):
         settings[key] = os.path.join(folder, settings[key])
-    if os.sep in (command := settings.get("exec", {}).get("command", "")):
+    command = settings.get("exec", {}).get("command", "")
+    if os.sep in command:
         settings["exec"] = {**settings["exec"], "command": os.path.join(folder, command)}
     return settings
 
 
-def _as_kubectl_uses(user: Data, context: str) -> Data:
-    """Leaves out the credentials that kubectl would pass over."""
+def _effective_user(user: Data, context: str) -> Data:
+    """Leaves out the credentials that kubectl would ignore."""
     user = dict(user)
     if "tokenFile" in user:
         user.pop("token", None)

@@ -1,6 +1,6 @@
-"""Whether Kueue will admit a Workload once quota is free, by its condition `QuotaReserved`.
+"""Tells from the condition `QuotaReserved` whether Kueue will admit a Workload once quota is free.
 
-Up to 0.19 the reason is nearly always `Pending` by default, so the message must decide.
+Up to Kueue 0.19 the reason is nearly always `Pending` by default, so the message must decide.
 """
 
 import re
@@ -20,7 +20,7 @@ _NEVER_FITS = (
     r'Flavor "([^"]+)" (?:does not support|supports only|does not contain)',
 )
 _IS_BUSY = r"insufficient unused quota for \S+ in flavor ([^\s,]+),"
-_MAY_PASS = re.compile(r'topology "|information missing in TAS cache|Pending the preemption|nomination mapping')
+_MAY_BE_TEMPORARY = re.compile(r'topology "|information missing in TAS cache|Pending the preemption|nomination mapping')
 _POD_SET = "couldn't assign flavors to pod set "
 
 
@@ -33,8 +33,10 @@ def needs_a_change(reason: str, message: str) -> bool:
     return any(map(_fits_no_flavor, message.split(_POD_SET)))
 
 
-def _fits_no_flavor(of_pod_set: str) -> bool:
-    """One flavor may be busy for one resource, and too small for another."""
-    never = {flavor for pattern in _NEVER_FITS for flavor in re.findall(pattern, of_pod_set)}
-    busy = set(re.findall(_IS_BUSY, of_pod_set))
-    return bool(never) and busy <= never and not _MAY_PASS.search(of_pod_set)
+def _fits_no_flavor(pod_set_message: str) -> bool:
+    """A busy flavor is no help if it also never fits: it may be busy for one resource, and too small for another."""
+    unfit_flavors: set[str] = set()
+    for pattern in _NEVER_FITS:
+        unfit_flavors.update(re.findall(pattern, pod_set_message))
+    busy_flavors = set(re.findall(_IS_BUSY, pod_set_message))
+    return bool(unfit_flavors) and busy_flavors <= unfit_flavors and not _MAY_BE_TEMPORARY.search(pod_set_message)

@@ -1,128 +1,147 @@
-"""One pod that doesn't get on: its node, its image, its volumes, its init containers, its probe or its end."""
+"""Checks for one pod that is late because of its node, image, volumes, init containers, probe or shutdown."""
 
 from lwsboot.core.base.wording import counted, shorten, some_of
 from lwsboot.tools.manifest.kinds.contract.data import Data
-from lwsboot.tools.status import removals
-from lwsboot.tools.status.blame import EVICTION_FIX
-from lwsboot.tools.status.group_status import SCHEDULER_SECONDS, GroupStatus, Verdict
+from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.objects import seconds
 from lwsboot.tools.status.pod_status import PodStatus
-from lwsboot.tools.status.timeline import span
+from lwsboot.tools.status.timeline import format_duration
+from lwsboot.tools.status.verdict import KUBELET_SECONDS, SCHEDULER_SECONDS, Verdict
 
-_KUBELET_SECONDS = 60
+# The reasons of the events by which an autoscaler says whether it adds a node for a pod.
+_NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")
+_NO_NODE_IS_COMING = ("NotTriggerScaleUp", "FailedScaleUp")
 
 
-def blocked(case: GroupStatus) -> Verdict | None:
-    """A pod that won't get on by itself."""
+def blocked(group: GroupStatus) -> Verdict | None:
+    """Reports a pod that won't start unless somebody changes something."""
     for stage in ("node-lost", "no-image", "cannot-start", "unschedulable"):
-        if (rows := case.at(stage)) and (cause := rows[0].cause) and (pod := rows[0].pod):
-            if stage == "unschedulable" and (case.at("terminating") or _room_is_coming(case, pod)):
-                continue
-            alike = f"; the same goes for {counted(len(rows) - 1, 'more pod')}" if rows[1:] else ""
-            fix = cause.fix or "correct the pod's template, or create what it refers to"
-            return Verdict.of(cause._replace(message=cause.message + alike, fix=fix), rows[0].name, "stuck")
+        pods = group.pods_at(stage)
+        if not pods:
+            continue
+        first = pods[0]
+        assert first.data and first.cause
+        if stage == "unschedulable" and (group.pods_at("terminating") or _room_is_coming(group, first.data)):
+            continue
+        message = first.cause.message
+        if len(pods) > 1:
+            message += f"; the same goes for {counted(len(pods) - 1, 'more pod')}"
+        fix = first.cause.fix or "correct the pod's template, or create what it refers to"
+        return Verdict.from_cause(first.cause._replace(message=message, fix=fix), first.name, "stuck")
     return None
 
 
-def _room_is_coming(case: GroupStatus, pod: Data) -> bool:
-    """By preemption, or from an autoscaler."""
+def _room_is_coming(group: GroupStatus, pod: Data) -> bool:
+    """Returns whether preemption or an autoscaler is making room for the pod."""
     if pod["status"].get("nominatedNodeName"):
         return True
-    reasons = ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp")
-    said = [each["reason"] for each in case.reader.pod_events(pod) if each.get("reason") in reasons]
-    return bool(said) and said[-1] in reasons[:2]
+    for event in reversed(group.reader.pod_events(pod)):
+        if event.get("reason") in _NODE_IS_COMING:
+            return True
+        if event.get("reason") in _NO_NODE_IS_COMING:
+            return False
+    return False
 
 
-def evicted(case: GroupStatus) -> Verdict | None:
-    for row in case.at("failed", "terminating"):
-        assert row.pod
-        if eviction := removals.eviction_of(row.pod):
-            message = f"{row.name} was stopped on {row.node} ({eviction})"
-            return Verdict("evicted", row.name, message, EVICTION_FIX, "failing")
-    return None
-
-
-def never_deleted(case: GroupStatus) -> Verdict | None:
-    """A pod that has outlasted its grace period. Its controller makes no new one until it is gone."""
-    for row in case.at("terminating"):
-        assert row.pod
-        metadata, namespace = row.pod["metadata"], case.live.workload.namespace
-        if case.now - seconds(metadata["deletionTimestamp"]) < _KUBELET_SECONDS:
+def stuck_terminating(group: GroupStatus) -> Verdict | None:
+    """Reports a pod that has outlasted its grace period. Its controller creates no new one until it is gone."""
+    for pod in group.pods_at("terminating"):
+        assert pod.data
+        metadata = pod.data["metadata"]
+        if group.now - seconds(metadata["deletionTimestamp"]) < KUBELET_SECONDS:
             continue
-        message = f"{row.name} has been terminating for over {span(_KUBELET_SECONDS)}, and blocks the group's restart"
-        fix = f"see whether the node {row.node} and its kubelet work"
+        duration = format_duration(KUBELET_SECONDS)
+        message = f"{pod.name} has been terminating for over {duration}, and blocks the group's restart"
         if finalizers := metadata.get("finalizers"):
             message += f": it is held by the finalizer {some_of(finalizers, limit=3)}"
-            patch = f"""kubectl patch pod {row.name} -n {namespace} -p '{{"metadata": {{"finalizers": null}}}}'"""
-            fix = f"check the controller that set it; if that is gone, remove it: {patch}"
-        return Verdict("terminating", row.name, message, fix, "stuck")
+            patch = '{"metadata": {"finalizers": null}}'
+            command = f"kubectl patch pod {pod.name} -n {group.namespace} -p '{patch}'"
+            fix = f"check the controller that set it; if that is gone, remove it: {command}"
+            return Verdict("terminating", pod.name, message, fix, "stuck", fix_ends_in_command=True)
+        fix = f"see whether the node {pod.node} and its kubelet work"
+        return Verdict("terminating", pod.name, message, fix, "stuck")
     return None
 
 
-def helper_runs_on(case: GroupStatus) -> Verdict | None:
-    """A pod whose work is done, and which another container keeps from finishing."""
-    for row in case.at("unready"):
-        is_done = row.main_containers and row.main_containers <= set(row.finished_containers)
-        if is_done and (helpers := row.running_containers):
+def helper_runs_on(group: GroupStatus) -> Verdict | None:
+    """Reports a pod whose work is done, and which another container keeps from finishing."""
+    for pod in group.pods_at("unready"):
+        is_done = pod.main_containers and pod.main_containers <= set(pod.finished_containers)
+        helpers = pod.running_containers
+        if is_done and helpers:
             message = (
-                f"{row.name} has finished in its container {some_of(sorted(row.main_containers))}, "
+                f"{pod.name} has finished in its container {some_of(sorted(pod.main_containers))}, "
                 f"but {some_of(helpers)} runs on, so the pod doesn't complete"
             )
             fix = f"make {helpers[-1]} end too, or make it a sidecar: an init container with `restartPolicy: Always`"
-            return Verdict("helper-running", row.name, message, fix, "starting", patience=_KUBELET_SECONDS)
+            return Verdict("helper-running", pod.name, message, fix, "starting", stuck_after=KUBELET_SECONDS)
     return None
 
 
-def helper_may_run_on(case: GroupStatus) -> Verdict | None:
+def helper_may_run_on(group: GroupStatus) -> Verdict | None:
     """Reports a pod with a finished container, where nothing shows which one does the work. It counts as running."""
-    for row in case.at("running"):
-        if row.finished_containers and not row.main_containers:
-            running = some_of(row.running_containers)
-            message = (
-                f"{row.name} has finished in its container {some_of(row.finished_containers)}, and {running} runs on"
-            )
+    for pod in group.pods_at("running"):
+        if pod.finished_containers and not pod.main_containers:
+            finished = some_of(pod.finished_containers)
+            running = some_of(pod.running_containers)
+            message = f"{pod.name} has finished in its container {finished}, and {running} runs on"
             fix = f"if {running} is only a helper, make it a sidecar, or the pod never completes"
-            return Verdict("helper-running", row.name, message, fix, "running")
+            return Verdict("helper-running", pod.name, message, fix, "running")
     return None
 
 
-def slow(case: GroupStatus) -> Verdict | None:
-    """A pod that is on its way."""
-    for row in case.at("terminating"):
+def slow(group: GroupStatus) -> Verdict | None:
+    """Reports a pod that is still terminating or starting, and may yet get through that by itself."""
+    if terminating := group.pods_at("terminating"):
+        name = terminating[0].name
         fix = "wait; if it stays, see its finalizers and its node"
-        return Verdict("terminating", row.name, f"{row.name} is terminating", fix, "starting")
+        return Verdict("terminating", name, f"{name} is terminating", fix, "starting")
     for stage in ("gated", "unscheduled", "unschedulable", "restarting", "pulling", "init"):
-        for row in case.at(stage):
-            if stage != "init" or not case.waits:  # Then lwsboot may be the init container.
-                return _on_its_way(case, row)
+        if stage == "init" and group.waits:  # lwsboot may be the init container, and its wait tells more.
+            continue
+        if pods := group.pods_at(stage):
+            return _still_starting(group, pods[0])
     return None
 
 
-def _on_its_way(case: GroupStatus, row: PodStatus) -> Verdict:
-    assert row.pod and row.cause
-    namespace = case.live.workload.namespace
-    if row.stage == "unschedulable":
-        message = f"{row.cause.message}, but room is being made"
-        return Verdict("unschedulable", row.name, message, "wait for the node", "starting")
-    if row.stage == "init" and (running := row.running_containers):
-        fix = f"see `kubectl logs {row.name} -c {running[-1]} -n {namespace}`"
-        return Verdict("init", row.name, f"{row.name} runs its init container {running[-1]}", fix, "starting")
-    # Only events tell that a mount or the network fails.
-    for event in case.reader.pod_events(row.pod)[-1:] if row.node else ():
-        if event.get("type") == "Warning" and event.get("reason") != "FailedScheduling":
-            message = f"{row.name} can't start ({event.get('reason')}: {shorten(event.get('message', ''), 300)})"
-            fix = "create or mend what it names"
-            return Verdict("cant-start", row.name, message, fix, "starting", patience=_KUBELET_SECONDS)
-    cause = row.cause._replace(fix=row.cause.fix.replace("describe pod", f"describe -n {namespace} pod"))
-    return Verdict.of(cause, row.name, "starting", SCHEDULER_SECONDS if row.stage == "unscheduled" else None)
+def _still_starting(group: GroupStatus, pod: PodStatus) -> Verdict:
+    assert pod.data and pod.cause
+    if pod.stage == "unschedulable":
+        message = f"{pod.cause.message}, but room is being made"
+        return Verdict("unschedulable", pod.name, message, "wait for the node", "starting")
+    if pod.stage == "init" and pod.running_containers:
+        container = pod.running_containers[-1]
+        fix = f"see `kubectl logs {pod.name} -c {container} -n {group.namespace}`"
+        return Verdict("init", pod.name, f"{pod.name} runs its init container {container}", fix, "starting")
+    if pod.node and (warning := _current_warning(group, pod.data)):
+        message = f"{pod.name} can't start ({warning.get('reason')}: {shorten(warning.get('message', ''), 300)})"
+        fix = "create or mend what it names"
+        return Verdict("cant-start", pod.name, message, fix, "starting", stuck_after=KUBELET_SECONDS)
+    if pod.stage == "unscheduled":
+        return Verdict.from_cause(pod.cause, pod.name, "starting", stuck_after=SCHEDULER_SECONDS)
+    return Verdict.from_cause(pod.cause, pod.name, "starting")
 
 
-def unready(case: GroupStatus) -> Verdict | None:
-    for row in case.at("unready", "failed", "crashed", "init-crashed", "init"):
-        assert row.pod
-        probes = [each for each in case.reader.pod_events(row.pod) if each.get("reason") == "Unhealthy"]
-        what = some_of(row.unready_containers)
-        message = f"{row.name} isn't ready" + (f" in its container {what}" if what else ", by its readiness gates")
-        fix = f"if it isn't just loading, see `kubectl logs {row.name} -n {case.live.workload.namespace}` and its probe"
-        return Verdict("unready", row.name, message, fix, "starting", [each.get("message", "") for each in probes[-1:]])
+def _current_warning(group: GroupStatus, pod: Data) -> Data | None:
+    """Returns a scheduled pod's last event if it is a warning. Only events tell that a mount or the network fails."""
+    events = group.reader.pod_events(pod)
+    if events and events[-1].get("type") == "Warning" and events[-1].get("reason") != "FailedScheduling":
+        return events[-1]
     return None
+
+
+def unready(group: GroupStatus) -> Verdict | None:
+    """Reports a pod that isn't ready for any other reason, with the last failure of its probes."""
+    pods = group.pods_at("unready", "failed", "crashed", "init-crashed", "init")
+    if not pods:
+        return None
+    pod = pods[0]
+    assert pod.data
+    events = group.reader.pod_events(pod.data)
+    probe_failures = [event.get("message", "") for event in events if event.get("reason") == "Unhealthy"]
+    if containers := some_of(pod.unready_containers):
+        message = f"{pod.name} isn't ready in its container {containers}"
+    else:
+        message = f"{pod.name} isn't ready, by its readiness gates"
+    fix = f"if it isn't just loading, see `kubectl logs {pod.name} -n {group.namespace}` and its probe"
+    return Verdict("unready", pod.name, message, fix, "starting", probe_failures[-1:])

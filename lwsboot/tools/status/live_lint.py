@@ -1,4 +1,4 @@
-"""`plan`'s lint on live objects, among the Services, policies, ConfigMaps and Roles that are really there."""
+"""Runs the lint of `plan` on live objects, among the Services, policies, ConfigMaps and Roles that really exist."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -20,147 +20,209 @@ from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer
 from lwsboot.tools.plan.workload_plan import PlannedWorkload, planners
 from lwsboot.tools.status.api_client import Resource
-from lwsboot.tools.status.cluster_reader import NAMESPACES, ClusterReader
-from lwsboot.tools.status.discovery import FoundWorkload
+from lwsboot.tools.status.cluster_reader import NAMESPACES, SERVICES, ClusterReader
+from lwsboot.tools.status.found_workloads import FoundWorkload
 from lwsboot.tools.status.objects import as_object, field_at
 
-SERVICES = Resource("v1", "services")
-_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
+_NETWORK_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
 _CONFIG_MAPS = Resource("v1", "configmaps")
-_RBAC = "rbac.authorization.k8s.io/v1"
-_MOST_PODS, _SAMPLE, _MOST_CONFIG_MAPS = 128, 4, 16
+_RBAC_VERSION = "rbac.authorization.k8s.io/v1"
+_MAX_PODS = 128
+_SAMPLES_PER_TEMPLATE = 4
+_MAX_CONFIG_MAPS = 16
 
 
 class LiveFinding(NamedTuple):
+    """A lint finding in a live object, which has a field's path in place of a line."""
+
     finding: Finding  # Its file names the object.
     field: str
 
 
 class LiveLintResult(NamedTuple):
+    """The findings for one workload, and what planning it has shown about its pods."""
+
     findings: Sequence[LiveFinding] = ()
     pods_meet: bool = False
-    needs_names: str = ""  # Whose DNS names: `leader` or `all`.
-    ranks: Mapping[str, int] = {}  # By host, where lwsboot counts otherwise than the controller.
+    needs_names: str = ""  # Whose DNS names the pods need: `leader`, `all`, or nobody's.
+    ranks: Mapping[str, int] = {}  # By host, where lwsboot may count differently from the controller.
     not_checked: Sequence[str] = ()
-    launchers_give_up: bool = False  # They exit if their peers never come, as torchrun does. Ray waits for ever.
+    launchers_give_up: bool = False  # They exit if their peers never come, as torchrun does. Ray waits forever.
     first_host: str = ""  # A pod of the first group.
     only_in_later_groups: Collection[str] = ()  # The codes of errors that the first group doesn't have.
 
     @property
     def errors(self) -> set[str]:
-        return {each.finding.code for each in self.findings if each.finding.severity == "error"}
+        """The codes of the findings that are errors."""
+        return {finding.code for finding, _ in self.findings if finding.severity == "error"}
 
 
-def check(subject: FoundWorkload, neighbours: Sequence[FoundWorkload], reader: ClusterReader) -> LiveLintResult:
-    workload, title = subject.live.workload, subject.title
-    if subject.is_surmised:
-        return LiveLintResult(
-            not_checked=[f"{title} is pieced together from its {subject.live.part_kind}s, and not linted"]
-        )
+def check(target: FoundWorkload, all_workloads: Sequence[FoundWorkload], reader: ClusterReader) -> LiveLintResult:
+    """Plans and lints one workload, with the others as related objects."""
+    workload = target.live.workload
+    if target.is_reconstructed:
+        note = f"{target.title} is pieced together from its {target.live.part_kind}s, and not linted"
+        return LiveLintResult(not_checked=[note])
     if not workload.is_worth_planning():
         return LiveLintResult()
-    objects = [*(each.live.workload.source for each in neighbours), *_around(subject.live.data, reader)]
+    objects = [other.live.workload.source for other in all_workloads]
+    objects += _read_related_objects(target.live.data, reader)
     related = RelatedObjects(objects, is_live=True)
     try:
-        pods, is_whole = _pods_to_plan(workload)
-        containers = [_with_roles(each, reader) for each in _plan(workload, related, pods, is_whole)]
-        refusals = [(workload.source, each) for each in subject.kind.admission_errors(workload)]
+        pods, is_sample = _pods_to_plan(workload)
+        containers = _plan(workload, related, pods, is_sample, reader)
+        refusals = [(workload.source, error) for error in target.kind.admission_errors(workload)]
     except FieldError as error:
-        return LiveLintResult(not_checked=[f"{title} wasn't linted: {error.cause}"])
-    ignored = ["service-missing"] if reader.is_forbidden(SERVICES) else []
-    admitted = AdmissionResult([workload], related, [*refusals], [])
-    found = lint.findings(admitted, [PlannedWorkload(workload, tuple(containers))], ignored)
-    only_later = {each.code for each in found if each.severity == "error"} if workload.ranks.makes_groups else set()
-    if only_later:  # Such as a leader's name that is written out for the first group.
+        return LiveLintResult(not_checked=[f"{target.title} wasn't linted: {error.cause}"])
+
+    admission = AdmissionResult([workload], related, [*refusals], [])
+    findings = _lint(admission, workload, containers, reader)
+    later_errors = {finding.code for finding in findings if finding.severity == "error" and workload.ranks.makes_groups}
+    if later_errors:  # A leader's name may be written out, say, and so be right for the first group only.
         first_group = [pod for pod in pods if pod.group == pods[0].group]
-        own = tuple(_with_roles(each, reader) for each in _plan(workload, related, first_group, is_whole))
-        only_later -= {each.code for each in lint.findings(admitted, [PlannedWorkload(workload, own)], ignored)}
-    roots = {each.node.file: each.node for each in objects}
-    naming = [each for each in need_names(containers) if each.meets_peers]
-    needs_all = any(launch.wait == "all" for each in naming for launch in each.launches)
+        first_containers = _plan(workload, related, first_group, is_sample, reader)
+        later_errors -= {finding.code for finding in _lint(admission, workload, first_containers, reader)}
+
+    not_checked = []
+    if is_sample:
+        not_checked.append(f"{target.title} is large, so the lint didn't compare its pods with each other")
     return LiveLintResult(
-        [LiveFinding(each._replace(line=0), field_at(roots[each.file], each.line)) for each in found],
-        pods_meet=any(each.meets_peers for each in containers),
-        needs_names="all" if needs_all else "leader" if naming else "",
+        _with_fields(findings, objects),
+        pods_meet=any(container.meets_peers for container in containers),
+        needs_names=_needed_names(containers),
         ranks=_ranks(workload, containers),
-        not_checked=[] if is_whole else [f"{title} is large, so the lint didn't compare its pods with each other"],
+        not_checked=not_checked,
         launchers_give_up=_launchers_give_up(containers),
         first_host=pods[0].hostname if pods else "",
-        only_in_later_groups=only_later,
+        only_in_later_groups=later_errors,
     )
 
 
-def _launchers_give_up(containers: Sequence[PlannedContainer]) -> bool:
-    used = [frameworks.named(name) for each in containers for name in each.launchers]
-    return (
-        bool(used)
-        and all(each.command_line.is_launcher for each in used)
-        and not any(each.parsed_command.is_endless for each in containers)
-    )
-
-
-def _pods_to_plan(workload: Workload) -> tuple[list[FakePod], bool]:
-    """Two whole groups show all that more would. Of a large one, a few pods of each template must do."""
-    count = (
-        min(workload.count(), 2 * workload.ranks.first_group_size())
-        if workload.ranks.makes_groups
-        else workload.count()
-    )
-    if count <= _MOST_PODS:
-        return list(islice(workload.pods(), count)), True
-    taken, pods = Counter[str](), []
-    for pod in islice(workload.pods(), count):
-        taken[pod.template.title] += 1
-        if taken[pod.template.title] <= _SAMPLE:
-            pods.append(pod)
-    return pods, False
-
-
-def _plan(
-    workload: Workload, related: RelatedObjects, pods: Sequence[FakePod], is_whole: bool
-) -> Iterator[PlannedContainer]:
-    for title, own in planners(workload, related).items():
-        for planner in own:
-            for pod in (each for each in pods if each.template.title == title):
-                planner.plan(pod)
-            yield planner.result() if is_whole else replace(planner.result(), jobs={})
-
-
-def _ranks(workload: Workload, containers: Sequence[PlannedContainer]) -> dict[str, int]:
-    groups = {launch.group.leader: launch.group for each in containers for launch in each.launches}
-    whole = (group for group in groups.values() if not workload.ranks.makes_groups and group.size == workload.count())
-    return {member.host: rank for group in islice(whole, 1) for rank, member in enumerate(group.members)}
-
-
-def _around(data: Data, reader: ClusterReader) -> Iterator[KubeObject]:
+def _read_related_objects(data: Data, reader: ClusterReader) -> Iterator[KubeObject]:
     namespace = data["metadata"]["namespace"]
-    for kind, resource in (("Service", SERVICES), ("NetworkPolicy", _POLICIES)):
-        yield from (as_object(kind, resource.api_version, each) for each in reader.items_in(resource, namespace) or [])
-    if found := reader.get(NAMESPACES, None, namespace):
-        yield as_object("Namespace", "v1", found)
-    for name in islice(dict.fromkeys(_config_maps_in(data["spec"])), _MOST_CONFIG_MAPS):
-        if found := reader.get(_CONFIG_MAPS, namespace, name):
-            yield as_object("ConfigMap", "v1", found)
+    for kind, resource in (("Service", SERVICES), ("NetworkPolicy", _NETWORK_POLICIES)):
+        for item in reader.items_in(resource, namespace) or []:
+            yield as_object(kind, resource.api_version, item)
+    if namespace_object := reader.get(NAMESPACES, None, namespace):
+        yield as_object("Namespace", "v1", namespace_object)
+    names = dict.fromkeys(_config_maps_in(data["spec"]))
+    for name in islice(names, _MAX_CONFIG_MAPS):
+        if config_map := reader.get(_CONFIG_MAPS, namespace, name):
+            yield as_object("ConfigMap", "v1", config_map)
 
 
 def _config_maps_in(value: Any) -> Iterator[str]:
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, child in children:
-        if key in ("configMap", "configMapRef", "configMapKeyRef") and isinstance(child, dict) and child.get("name"):
-            yield child["name"]
-        else:
+    """Yields the name of every ConfigMap that is referred to anywhere in this JSON value."""
+    if isinstance(value, list):
+        for child in value:
             yield from _config_maps_in(child)
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            is_reference = key in ("configMap", "configMapRef", "configMapKeyRef") and isinstance(child, dict)
+            if is_reference and child.get("name"):
+                yield child["name"]
+            else:
+                yield from _config_maps_in(child)
 
 
-def _with_roles(container: PlannedContainer, reader: ClusterReader) -> PlannedContainer:
-    """Roles are many, and often forbidden, so they are read only for a pod that needs one."""
-    if not (owner := container.lacks_role):
-        return container
+def _pods_to_plan(workload: Workload) -> tuple[list[FakePod], bool]:
+    """Returns the pods to plan, and whether they are only a sample of their groups.
+
+    Two whole groups show all that more would. Of a large one, a few pods of each template must do.
+    """
+    count = workload.count()
+    if workload.ranks.makes_groups:
+        count = min(count, 2 * workload.ranks.first_group_size())
+    pods = islice(workload.pods(), count)
+    if count <= _MAX_PODS:
+        return list(pods), False
+    sample = []
+    count_by_template = Counter[str]()
+    for pod in pods:
+        count_by_template[pod.template.title] += 1
+        if count_by_template[pod.template.title] <= _SAMPLES_PER_TEMPLATE:
+            sample.append(pod)
+    return sample, True
+
+
+def _plan(
+    workload: Workload, related: RelatedObjects, pods: Sequence[FakePod], is_sample: bool, reader: ClusterReader
+) -> list[PlannedContainer]:
+    containers = []
+    for title, template_planners in planners(workload, related).items():
+        template_pods = [pod for pod in pods if pod.template.title == title]
+        for planner in template_planners:
+            for pod in template_pods:
+                planner.plan(pod)
+            container = planner.result()
+            if is_sample:  # The rules that compare a job's pods with each other need all of them.
+                container = replace(container, jobs={})
+            if container.lacks_role and _may_have_role(container, reader):
+                container = replace(container, lacks_role=None)
+            containers.append(container)
+    return containers
+
+
+def _may_have_role(container: PlannedContainer, reader: ClusterReader) -> bool:
+    """Returns whether the pod may read its owner, or that can't be checked.
+
+    Roles are many, and often forbidden, so they are read only for a pod that needs one.
+    """
+    owner = container.lacks_role
+    assert owner
     objects = []
     for kind in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"):
-        resource = Resource(_RBAC, f"{kind.lower()}s", is_namespaced=not kind.startswith("Cluster"))
-        if (items := reader.items_in(resource, owner.namespace)) is None:
-            return replace(container, lacks_role=None)
-        objects += [as_object(kind, _RBAC, each) for each in items]
+        resource = Resource(_RBAC_VERSION, f"{kind.lower()}s", is_namespaced=not kind.startswith("Cluster"))
+        items = reader.items_in(resource, owner.namespace)
+        if items is None:
+            return True
+        objects += [as_object(kind, _RBAC_VERSION, item) for item in items]
     account = container.template.spec["serviceAccountName"].text("default")
-    return replace(container, lacks_role=None) if RelatedObjects(objects).may_get(account, owner) else container
+    return RelatedObjects(objects).may_get(account, owner)
+
+
+def _lint(
+    admission: AdmissionResult, workload: Workload, containers: Sequence[PlannedContainer], reader: ClusterReader
+) -> Sequence[Finding]:
+    ignored_codes = []
+    if reader.is_unreadable(SERVICES):
+        ignored_codes.append("service-missing")
+    return lint.findings(admission, [PlannedWorkload(workload, tuple(containers))], ignored_codes)
+
+
+def _with_fields(findings: Sequence[Finding], objects: Sequence[KubeObject]) -> list[LiveFinding]:
+    roots = {item.node.file: item.node for item in objects}
+    return [LiveFinding(finding._replace(line=0), field_at(roots[finding.file], finding.line)) for finding in findings]
+
+
+def _needed_names(containers: Sequence[PlannedContainer]) -> str:
+    users_of_names = [container for container in need_names(containers) if container.meets_peers]
+    if not users_of_names:
+        return ""
+    for container in users_of_names:
+        if any(launch.wait == "all" for launch in container.launches):
+            return "all"
+    return "leader"
+
+
+def _ranks(workload: Workload, containers: Sequence[PlannedContainer]) -> dict[str, int]:
+    """Returns lwsboot's rank for each host, if it makes one group of all the workload's pods."""
+    if workload.ranks.makes_groups:
+        return {}
+    by_leader = {}
+    for container in containers:
+        for launch in container.launches:
+            by_leader[launch.group.leader] = launch.group
+    for group in by_leader.values():
+        if group.size == workload.count():
+            return {member.host: rank for rank, member in enumerate(group.members)}
+    return {}
+
+
+def _launchers_give_up(containers: Sequence[PlannedContainer]) -> bool:
+    used = [frameworks.named(name) for container in containers for name in container.launchers]
+    return (
+        bool(used)
+        and all(framework.command_line.is_launcher for framework in used)
+        and not any(container.parsed_command.is_endless for container in containers)
+    )

@@ -64,7 +64,7 @@ class LoggedWait(NamedTuple):
 
     summary: str
     awaited: Sequence[str]  # The hosts of the awaited pods.
-    holds: Sequence[LogLine]  # The conflicts that block the start. Each text matches `log_lines.START_BLOCKED`.
+    conflicts: Sequence[LogLine]  # They block the start. Each text matches `log_lines.START_BLOCKED`.
     lines: Sequence[str]
     is_roll_call: bool
     pods_present: int | None  # In a roll call, this is the number of pods that have checked in.
@@ -184,7 +184,7 @@ def wait_in(lines: Sequence[LogLine]) -> LoggedWait | None:
     return LoggedWait(
         summary=summary,
         awaited=_awaited_hosts(summary),
-        holds=conflicts,
+        conflicts=conflicts,
         lines=lwsboot_lines[-_LINES_SHOWN:],
         is_roll_call=bool(log_lines.ROLL_CALL.match(summary)),
         pods_present=_pods_present(summary),

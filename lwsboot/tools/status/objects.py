@@ -1,67 +1,82 @@
-"""The API's JSON in the forms that the rest of lwsboot reads."""
+"""Reads values from the API's JSON objects, and converts them to the form that the lint reads."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import count
 from typing import Any
 
+from lwsboot.core.base.masking import secrets_in
+from lwsboot.core.base.secret_values import secret_values
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
-_METADATA = ("name", "namespace", "labels", "annotations")
+_METADATA_KEPT = ("name", "namespace", "labels", "annotations")
 
 
 def as_object(kind: str, api_version: str, data: Data) -> KubeObject:
-    """It has no lines, so each value is numbered instead; see `field_at`."""
-    metadata = {key: data["metadata"][key] for key in _METADATA if key in data["metadata"]}
+    """Returns a live object as if it had been read from a manifest.
+
+    It has no lines, so each value gets a serial number as its line. `field_at` turns that into the value's path.
+    """
+    metadata = {key: data["metadata"][key] for key in _METADATA_KEPT if key in data["metadata"]}
     content = {key: value for key, value in data.items() if key != "status"}
-    name, namespace = metadata["name"], metadata.get("namespace", "")
-    file, count = f"{namespace}/{kind.lower()}/{name}".lstrip("/"), 0
-
-    def node(value: Any, key: str) -> Node:
-        nonlocal count
-        count += 1
-        made = Node(None, file, count, key)
-        if isinstance(value, dict):
-            made.value = {key: node(each, key) for key, each in value.items()}
-        elif isinstance(value, list):
-            made.value = [node(each, "") for each in value]
-        elif isinstance(value, str):
-            made.value, made.is_bare = value, False
-        elif value is not None:
-            made.value = str(value).lower()
-        return made
-
-    root = node({**content, "apiVersion": api_version, "kind": kind, "metadata": metadata}, "")
+    content |= {"apiVersion": api_version, "kind": kind, "metadata": metadata}
+    name = metadata["name"]
+    namespace = metadata.get("namespace", "")
+    file = f"{namespace}/{kind.lower()}/{name}".lstrip("/")
+    root = _to_node(content, "", file, count(1))
     return KubeObject(kind, api_version.rpartition("/")[0], name, namespace, root)
 
 
+def _to_node(value: Any, key: str, file: str, numbers: Iterator[int]) -> Node:
+    node = Node(None, file, next(numbers), key)
+    if isinstance(value, dict):
+        node.value = {name: _to_node(child, name, file, numbers) for name, child in value.items()}
+    elif isinstance(value, list):
+        node.value = [_to_node(child, "", file, numbers) for child in value]
+    elif isinstance(value, str):
+        node.value = value
+        node.is_bare = False
+    elif value is not None:
+        node.value = str(value).lower()
+    return node
+
+
 def field_at(node: Node, number: int) -> str:
-    """The path to the value that has this number."""
+    """Returns the path to the value to which `as_object` has given this number."""
     path = ""
     while node.line != number and isinstance(node.value, dict | list):
-        steps = node.value.items() if isinstance(node.value, dict) else enumerate(node.value)
-        step, node = [(step, child) for step, child in steps if child.line <= number][-1]
-        path += f"[{step}]" if isinstance(step, int) else f".{step}"
+        if isinstance(node.value, dict):
+            children = [(f".{key}", child) for key, child in node.value.items()]
+        else:
+            children = [(f"[{index}]", child) for index, child in enumerate(node.value)]
+        earlier_children = [(step, child) for step, child in children if child.line <= number]
+        step, node = earlier_children[-1]
+        path += step
     return path.removeprefix(".")
 
 
 def seconds(stamp: str | None) -> float:
-    """0 without one. Python 3.10 reads neither nanoseconds nor the Z."""
+    """Returns an RFC 3339 timestamp as seconds since the epoch, or 0 if there is none."""
     if not stamp:
         return 0.0
-    whole, _, rest = stamp.replace("Z", "+00:00").partition(".")
+    # Python 3.10 reads neither nanoseconds nor the Z.
+    whole_seconds, _, rest = stamp.replace("Z", "+00:00").partition(".")
     zone = rest.lstrip("0123456789")
-    return datetime.fromisoformat(whole + zone).timestamp() + float(f"0.{rest.removesuffix(zone)}0")
+    fraction = float(f"0.{rest.removesuffix(zone)}0")
+    return datetime.fromisoformat(whole_seconds + zone).timestamp() + fraction
 
 
 def created(item: Data) -> float:
+    """Returns when the object was created, or 0."""
     return seconds(item["metadata"].get("creationTimestamp"))
 
 
 def deleted(item: Data) -> float:
-    """Returns when its deletion began, or 0.
+    """Returns when the object's deletion began, or 0.
 
-    The stamp is the end of the grace period. The kubelet's last delete moves it, and sets the period to 0.
+    The timestamp is the end of the grace period. The kubelet's last delete moves it, and sets the period to 0.
     """
     metadata = item["metadata"]
     if not metadata.get("deletionTimestamp"):
@@ -69,10 +84,34 @@ def deleted(item: Data) -> float:
     return seconds(metadata["deletionTimestamp"]) - int(metadata.get("deletionGracePeriodSeconds", 0))
 
 
+def owners_of(item: Data) -> list[Data]:
+    """Returns the object's owner references, if it has any."""
+    return list(item["metadata"].get("ownerReferences", []))
+
+
 def last_seen(event: Data) -> float:
-    stamps = (event.get("lastTimestamp"), event.get("eventTime"), (event.get("series") or {}).get("lastObservedTime"))
+    """Returns when the event last occurred, from whichever of the API's three fields is latest."""
+    series = event.get("series") or {}
+    stamps = (event.get("lastTimestamp"), event.get("eventTime"), series.get("lastObservedTime"))
     return max(map(seconds, stamps))
 
 
 def times_seen(event: Data) -> int:
-    return int((event.get("series") or {}).get("count") or event.get("count") or 1)
+    """Returns how often the event has occurred."""
+    series = event.get("series") or {}
+    return int(series.get("count") or event.get("count") or 1)
+
+
+def containers_of(pod: Data) -> list[Data]:
+    """Returns the specs of all the pod's containers, the init containers first."""
+    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+
+
+def secrets_of(pods: Iterable[Data]) -> set[str]:
+    """Returns the secrets that the pods' specs show. A value from a Secret can only be recognized by its form."""
+    secrets: set[str] = set()
+    for pod in pods:
+        for container in containers_of(pod):
+            secrets |= secret_values({entry["name"]: entry.get("value", "") for entry in container.get("env", [])})
+            secrets |= secrets_in(" ".join([*container.get("command", []), *container.get("args", [])]))
+    return secrets

@@ -1,21 +1,18 @@
-"""One seat of a group and the pod in it: its stage, its exits, and when it got how far."""
+"""The status of one expected pod: its stage, its containers' exits, and when it reached each stage."""
 
-import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from lwsboot.core import pod_causes
-from lwsboot.core.base.masking import secrets_in
-from lwsboot.core.base.secret_values import secret_values
 from lwsboot.core.pod_causes import Cause, condition
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.live import CreationDelay, ExpectedPod, LiveWorkload
 from lwsboot.tools.status import helper_containers
+from lwsboot.tools.status.container_exits import ContainerExit, exits_of
 from lwsboot.tools.status.objects import created, deleted, seconds
 
-KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
-_STAGES = {
+_STAGE_BY_CAUSE = {
     "terminating": "terminating",
     "gated": "gated",
     "no-scheduler": "unscheduled",
@@ -31,52 +28,8 @@ _STAGES = {
 }
 
 
-class ContainerExit(NamedTuple):
-    pod: Data
-    container: str
-    role: str  # container, init container or sidecar.
-    state: Data  # The API's `terminated`.
-    was_restarted: bool = False
-    running_again_since: float = 0
-    restarts: int = 0  # Of its container, or of its place in the group.
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        run = self.state.get("containerID") or self.state.get("startedAt") or ""
-        return self.pod["metadata"]["uid"], self.container, run
-
-    @property
-    def code(self) -> int:
-        return int(self.state["exitCode"])
-
-    @property
-    def began(self) -> float:
-        return seconds(self.state.get("startedAt")) or self.time
-
-    @property
-    def time(self) -> float:
-        return seconds(self.state.get("finishedAt")) or created(self.pod)
-
-    @property
-    def is_out_of_memory(self) -> bool:
-        return self.state.get("reason") == "OOMKilled"
-
-    @property
-    def follows_deletion(self) -> bool:
-        metadata = self.pod["metadata"]
-        if not metadata.get("deletionTimestamp") or self.was_restarted:
-            return False
-        has_grace_left = bool(metadata.get("deletionGracePeriodSeconds"))
-        if self.code in (0, *KILLED):
-            return not has_grace_left or self.time >= deleted(self.pod)
-        return has_grace_left and self.time > deleted(self.pod)
-
-    def __str__(self) -> str:
-        return "OOMKilled" if self.is_out_of_memory else f"exit {self.code}"
-
-
 class StageTimes(NamedTuple):
-    """0 for what hasn't happened."""
+    """The times of the steps of a pod's start. A step that hasn't happened has 0."""
 
     created: float
     scheduled: float
@@ -85,175 +38,224 @@ class StageTimes(NamedTuple):
     ready: float
 
 
-def exits_of(pod: Data) -> Iterator[ContainerExit]:
-    """The last of each container, if it was a failure. Where pods always restart, so is an exit with 0."""
-    status, must_last = pod["status"], pod["spec"].get("restartPolicy") == "Always"
-    if status.get("phase") == "Succeeded":
-        return
-    main = status.get("containerStatuses", [])
-    has_ended = not must_last and bool(main) and all("terminated" in each.get("state", {}) for each in main)
-    sidecars = {each["name"] for each in pod["spec"].get("initContainers", []) if each.get("restartPolicy")}
-    for each in (*main, *status.get("initContainerStatuses", [])):
-        role = "container" if each in main else "sidecar" if each["name"] in sidecars else "init container"
-        state = each.get("state", {})
-        ended = state.get("terminated") or each.get("lastState", {}).get("terminated")
-        if not ended or (role == "sidecar" and has_ended):  # The kubelet stops a sidecar once the work is over.
-            continue
-        if ended.get("reason") == pod_causes.RESTARTING_ALL:  # It tells nothing about who failed.
-            continue
-        if ended["exitCode"] or (must_last and role == "container"):
-            again = seconds(state.get("running", {}).get("startedAt"))
-            yield ContainerExit(
-                pod, each["name"], role, ended, "terminated" not in state, again, each.get("restartCount", 0)
-            )
-
-
-def containers_of(pod: Data) -> list[Data]:
-    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
-
-
-def secrets_of(pod: Data) -> set[str]:
-    """Those that its spec shows. What comes from a Secret can be known only by its looks."""
-    found: set[str] = set()
-    for each in containers_of(pod):
-        found |= secret_values({entry["name"]: entry.get("value", "") for entry in each.get("env", [])})
-        found |= secrets_in(" ".join([*each.get("command", []), *each.get("args", [])]))
-    return found
-
-
 class PodStatus:
-    def __init__(self, live: LiveWorkload, seat: ExpectedPod, attempts: Sequence[Data]) -> None:
-        self._live, self.seat = live, seat
-        self.attempts = sorted(attempts, key=_newness)
-        self.pod = self.attempts[-1] if attempts else None
-        self.name: str = self.pod["metadata"]["name"] if self.pod else seat.host
-        self.node: str | None = self.pod["spec"].get("nodeName") if self.pod else None
-        self.revision = live.revision(self.pod) if self.pod else None
-        self.stage = self._stage()  # Its log may show that it is `waiting`.
+    """A pod that should exist, and the real pod that stands for it, if there is one.
 
-    @cached_property
-    def cause(self) -> Cause | None:
-        if not (pod := self.pod):
-            return None
-        is_unready = condition(pod, "Ready").get("status") == "False" and not pod["spec"].get("readinessGates")
-        is_abandoned = is_unready and condition(pod, "ContainersReady").get("status") == "True"
-        if is_abandoned and pod["status"].get("phase") == "Running":  # Only the node controller does that.
-            message = f"{self.name} is on the node {self.node}, which has stopped reporting"
-            return Cause("node-lost", message, f"see `kubectl describe node {self.node}`, or delete the pod")
-        if not (cause := pod_causes.of_pod(pod)) and self.node and not pod["status"].get("containerStatuses"):
-            return Cause(
-                "pulling", f"{self.name} hasn't been started by {self.node} yet", "wait; if it stays, see that node"
-            )
-        return cause
+    `attempts` are all the real pods with its host name, since a Job keeps the pods that it has replaced. `data` is the
+    current one of them, or None.
+    """
 
-    def _stage(self) -> str:
-        if not self.pod:
+    def __init__(self, live: LiveWorkload, expected: ExpectedPod, attempts: Sequence[Data]) -> None:
+        self._live = live
+        self.expected = expected
+        self.attempts = sorted(attempts, key=_current_last)
+        self.data: Data | None = None
+        self.name = expected.host
+        self.node: str | None = None
+        self.revision: str | None = None
+        if attempts:
+            self.data = self.attempts[-1]
+            self.name = self.data["metadata"]["name"]
+            self.node = self.data["spec"].get("nodeName")
+            self.revision = live.revision(self.data)
+        self.stage = self._find_stage()  # `GroupStatus.find_waits` changes it if the log shows a wait.
+
+    # Its stage.
+
+    def _find_stage(self) -> str:
+        if not self.data:
             return self._stage_without_a_pod()
         if self.cause and self.cause.code == "finished":
-            return "finished" if self.pod["status"]["phase"] == "Succeeded" else "failed"
+            if self.data["status"]["phase"] == "Succeeded":
+                return "finished"
+            return "failed"
         if self.cause:
-            return _STAGES[self.cause.code]
-        return "running" if pod_causes.is_ready(self.pod) or self._may_still_work else "unready"
-
-    @property
-    def _may_still_work(self) -> bool:
-        """A pod is never ready again once one of its containers has finished, though that may be a helper."""
-        ended = self.finished_containers
-        if not ended or set(ended) & self.main_containers:
-            return False
-        statuses = self.pod["status"]["containerStatuses"] if self.pod else []
-        return all(each.get("ready") or each["name"] in ended for each in statuses)
-
-    @property
-    def finished_containers(self) -> list[str]:
-        """Those that have succeeded, and won't be started again."""
-        if not self.pod or self.pod["spec"].get("restartPolicy") == "Always":
-            return []
-        statuses = self.pod["status"].get("containerStatuses", [])
-        return [each["name"] for each in statuses if each.get("state", {}).get("terminated", {}).get("exitCode") == 0]
-
-    @cached_property
-    def main_containers(self) -> set[str]:
-        return helper_containers.main_containers(self.seat.template)
+            return _STAGE_BY_CAUSE[self.cause.code]
+        if pod_causes.is_ready(self.data) or self._is_unready_only_by_helpers(self.data):
+            return "running"
+        return "unready"
 
     def _stage_without_a_pod(self) -> str:
-        if self._live.is_done(self.seat):
+        if self._live.is_done(self.expected):
             return "finished"
         if self._live.outcome:
             return "gone"
-        return "later" if self.hold and self.hold.until_done else "not-created"
+        if self.creation_delay and self.creation_delay.until_done:
+            return "later"
+        return "not-created"
+
+    def _is_unready_only_by_helpers(self, data: Data) -> bool:
+        """A pod is never ready again once one of its containers has finished, though that may be a helper."""
+        finished = self.finished_containers
+        if not finished or set(finished) & self.main_containers:
+            return False
+        return all(status.get("ready") or status["name"] in finished for status in data["status"]["containerStatuses"])
 
     @cached_property
-    def hold(self) -> CreationDelay | None:
-        return None if self.pod else self._live.creation_delay(self.seat)
+    def cause(self) -> Cause | None:
+        """The reason why the pod doesn't run. It is None if the pod runs, or doesn't exist."""
+        if not self.data:
+            return None
+        if _is_on_a_lost_node(self.data):
+            message = f"{self.name} is on the node {self.node}, which has stopped reporting"
+            return Cause("node-lost", message, f"see `kubectl describe node {self.node}`, or delete the pod")
+        cause = pod_causes.of_pod(self.data, self._live.workload.namespace)
+        if not cause and self.node and not self.data["status"].get("containerStatuses"):
+            message = f"{self.name} hasn't been started by {self.node} yet"
+            return Cause("pulling", message, "wait; if it stays, see that node")
+        return cause
+
+    @cached_property
+    def creation_delay(self) -> CreationDelay | None:
+        """The reason why the controller hasn't created the pod yet, if it is waiting for something."""
+        if self.data:
+            return None
+        return self._live.creation_delay(self.expected)
+
+    # Its containers.
 
     @property
-    def restarts(self) -> int:
-        if not self.pod:
-            return 0
-        own = sum(each.get("restartCount", 0) for each in self._statuses)
-        return int(own + len(self.attempts) - 1 + self._live.earlier_starts(self.pod))
-
-    @property
-    def _statuses(self) -> list[Data]:
-        status = self.pod["status"] if self.pod else {}
+    def _container_statuses(self) -> list[Data]:
+        if not self.data:
+            return []
+        status = self.data["status"]
         return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+    @cached_property
+    def main_containers(self) -> set[str]:
+        """The names of the containers that do the work. It is empty if the template doesn't show which they are."""
+        return helper_containers.main_containers(self.expected.template)
 
     @property
     def running_containers(self) -> list[str]:
-        return [each["name"] for each in self._statuses if "running" in each.get("state", {})]
+        """The names of the containers that run, the init containers first."""
+        return [status["name"] for status in self._container_statuses if "running" in status.get("state", {})]
 
     @property
     def unready_containers(self) -> list[str]:
-        return [each["name"] for each in self._statuses if not each.get("ready")]
+        """The names of the containers that aren't ready, the init containers first."""
+        return [status["name"] for status in self._container_statuses if not status.get("ready")]
 
     @property
-    def last_move(self) -> float:
-        if not self.pod:
+    def finished_containers(self) -> list[str]:
+        """The names of the containers that have succeeded, and won't be started again."""
+        if not self.data or self.data["spec"].get("restartPolicy") == "Always":
+            return []
+        names = []
+        for status in self.data["status"].get("containerStatuses", []):
+            terminated = status.get("state", {}).get("terminated", {})
+            if terminated.get("exitCode") == 0:
+                names.append(status["name"])
+        return names
+
+    # Its restarts.
+
+    @property
+    def restarts(self) -> int:
+        """The number of restarts of its containers, plus the number of times that the pod has been replaced."""
+        if not self.data:
             return 0
-        changes = (seconds(each.get("lastTransitionTime")) for each in self.pod["status"].get("conditions", []))
-        return float(max(*self.times, deleted(self.pod), *changes))
+        container_restarts = sum(status.get("restartCount", 0) for status in self._container_statuses)
+        replacements = len(self.attempts) - 1
+        return int(container_restarts + replacements + self._live.earlier_starts(self.data))
 
     @property
     def restarts_in_place(self) -> int:
-        return max((each.get("restartCount", 0) for each in self._statuses), default=0)
+        """The highest restart count among its containers."""
+        return max((status.get("restartCount", 0) for status in self._container_statuses), default=0)
 
     @property
     def restarted_in_place_at(self) -> float:
-        """When a restart rule last ended all its containers, or 0."""
-        reasons = (each.get("lastState", {}).get("terminated", {}).get("reason") for each in self._statuses)
-        if not self.pod or self.stage == "finished" or pod_causes.RESTARTING_ALL not in reasons:
+        """The time at which a restart rule last ended all its containers, or 0."""
+        if not self.data or self.stage == "finished":
             return 0
-        return seconds(condition(self.pod, "AllContainersRestarting").get("lastTransitionTime")) or self.last_move
+        last_exits = (status.get("lastState", {}).get("terminated", {}) for status in self._container_statuses)
+        if not any(terminated.get("reason") == pod_causes.RESTARTING_ALL for terminated in last_exits):
+            return 0
+        restarting = condition(self.data, "AllContainersRestarting")
+        return seconds(restarting.get("lastTransitionTime")) or self.last_change
 
     @cached_property
     def exits(self) -> list[ContainerExit]:
-        """Of its pod, and of the one that this replaced."""
-        if self.stage == "finished":
+        """The failed runs of the pod's containers. If it has none, those of the pod that it has replaced."""
+        if not self.data or self.stage == "finished":
             return []
-        own = [*exits_of(self.pod)] if self.pod else []
-        before = [each for pod in self.attempts[-2:-1] for each in exits_of(pod)]
+        exits = list(exits_of(self.data))
         replacements = len(self.attempts) - 1
-        return own or [each._replace(running_again_since=self.times.started, restarts=replacements) for each in before]
+        if exits or not replacements:
+            return exits
+        return [
+            exit._replace(running_again_since=self.times.started, restarts=replacements)
+            for exit in exits_of(self.attempts[-2])
+        ]
+
+    # Its times.
+
+    @property
+    def last_change(self) -> float:
+        """The time at which the pod last reached a stage, changed a condition or was deleted. It is 0 without a pod."""
+        if not self.data:
+            return 0
+        conditions = self.data["status"].get("conditions", [])
+        transitions = (seconds(entry.get("lastTransitionTime")) for entry in conditions)
+        return float(max(*self.times, deleted(self.data), *transitions))
 
     @cached_property
     def times(self) -> StageTimes:
-        if not (pod := self.pod):
+        """The times of the pod's last start."""
+        if not self.data:
             return StageTimes(0, 0, 0, 0, 0)
+        started = _all_started_at(self.data)
+        ready = _true_since(self.data, "Ready")
+        if started and not ready:
+            unready_since = seconds(condition(self.data, "Ready").get("lastTransitionTime"))
+            if unready_since > started + 1:
+                ready = started  # It has been ready, and the API no longer says since when.
+        return StageTimes(
+            created=created(self.data),
+            scheduled=_true_since(self.data, "PodScheduled"),
+            initialized=_true_since(self.data, "Initialized"),
+            started=started,
+            ready=ready,
+        )
 
-        def since(kind: str) -> float:
-            found = condition(pod, kind)
-            return seconds(found.get("lastTransitionTime")) if found.get("status") == "True" else 0
 
-        statuses = pod["status"].get("containerStatuses", [])
-        runs = [each.get("state", {}).get("running") or each.get("state", {}).get("terminated") for each in statuses]
-        started = max(seconds(each.get("startedAt")) for each in runs) if runs and all(runs) else 0
-        ready = since("Ready")
-        if not ready and started and seconds(condition(pod, "Ready").get("lastTransitionTime")) > started + 1:
-            ready = started  # It has been ready, and the API no longer says since when.
-        return StageTimes(created(pod), since("PodScheduled"), since("Initialized"), started, ready)
+def first_of_each_creator(pods: Sequence[PodStatus]) -> list[PodStatus]:
+    """Returns the first of these pods for each object that creates any of them."""
+    by_creator = {pod.expected.creator: pod for pod in reversed(pods)}
+    return list(reversed(by_creator.values()))
 
 
-def _newness(pod: Data) -> tuple[bool, str]:
+def _current_last(pod: Data) -> tuple[bool, str]:
+    """Returns a sort key by which active pods follow the others, and newer pods follow older ones."""
     is_active = "deletionTimestamp" not in pod["metadata"] and pod["status"].get("phase") != "Failed"
     return is_active, pod["metadata"]["creationTimestamp"]
+
+
+def _is_on_a_lost_node(pod: Data) -> bool:
+    """Without readiness gates, only the node controller marks a pod unready whose containers are all ready."""
+    return (
+        condition(pod, "Ready").get("status") == "False"
+        and not pod["spec"].get("readinessGates")
+        and condition(pod, "ContainersReady").get("status") == "True"
+        and pod["status"].get("phase") == "Running"
+    )
+
+
+def _true_since(pod: Data, condition_type: str) -> float:
+    entry = condition(pod, condition_type)
+    if entry.get("status") != "True":
+        return 0
+    return seconds(entry.get("lastTransitionTime"))
+
+
+def _all_started_at(pod: Data) -> float:
+    """Returns when the last of the pod's containers started, or 0 if one is still waiting."""
+    start_times = []
+    for status in pod["status"].get("containerStatuses", []):
+        state = status.get("state", {})
+        run = state.get("running") or state.get("terminated")
+        if not run:
+            return 0
+        start_times.append(seconds(run.get("startedAt")))
+    return max(start_times, default=0)

@@ -1,4 +1,4 @@
-"""The proxy through which kubectl would reach an API server. Python's libraries each have other rules than Go's."""
+"""Chooses the proxy through which kubectl would reach an API server. Python's libraries don't follow Go's rules."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -11,12 +11,16 @@ def for_server(server: str, proxy_url: str, env: Mapping[str, str]) -> str:
     if proxy_url:
         return proxy_url
     target = urlsplit(server)
-    host, port = target.hostname or "", target.port or (443 if target.scheme == "https" else 80)
+    host = target.hostname or ""
+    default_port = 443 if target.scheme == "https" else 80
+    port = target.port or default_port
     proxy = _variable(env, f"{target.scheme.upper()}_PROXY")
     exceptions = (entry.strip().lower() for entry in _variable(env, "NO_PROXY").split(","))
-    if not proxy or _is_loopback(host) or any(_covers(entry, host, port) for entry in exceptions if entry):
+    if not proxy or _is_loopback(host) or any(_matches(entry, host, port) for entry in exceptions if entry):
         return ""
-    return proxy if "://" in proxy else f"http://{proxy}"
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy
 
 
 def _is_loopback(host: str) -> bool:
@@ -29,16 +33,16 @@ def _variable(env: Mapping[str, str], name: str) -> str:
     return env.get(name) or env.get(name.lower(), "")
 
 
-def _covers(entry: str, host: str, port: int) -> bool:
-    """Whether one entry of NO_PROXY matches: `*`, a range, an address or a domain. The last two may have a port."""
+def _matches(entry: str, host: str, port: int) -> bool:
+    """Returns whether an entry of NO_PROXY matches. It is `*`, a range, or an address or domain with optional port."""
     if entry == "*":
         return True
     with suppress(ValueError):
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
-    name, colon, entrys_port = entry.rpartition(":")
+    name, colon, entry_port = entry.rpartition(":")
     if not colon:
         name = entry
-    elif entrys_port != str(port):
+    elif entry_port != str(port):
         return False
     name = name.strip("[]").removeprefix("*")
     if name.startswith("."):

@@ -1,153 +1,175 @@
-"""A report for people. It has colour codes, which `click.unstyle` removes."""
+"""Formats a report for people. The text has color codes, which `click.unstyle` removes."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
 
 import click
 
 from lwsboot.core.base.wording import counted, printable
 from lwsboot.core.render.table import columns
 from lwsboot.tools.manifest import kinds
-from lwsboot.tools.status.group_status import Verdict
+from lwsboot.tools.status import pod_table
 from lwsboot.tools.status.live_lint import LiveFinding
 from lwsboot.tools.status.pod_status import PodStatus
-from lwsboot.tools.status.report import Report, WorkloadStatus
-from lwsboot.tools.status.timeline import STAGES, Timeline, span
+from lwsboot.tools.status.report import GroupResult, Report
+from lwsboot.tools.status.timeline import STAGE_SYMBOLS, Timeline, format_duration
+from lwsboot.tools.status.verdict import Verdict
 
-_COLOURS = {"running": "green", "finished": "green", "starting": "cyan", "stuck": "red", "failing": "red"}
-_GROUPS_IN_FULL, _GROUPS_IN_BRIEF, _ROWS, _BAR = 4, 12, 12, 40
-_URGENCY = ("failing", "stuck", "starting", "running", "finished")
+_STATE_COLORS = {"running": "green", "finished": "green", "starting": "cyan", "stuck": "red", "failing": "red"}
+_STATES_BY_URGENCY = ("failing", "stuck", "starting", "running", "finished")
+_MAX_GROUPS_IN_FULL = 4
+_MAX_GROUPS_IN_BRIEF = 12
+_BAR_WIDTH = 40
 
 
 def of(report: Report, width: int) -> str:
-    """Of many groups, the most urgent are drawn. They come last, where a terminal shows them."""
-    chosen = sorted(report.judged, key=lambda each: (_URGENCY.index(each.state), not each.first_failure))
-    in_full = chosen[:_GROUPS_IN_FULL]
-    if len(chosen) > _GROUPS_IN_FULL:
-        in_full = [each for each in in_full if each.verdict or each.first_failure]
-    parts = [
-        _in_brief(chosen[len(in_full) :], width),
-        *(_in_full(each, width) for each in reversed(in_full)),
-        *(finding_text(each, width) for each in report.findings),
-        "".join(_wrapped(f"not checked: {note}", "", width) for note in report.not_checked),
-    ]
-    if not report.judged and report.is_complete:
-        what = f"{report.query.name} is scaled to zero" if report.query.name else f"No {kinds.in_words()} with pods"
-        parts.insert(0, f"{what} in {report.query.where}.\n")
-    return "\n".join(filter(None, parts))
+    """Returns the whole report.
+
+    Of many groups, only the most urgent are shown in full. They come last, where a terminal shows them.
+    """
+    results = sorted(report.results, key=_urgency)
+    in_full = results[:_MAX_GROUPS_IN_FULL]
+    if len(results) > _MAX_GROUPS_IN_FULL:
+        in_full = [result for result in in_full if result.verdict or result.first_failure]
+    sections = []
+    if not results and report.is_complete:
+        sections.append(_nothing_found(report))
+    sections.append(_in_brief(results[len(in_full) :], width))
+    sections += (_in_full(result, width) for result in reversed(in_full))
+    sections += (finding_text(finding, width) for finding in report.findings)
+    sections.append("".join(_wrap(f"not checked: {note}", "", width) for note in report.not_checked))
+    return _join_sections(sections)
 
 
-def title_of(judged: WorkloadStatus) -> str:
-    kind, namespace, name, group = judged.case.key
-    return f"{kind} {name} in {namespace}" + (f", group {group}" if group not in ("", name) else "")
+def _urgency(result: GroupResult) -> tuple[int, bool]:
+    return _STATES_BY_URGENCY.index(result.state), not result.first_failure
 
 
-def heading(judged: WorkloadStatus) -> str:
-    state = click.style(judged.state, fg=_COLOURS[judged.state], bold=True)
-    return f"{click.style(printable(title_of(judged)), bold=True)}: {state}\n"
+def _nothing_found(report: Report) -> str:
+    if report.query.name:
+        return f"{report.query.name} is scaled to zero in {report.query.where}.\n"
+    return f"No {kinds.in_words()} with pods in {report.query.where}.\n"
 
 
-def _in_brief(judged: Sequence[WorkloadStatus], width: int) -> str:
-    lines = []
-    for each in judged[:_GROUPS_IN_BRIEF]:
-        why = _wrapped(f"[{each.verdict.code}] {each.verdict.message}", "  ", width) if each.verdict else ""
-        lines.append(heading(each) + why)
-    if rest := Counter(each.state for each in judged[_GROUPS_IN_BRIEF:]):
-        states = ", ".join(f"{count} {state}" for state, count in rest.items())
-        lines.append(f"and {counted(rest.total(), 'more group')}: {states} (-o json lists them)\n")
-    return "".join(lines)
+def title_of(result: GroupResult) -> str:
+    """Returns the workload's kind, name and namespace, and the group's name where that adds something."""
+    kind, namespace, name, group_name = result.group.key
+    title = f"{kind} {name} in {namespace}"
+    if group_name not in ("", name):
+        title += f", group {group_name}"
+    return title
 
 
-def _in_full(judged: WorkloadStatus, width: int) -> str:
-    timeline, groups = judged.timeline, judged.groups
-    notable: set[object] = {
-        judged.verdict and judged.verdict.pod,
-        timeline and timeline.straggler and timeline.straggler.name,
-    }
-    runs = _folded([row for rows in groups.values() for row in rows], notable)
-    parts = [heading(judged)]
-    if runs:
-        header = ("POD", "RANK", "NODE", "STAGE", "RESTARTS", "REVISION", "LAST EXIT")
-        cells = [_cells(run, judged) for run in runs[: 2 * _ROWS]]
-        more = sum(map(len, runs[2 * _ROWS :]))
-        parts.append(columns([header, *cells], "  ") + (f"  and {counted(more, 'more pod')}\n" if more else ""))
-    if timeline and runs and timeline.ended - timeline.began >= 1:
-        parts.append(_bars(timeline, [run[0] for run in runs[: 2 * _ROWS]], width))
-    return "\n".join(filter(None, [*parts, verdicts_text(judged, width)]))
+def heading(result: GroupResult) -> str:
+    """Returns the line with the group's title and state."""
+    title = click.style(printable(title_of(result)), bold=True)
+    state = click.style(result.state, fg=_STATE_COLORS[result.state], bold=True)
+    return f"{title}: {state}\n"
 
 
-def _folded(rows: Sequence[PodStatus], notable: set[object]) -> list[list[PodStatus]]:
-    """In a large group, neighbours that are alike share a line. If that leaves too many, the notable go first."""
-    if len(rows) <= _ROWS:
-        return [[row] for row in rows]
-
-    def likeness(row: PodStatus) -> object:
-        return row if row.name in notable else (row.seat.group, row.stage, row.revision, bool(row.exits))
-
-    runs = [list(run) for _, run in groupby(rows, likeness)]
-    return runs if len(runs) <= 2 * _ROWS else sorted(runs, key=lambda run: (run[0].name not in notable, len(run)))
-
-
-def _cells(run: Sequence[PodStatus], judged: WorkloadStatus) -> list[str]:
-    first, last = run[0], run[-1]
-    nodes, exits = {row.node for row in run if row.node}, {str(each) for row in run for each in row.exits[:1]}
-    fewest, most = min(row.restarts for row in run), max(row.restarts for row in run)
-    age = f", {span(judged.case.now - first.exits[0].time)} ago" if first.exits and first is last else ""
-    return [
-        first.name if first is last else f"{first.name} and {len(run) - 1} more",
-        str(judged.rank(first)) + ("" if first is last else f"-{judged.rank(last)}"),
-        counted(len(nodes), "node") if len(nodes) > 1 else min(nodes, default="-"),
-        first.stage,
-        str(fewest) + (f"-{most}" if most > fewest else ""),
-        first.revision or "-",
-        ", ".join(sorted(exits)[:3]) + age or "-",
-    ]
-
-
-def _bars(timeline: Timeline, rows: Sequence[PodStatus], width: int) -> str:
-    def total(row: PodStatus) -> str:
-        moments = [moment for stage in timeline.stages(row).values() for moment in stage]
-        return span(moments[-1] - moments[0]) if moments else "-"
-
-    marks = {timeline.straggler: "<- straggler"}
-    bars = [(row.name, f"|{timeline.bar(row, _BAR)}|", total(row), marks.get(row, "")) for row in rows]
-    legend = "  ".join(f"{sign} {stage}" for stage, sign in STAGES.items())
-    text = f"  From creation to ready, {span(timeline.ended - timeline.began)} in all:  {legend}\n{columns(bars, '  ')}"
-    if straggler := timeline.straggler:
-        delay = f"{'started' if straggler.times.started else 'is'} {span(timeline.delay)} behind the others"
-        minutes = timeline.idle_accelerator_minutes
-        cost = f", which idled for {minutes:,.1f} accelerator-minutes" if minutes else ""
-        text += _wrapped(f"{straggler.name} {delay}{cost}.", "  ", width)
+def _in_brief(results: Sequence[GroupResult], width: int) -> str:
+    text = ""
+    for result in results[:_MAX_GROUPS_IN_BRIEF]:
+        text += heading(result)
+        if result.verdict:
+            text += _wrap(f"[{result.verdict.code}] {result.verdict.message}", "  ", width)
+    omitted = Counter(result.state for result in results[_MAX_GROUPS_IN_BRIEF:])
+    if omitted:
+        states = ", ".join(f"{count} {state}" for state, count in omitted.items())
+        text += f"and {counted(omitted.total(), 'more group')}: {states} (-o json lists them)\n"
     return text
 
 
-def verdicts_text(judged: WorkloadStatus, width: int) -> str:
-    found = [("", judged.verdict), ("first failure: ", judged.first_failure)]
-    return "\n".join("".join(_verdict(label, verdict, width)) for label, verdict in found if verdict)
+def _in_full(result: GroupResult, width: int) -> str:
+    timeline = result.timeline
+    rows = pod_table.rows_of(result, timeline)
+    sections = [heading(result)]
+    if rows:
+        sections.append(pod_table.render(rows, result))
+        if timeline and timeline.ended - timeline.began >= 1:
+            first_pods = [row[0] for row in rows[: pod_table.MAX_ROWS]]
+            sections.append(_bars(timeline, first_pods) + _straggler_text(timeline, width))
+    sections.append(verdicts_text(result, width))
+    return _join_sections(sections)
 
 
-def _verdict(label: str, verdict: Verdict, width: int) -> Iterator[str]:
-    yield click.style(_wrapped(f"{label}[{verdict.code}] {verdict.message}", "  ", width)[:-1], bold=True) + "\n"
-    yield from (f"    {click.style('|', dim=True)} {printable(line)}\n" for line in verdict.lines)
-    yield f"  {click.style('fix:', fg='green')} {printable(verdict.fix)}\n"  # Unwrapped, so that it can be pasted.
+def _bars(timeline: Timeline, pods: Sequence[PodStatus]) -> str:
+    rows = []
+    for pod in pods:
+        mark = ""
+        if pod is timeline.straggler:
+            mark = "<- straggler"
+        rows.append((pod.name, f"|{timeline.bar(pod, _BAR_WIDTH)}|", _start_duration(timeline, pod), mark))
+    total = format_duration(timeline.ended - timeline.began)
+    legend = "  ".join(f"{symbol} {stage}" for stage, symbol in STAGE_SYMBOLS.items())
+    return f"  From creation to ready, {total} in all:  {legend}\n{columns(rows, '  ')}"
 
 
-def finding_text(found: LiveFinding, width: int) -> str:
-    finding, field = found
-    severity = click.style(finding.severity, fg="red" if finding.severity == "error" else "yellow", bold=True)
-    first, *rest = map(printable, finding.fix.rstrip("\n").split("\n"))
-    return "".join(
-        [
-            f"{severity} [{finding.code}] {printable(f'{finding.file} {field}')}\n",
-            _wrapped(finding.message, "  ", width),
-            f"  {click.style('fix:', fg='green')} {first}\n",
-            *(f"       {line}\n" for line in rest),
-        ]
-    )
+def _start_duration(timeline: Timeline, pod: PodStatus) -> str:
+    stages = list(timeline.stages(pod).values())
+    if not stages:
+        return "-"
+    began, _ = stages[0]
+    _, ended = stages[-1]
+    return format_duration(ended - began)
 
 
-def _wrapped(text: str, indent: str, width: int) -> str:
+def _straggler_text(timeline: Timeline, width: int) -> str:
+    straggler = timeline.straggler
+    if not straggler:
+        return ""
+    verb = "started" if straggler.times.started else "is"
+    text = f"{straggler.name} {verb} {format_duration(timeline.delay)} behind the others"
+    if timeline.idle_accelerator_minutes:
+        text += f", which idled for {timeline.idle_accelerator_minutes:,.1f} accelerator-minutes"
+    return _wrap(f"{text}.", "  ", width)
+
+
+def verdicts_text(result: GroupResult, width: int) -> str:
+    """Returns the group's verdict and its first failure, as far as it has them."""
+    sections = []
+    if result.verdict:
+        sections.append(_verdict_text("", result.verdict, width))
+    if result.first_failure:
+        sections.append(_verdict_text("first failure: ", result.first_failure, width))
+    return _join_sections(sections)
+
+
+def _verdict_text(label: str, verdict: Verdict, width: int) -> str:
+    message = _wrap(f"{label}[{verdict.code}] {verdict.message}", "  ", width)
+    text = click.style(message.removesuffix("\n"), bold=True) + "\n"
+    for line in verdict.lines:
+        text += f"    {click.style('|', dim=True)} {printable(line)}\n"
+    return text + _fix_line(verdict.fix)
+
+
+def finding_text(live_finding: LiveFinding, width: int) -> str:
+    """Returns one lint finding, with the object and the field that it is about."""
+    finding, field = live_finding
+    color = "yellow"
+    if finding.severity == "error":
+        color = "red"
+    severity = click.style(finding.severity, fg=color, bold=True)
+    location = printable(f"{finding.file} {field}")
+    first_fix_line, *more_fix_lines = finding.fix.rstrip("\n").split("\n")
+    text = f"{severity} [{finding.code}] {location}\n"
+    text += _wrap(finding.message, "  ", width)
+    text += _fix_line(first_fix_line)
+    for line in more_fix_lines:
+        text += f"       {printable(line)}\n"
+    return text
+
+
+def _fix_line(fix: str) -> str:
+    """A fix isn't wrapped, so that a command in it can be pasted."""
+    return f"  {click.style('fix:', fg='green')} {printable(fix)}\n"
+
+
+def _join_sections(sections: Iterable[str]) -> str:
+    return "\n".join(section for section in sections if section)
+
+
+def _wrap(text: str, indent: str, width: int) -> str:
     wrapper = textwrap.TextWrapper(width, indent, indent + "  ", break_long_words=False, break_on_hyphens=False)
     return wrapper.fill(printable(text)) + "\n"

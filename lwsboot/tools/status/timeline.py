@@ -1,4 +1,4 @@
-"""Where the time of a start went: each pod's stages, the straggler, and what the others' idling cost."""
+"""Shows where the time of a start went: each pod's stages, the straggler, and how long the others idled."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,61 +7,105 @@ from typing import NamedTuple
 from lwsboot.tools.manifest.containers import accelerators
 from lwsboot.tools.status.pod_status import PodStatus
 
-STAGES = {"scheduling": ".", "init": "i", "pulling": "p", "unready": "#"}  # Between the moments of a Row's times.
-_OVER = ("finished", "failed")
-_WORTH_NAMING = 2  # Seconds. The stamps are whole ones.
+# These stages lie between the times of `StageTimes`. Each has a symbol in the bars.
+STAGE_SYMBOLS = {"scheduling": ".", "init": "i", "pulling": "p", "unready": "#"}
+_ENDED = ("finished", "failed")
+_MIN_STRAGGLER_SECONDS = 2  # The timestamps are whole seconds, so less means nothing.
+# Each row has a unit's seconds and letter, and those of the next smaller unit.
+_UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
 class Timeline(NamedTuple):
+    """The start of a group, from the creation of its first pod until the last one was ready, or until now."""
+
     began: float
     ended: float
-    straggler: PodStatus | None  # The last to start its containers.
-    delay: float  # Against the one before it.
-    idle_accelerator_minutes: float
+    straggler: PodStatus | None = None  # The last pod to start its containers.
+    delay: float = 0  # The seconds by which it is behind the pod before it.
+    idle_accelerator_minutes: float = 0
 
-    def stages(self, row: PodStatus) -> dict[str, tuple[float, float]]:
-        """Each one's beginning and end."""
-        if not row.pod:
+    def stages(self, pod: PodStatus) -> dict[str, tuple[float, float]]:
+        """Returns when each stage of this pod began and ended. Its current stage lasts until the timeline's end."""
+        if not pod.data:
             return {}
-        moments = [row.times.created]
-        for moment in row.times[1:]:
-            is_over = row.stage in _OVER
-            moments.append(max(moment or (moments[-1] if is_over else self.ended), moments[-1]))
-        return dict(zip(STAGES, pairwise(moments), strict=True))
+        boundaries = [pod.times.created]
+        for time in pod.times[1:]:
+            if not time and pod.stage not in _ENDED:
+                time = self.ended
+            boundaries.append(max(time, boundaries[-1]))
+        return dict(zip(STAGE_SYMBOLS, pairwise(boundaries), strict=True))
 
-    def bar(self, row: PodStatus, width: int) -> str:
-        step, stages = max(self.ended - self.began, 1) / width, self.stages(row).items()
-        moments = (self.began + (column + 0.5) * step for column in range(width))
-        return "".join(next((STAGES[name] for name, (a, b) in stages if a <= at < b), " ") for at in moments)
+    def bar(self, pod: PodStatus, width: int) -> str:
+        """Returns the pod's stages as a bar of this many characters, which spans the whole timeline."""
+        seconds_per_column = max(self.ended - self.began, 1) / width
+        stages = self.stages(pod)
+        times = (self.began + (column + 0.5) * seconds_per_column for column in range(width))
+        return "".join(_symbol_at(time, stages) for time in times)
 
 
-def of(rows: Sequence[PodStatus], now: float) -> Timeline | None:
-    """None before the first pod, and once a container has restarted: the API keeps only the last start's times."""
-    made = [row for row in rows if row.pod]
-    if not made or any(row.stage == "terminating" or (row.exits and row.stage != "failed") for row in made):
+def _symbol_at(time: float, stages: dict[str, tuple[float, float]]) -> str:
+    for stage, (start, end) in stages.items():
+        if start <= time < end:
+            return STAGE_SYMBOLS[stage]
+    return " "
+
+
+def timeline_of(pods: Sequence[PodStatus], now: float) -> Timeline | None:
+    """Returns the timeline of these pods' start.
+
+    There is none before the first pod exists, nor once a container has restarted, since the API keeps only the times of
+    the last start.
+    """
+    existing = [pod for pod in pods if pod.data]
+    if not existing or any(_is_being_restarted(pod) for pod in existing):
         return None
-    due = [row for row in rows if row.pod or row.stage == "not-created"]
-    began = min(row.times.created for row in made)
-    ended = max(row.times.ready or (max(row.times) if row.stage in _OVER else now) for row in due)
-    straggler = max(due, key=lambda row: row.times.started or now)
-    last = straggler.times.started or now
-    # One that had ended by then didn't wait for it.
-    idled = [row for row in made if 0 < row.times.started < last and (row.stage not in _OVER or row.last_move >= last)]
-    delay = last - max((row.times.started for row in idled), default=last)
-    if delay < _WORTH_NAMING:
-        return Timeline(began, ended, None, 0, 0)
-    minutes = sum(_accelerators(row) * (last - row.times.started) for row in idled) / 60
-    return Timeline(began, ended, straggler, delay, minutes)
+    due = [pod for pod in pods if pod.data or pod.stage == "not-created"]
+    began = min(pod.times.created for pod in existing)
+    ended = max(_end_of_start(pod, now) for pod in due)
+    straggler = max(due, key=lambda pod: pod.times.started or now)
+    last_start = straggler.times.started or now
+    idle_pods = [pod for pod in existing if _idled_until(pod, last_start)]
+    delay = last_start - max((pod.times.started for pod in idle_pods), default=last_start)
+    if delay < _MIN_STRAGGLER_SECONDS:
+        return Timeline(began, ended)
+    return Timeline(began, ended, straggler, delay, _idle_accelerator_minutes(idle_pods, last_start))
 
 
-def _accelerators(row: PodStatus) -> int:
-    return sum(map(accelerators, row.seat.template.spec["containers"]))
+def _is_being_restarted(pod: PodStatus) -> bool:
+    return pod.stage == "terminating" or (bool(pod.exits) and pod.stage != "failed")
 
 
-def span(seconds: float) -> str:
-    whole = max(round(seconds), 0)
-    for size, unit, part, small in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
-        if whole >= size:
-            rest = whole % size // part
-            return f"{whole // size}{unit}" + (f"{rest}{small}" if rest else "")
-    return f"{whole}s"
+def _end_of_start(pod: PodStatus, now: float) -> float:
+    if pod.times.ready:
+        return pod.times.ready
+    if pod.stage in _ENDED:
+        return max(pod.times)
+    return now
+
+
+def _idled_until(pod: PodStatus, last_start: float) -> bool:
+    """Returns whether the pod waited for the straggler. One that had ended by then didn't."""
+    if not 0 < pod.times.started < last_start:
+        return False
+    return pod.stage not in _ENDED or pod.last_change >= last_start
+
+
+def _idle_accelerator_minutes(pods: Sequence[PodStatus], last_start: float) -> float:
+    return sum(_accelerators(pod) * (last_start - pod.times.started) for pod in pods) / 60
+
+
+def _accelerators(pod: PodStatus) -> int:
+    return sum(map(accelerators, pod.expected.template.spec["containers"]))
+
+
+def format_duration(seconds: float) -> str:
+    """Returns the duration in at most two units, such as `45s`, `5m` or `2h10m`."""
+    total = max(round(seconds), 0)
+    for unit_seconds, unit, smaller_seconds, smaller_unit in _UNITS:
+        if total < unit_seconds:
+            continue
+        text = f"{total // unit_seconds}{unit}"
+        if remainder := total % unit_seconds // smaller_seconds:
+            text += f"{remainder}{smaller_unit}"
+        return text
+    return f"{total}s"

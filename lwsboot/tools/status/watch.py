@@ -1,8 +1,8 @@
-"""Looks again and again: `--watch` and `--wait`."""
+"""Repeats the report for `--watch` and `--wait`, and decides when a wait is over."""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
 
@@ -11,105 +11,120 @@ from lwsboot.core.system import log
 from lwsboot.core.system.background import BackgroundCall
 from lwsboot.tools.status.api_client import ApiClient, RefusedError, UnreachableError
 from lwsboot.tools.status.discovery import NotFoundError, Query, pod_selectors
-from lwsboot.tools.status.report import Report, WorkloadStatus, look
+from lwsboot.tools.status.report import GroupResult, Report, look
 from lwsboot.tools.status.rollouts import will_be_replaced
 from lwsboot.tools.status.watch_history import WatchHistory
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 5.0
-_OUTAGE_SECONDS = 120
-_SURELY_KEPT = 40  # So many characters of an object's name begin those of its pods.
-# How long a result must hold before `--wait` ends. An autoscaler takes 10 s to answer an unschedulable pod.
-_SETTLED = {"running": 3, "finished": 0, "failing": 3, "stuck": 15}
-_ROLLOUT_SECONDS = 60  # For a fault of an old revision, which the new one may mend.
+_SHORTEST_PAUSE = 1.0
+_LONGEST_PAUSE = 5.0
+_LONGEST_OUTAGE = 120
+_NAME_PREFIX_LENGTH = 40  # The names of an object's pods begin with at least so many characters of its name.
+# A state must last so many seconds before `--wait` ends. An autoscaler takes 10 s to answer an unschedulable pod.
+_SETTLE_SECONDS = {"running": 3, "finished": 0, "failing": 3, "stuck": 15}
+_ROLLOUT_SETTLE_SECONDS = 60  # This applies to a fault of an old revision, which the new one may fix.
 
 
 def reports(cluster: ApiClient, query: Query, patience: float) -> Iterator[Report]:
-    """Without end. A change of a pod brings the next one forward."""
-    memory, changed = WatchHistory(), threading.Event()
-    report = look(cluster, query, patience, memory)
+    """Yields reports without end, every few seconds. A change of a pod brings the next one forward."""
+    history = WatchHistory()
+    pod_changed = threading.Event()
+    report = look(cluster, query, patience, history)
     for selector in pod_selectors(query):
-        BackgroundCall(partial(_follow_pods, cluster, query, selector, memory, changed))
-    worked_at, took = time.monotonic(), 0.0
+        BackgroundCall(partial(_follow_pods, cluster, query, selector, history, pod_changed))
+    last_success = time.monotonic()
+    last_duration = 0.0
     yield report
     while True:
-        time.sleep(max(_SHORTEST_PAUSE, 2 * took))  # A large cluster is asked less often.
-        changed.wait(_LONGEST_PAUSE - _SHORTEST_PAUSE)
-        changed.clear()
+        time.sleep(max(_SHORTEST_PAUSE, 2 * last_duration))  # A large cluster is asked less often.
+        pod_changed.wait(_LONGEST_PAUSE - _SHORTEST_PAUSE)
+        pod_changed.clear()
         began = time.monotonic()
         try:
-            report = look(cluster, query, patience, memory)
+            report = look(cluster, query, patience, history)
         except (UnreachableError, RefusedError, NotFoundError) as error:
-            if time.monotonic() - worked_at > _OUTAGE_SECONDS:
+            if time.monotonic() - last_success > _LONGEST_OUTAGE:
                 raise
             log.warning("status", f"{error.cause}; trying again")
             continue
-        memory.forget_old(cluster.now())
-        worked_at, took = time.monotonic(), time.monotonic() - began
+        history.forget_old(cluster.now())
+        last_success = time.monotonic()
+        last_duration = last_success - began
         yield report
 
 
 def _follow_pods(
-    cluster: ApiClient, query: Query, selector: str, memory: WatchHistory, changed: threading.Event
+    cluster: ApiClient, query: Query, selector: str, history: WatchHistory, pod_changed: threading.Event
 ) -> None:
-    """A controller deletes a failed pod within a second or two, which no polling would catch."""
+    """Streams the changes of pods. A controller deletes a failed pod within a second or two, which polling misses."""
     while True:
         try:
             for pod in cluster.watch_pods(query.namespace, selector):
-                if pod["metadata"]["name"].startswith(query.name[:_SURELY_KEPT]):
-                    memory.witness(pod, cluster)
-                    changed.set()
-        except (Error, ValueError) as error:  # The next look tells of most, and the stream is opened again.
+                if pod["metadata"]["name"].startswith(query.name[:_NAME_PREFIX_LENGTH]):
+                    history.record_exits(pod, cluster)
+                    pod_changed.set()
+        except (Error, ValueError) as error:  # The next report tells of most errors, and the stream is opened again.
             if isinstance(error, RefusedError) and error.status == 403:
-                memory.may_watch = False
+                history.may_watch = False
                 return
         time.sleep(_LONGEST_PAUSE)
 
 
 def until_settled(reports: Iterator[Report]) -> Iterator[Report]:
-    """Ends with the first whose groups have all been well, or one has been in trouble, for a while."""
-    since: dict[tuple[object, str], float] = {}
+    """Yields reports until all groups have been healthy for a while, or one has been in trouble for a while."""
+    state_since: dict[tuple[object, str], float] = {}  # By the group's key and its state.
     for report in reports:
         yield report
-        now, by_key = time.monotonic(), {(each.case.key, each.state): each for each in report.judged}
-        since = {key: since.get(key, now) for key in by_key}
-        settled = [each.state for key, each in by_key.items() if now - since[key] >= _time_to_settle(each)]
-        if {"failing", "stuck"} & set(settled) or len(settled) == len(since):
+        now = time.monotonic()
+        results = {(result.group.key, result.state): result for result in report.results}
+        state_since = {key: state_since.get(key, now) for key in results}
+        settled = [result.state for key, result in results.items() if now - state_since[key] >= _time_to_settle(result)]
+        if "failing" in settled or "stuck" in settled or len(settled) == len(results):
             return
+
+
+def _time_to_settle(result: GroupResult) -> float:
+    group = result.group
+    if result.state == "failing" and group.looks_healthy and not group.live.outcome:
+        return inf  # It runs again, and will either fail again or become stable.
+    if result.verdict and result.state in ("failing", "stuck") and will_be_replaced(result.verdict, group):
+        return _ROLLOUT_SETTLE_SECONDS
+    return _SETTLE_SECONDS.get(result.state, inf)
 
 
 def until_finished(reports: Iterator[Report], patience: float) -> Iterator[Report]:
-    """Ends with the first whose jobs have all finished, or in which one has failed for good or stays stuck."""
+    """Yields reports on the jobs until all have finished, or one has failed for good or stays stuck.
+
+    Raises Error if none of the workloads is a job.
+    """
     stuck_since: dict[object, float] = {}
     for report in reports:
-        jobs = [each for each in report.judged if each.case.live.workload.restarts.pods_end]
+        jobs = [result for result in report.results if result.group.live.workload.restarts.pods_end]
         if not jobs and report.is_complete:
             raise _nothing_to_finish(report)
-        yield report._replace(judged=jobs)
-        now, stuck = time.monotonic(), [each for each in jobs if each.state == "stuck"]
-        stuck_since = {each.case.key: stuck_since.get(each.case.key, now) for each in stuck}
-        if any(now - stuck_since[each.case.key] >= _time_to_give_up(each, patience) for each in stuck):
+        yield report._replace(results=jobs)
+        now = time.monotonic()
+        stuck = [job for job in jobs if job.state == "stuck"]
+        stuck_since = {job.group.key: stuck_since.get(job.group.key, now) for job in stuck}
+        if any(now - stuck_since[job.group.key] >= _time_to_give_up(job, patience) for job in stuck):
             return
-        outcomes = [each.case.live.outcome for each in jobs]  # Until a job has one, its controller may retry.
-        if all(outcomes) or any(each and not each.is_success for each in outcomes):
+        if _outcome_is_known(jobs):
             return
+
+
+def _outcome_is_known(jobs: Sequence[GroupResult]) -> bool:
+    """Returns whether all jobs have ended, or one has failed. Until a job has an outcome, its controller may retry."""
+    outcomes = [job.group.live.outcome for job in jobs]
+    return all(outcomes) or any(outcome and not outcome.is_success for outcome in outcomes)
 
 
 def _nothing_to_finish(report: Report) -> Error:
-    if report.judged:
-        title = report.judged[0].case.title
+    if report.results:
+        title = report.results[0].group.title
         return Error(f"{title} never finishes: its pods are restarted when they end", "Leave out --until finished.")
     return Error(f"there is no job to wait for in {report.query.where}", "Name one, or another namespace with -n.")
 
 
-def _time_to_give_up(judged: WorkloadStatus, patience: float) -> float:
-    if judged.verdict and judged.verdict.code == "helper-running":  # It may be uploading the results.
+def _time_to_give_up(result: GroupResult, patience: float) -> float:
+    if result.verdict and result.verdict.code == "helper-running":  # The helper may be uploading the results.
         return patience or inf
-    return _SETTLED["stuck"]
-
-
-def _time_to_settle(judged: WorkloadStatus) -> float:
-    if judged.state == "failing" and judged.case.looks_well and not judged.case.live.outcome:
-        return inf  # It runs again, and will either fail anew or be trusted.
-    if judged.verdict and judged.state in ("failing", "stuck") and will_be_replaced(judged.verdict, judged.case):
-        return _ROLLOUT_SECONDS
-    return _SETTLED.get(judged.state, inf)
+    return _SETTLE_SECONDS["stuck"]

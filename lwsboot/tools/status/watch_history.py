@@ -1,119 +1,160 @@
-"""What a watch keeps between looks: above all the exits, since a restart deletes the pods and their logs."""
+"""Keeps what a watch has seen between reports: above all the failures, since a restart deletes pods and their logs."""
 
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import blame
-from lwsboot.tools.status import failures as failed
 from lwsboot.tools.status.api_client import ApiClient
 from lwsboot.tools.status.cluster_reader import ClusterReader
-from lwsboot.tools.status.failures import ContainerFailure
-from lwsboot.tools.status.group_status import GroupStatus, Verdict
+from lwsboot.tools.status.container_exits import exits_of
+from lwsboot.tools.status.failures import ContainerFailure, is_recent, read_failure, recent_failures, time_until_stable
+from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.live_lint import LiveLintResult
-from lwsboot.tools.status.pod_status import exits_of, secrets_of
+from lwsboot.tools.status.objects import secrets_of
+from lwsboot.tools.status.verdict import Verdict
 
-_LOGS_AT_ONCE, _LOGS_PERIOD = 64, 10  # So many in so many seconds.
-_LINT_SECONDS = 30
-_KEPT_SECONDS = 1200
+_MAX_LOGS_PER_PERIOD = 64
+_LOG_PERIOD_SECONDS = 10
+_LINT_CACHE_SECONDS = 30
+_FAILURES_KEPT_SECONDS = 1200
+_FAILURES_KEPT_PER_HOST = 4
+
+
+class _CachedLint(NamedTuple):
+    time: float
+    result: LiveLintResult
 
 
 class WatchHistory:
-    def __init__(self) -> None:
-        self.may_watch = True
-        self._lock = threading.Lock()
-        self._by_host: dict[tuple[str, str], dict[Hashable, ContainerFailure]] = defaultdict(dict)
-        self._read_at: deque[float] = deque([-_LOGS_PERIOD], _LOGS_AT_ONCE)
-        self._firsts: dict[Hashable, list[ContainerFailure]] = {}
-        self._evictions: dict[Hashable, Verdict] = {}
-        self._linted: dict[Hashable, tuple[float, LiveLintResult]] = {}
+    """The state of one watch. The threads that follow the pods share the failures in it with the main thread."""
 
-    def witness(self, pod: Data, cluster: ApiClient) -> None:
-        """Called by another thread, the moment a pod changes."""
+    def __init__(self) -> None:
+        self.may_watch = True  # It turns False if RBAC forbids watching pods.
+        self._lock = threading.Lock()
+        # The failures are kept by the namespace and the host, and then by the key of their exit.
+        self._failures: dict[tuple[str, str], dict[Hashable, ContainerFailure]] = defaultdict(dict)
+        self._log_read_times: deque[float] = deque([-_LOG_PERIOD_SECONDS], _MAX_LOGS_PER_PERIOD)
+        self._first_incidents: dict[Hashable, list[ContainerFailure]] = {}
+        self._first_evictions: dict[Hashable, Verdict] = {}
+        self._lint_cache: dict[Hashable, _CachedLint] = {}
+
+    def record_exits(self, pod: Data, cluster: ApiClient) -> None:
+        """Reads the logs of the pod's new failures. Another thread calls this the moment that a pod changes."""
         for exit in exits_of(pod):
             with self._lock:
-                is_new = exit.key not in self._by_host.get(_place(pod), {})
-                is_busy = len(self._read_at) == _LOGS_AT_ONCE and time.monotonic() - self._read_at[0] < _LOGS_PERIOD
-                if not is_new or is_busy or not failed.is_recent(exit, cluster.now()):
+                is_known = exit.key in self._failures.get(_host_key(pod), {})
+                if is_known or self._is_rate_limited() or not is_recent(exit, cluster.now()):
                     continue
-                self._read_at.append(time.monotonic())
-            self._keep([failed.read(exit, ClusterReader(cluster, None))])
+                self._log_read_times.append(time.monotonic())
+            self._store([read_failure(exit, ClusterReader(cluster, None))])
 
-    def _keep(self, failures: Sequence[ContainerFailure]) -> None:
+    def _is_rate_limited(self) -> bool:
+        times = self._log_read_times
+        return len(times) == _MAX_LOGS_PER_PERIOD and time.monotonic() - times[0] < _LOG_PERIOD_SECONDS
+
+    def _store(self, failures: Sequence[ContainerFailure]) -> None:
+        """Keeps the first version of each exit, which shows best whether its pod was deleted, and the first log."""
         with self._lock:
-            for each in failures:
-                own = self._by_host[_place(each.exit.pod)]
-                kept = own.setdefault(each.exit.key, each)  # The first sight shows best whether it was deleted.
-                own[each.exit.key] = kept if kept.words else each._replace(exit=kept.exit)
+            for failure in failures:
+                of_host = self._failures[_host_key(failure.exit.pod)]
+                stored = of_host.setdefault(failure.exit.key, failure)
+                if not stored.log:
+                    of_host[failure.exit.key] = failure._replace(exit=stored.exit)
 
-    def _seen(self, case: GroupStatus) -> list[ContainerFailure]:
-        """Not those of an earlier object that had its name."""
-        namespace, born = case.live.workload.namespace, case.live.data["metadata"]["creationTimestamp"]
+    def _stored_failures(self, group: GroupStatus) -> list[ContainerFailure]:
+        """Returns the group's failures, without those of an earlier object that had the same name."""
+        failures: list[ContainerFailure] = []
         with self._lock:
-            found = [each for host in case.by_host for each in self._by_host.get((namespace, host), {}).values()]
-        return [each for each in found if each.exit.pod["metadata"]["creationTimestamp"] >= born]
+            for host in group.by_host:
+                failures += self._failures.get((group.namespace, host), {}).values()
+        created = group.live.data["metadata"]["creationTimestamp"]
+        return [failure for failure in failures if failure.exit.pod["metadata"]["creationTimestamp"] >= created]
 
-    def failures(self, case: GroupStatus) -> list[ContainerFailure]:
-        """Those of its pods, and those of the last start if that was deleted only a little while ago."""
-        current = failed.recent(case, self._seen(case))
-        self._keep(current)
-        seen = sorted(self._seen(case), key=lambda each: each.exit.time)
-        if not (real := [each for each in seen if not each.was_only_deleted]):
+    def update_failures(self, group: GroupStatus) -> list[ContainerFailure]:
+        """Stores and returns the failures of the group's pods, plus those of a start that was deleted a moment ago."""
+        current = recent_failures(group, known=self._stored_failures(group))
+        self._store(current)
+        stored = sorted(self._stored_failures(group), key=lambda failure: failure.exit.time)
+        real_failures = [failure for failure in stored if not failure.was_only_deleted]
+        if not real_failures:
             return current
-        first = self._firsts.get(self._key(case)) or real[:1]
-        self._firsts[self._key(case)] = _each_once([*first, *_around(first[0], seen)])
-        last = real[-1].exit
-        is_repeated = last.restarts > 1 or real[0].exit.time < last.began
-        is_fresh = case.now - last.time < failed.trial_period(last.time - last.began, is_repeated)
-        was_mended = case.live.revision(last.pod) != case.live.wanted_revision
-        return _each_once([*current, *_around(real[-1], seen)]) if is_fresh and not was_mended else current
+        key = _group_key(group)
+        first_incident = self._first_incidents.get(key) or real_failures[:1]
+        self._first_incidents[key] = _distinct([*first_incident, *_incident_of(first_incident[0], stored)])
+        if _is_over(real_failures, group):
+            return current
+        return _distinct([*current, *_incident_of(real_failures[-1], stored)])
 
-    def first_failure(self, case: GroupStatus, current: Verdict | None) -> Verdict | None:
-        """An eviction shows in no log, so its verdict is kept as it is."""
-        key = self._key(case)
+    def first_failure(self, group: GroupStatus, current: Verdict | None) -> Verdict | None:
+        """Returns the verdict on the first incident that this watch has seen in the group.
+
+        An eviction shows in no log, so if the `current` verdict is one, it is kept as it is.
+        """
+        key = _group_key(group)
         if current and current.code == "evicted":
-            self._evictions.setdefault(key, current)
-        first, eviction = self._firsts.get(key, []), self._evictions.get(key)
-        culprit = blame.culprit(first, case)
+            self._first_evictions.setdefault(key, current)
+        incident = self._first_incidents.get(key, [])
+        eviction = self._first_evictions.get(key)
+        culprit = blame.culprit(incident, group)
         if eviction and (not culprit or culprit.pod == eviction.pod):
             return eviction
-        verdict = culprit or blame.lost_peer(first, case)
-        return verdict and verdict.fit_to_show(case.secrets | _secrets(first))
-
-    @staticmethod
-    def _key(case: GroupStatus) -> Hashable:
-        return case.key, case.live.data["metadata"]["uid"]
+        verdict = culprit or blame.lost_peer(incident, group)
+        if not verdict:
+            return None
+        return verdict.for_display(group.secrets | secrets_of(failure.exit.pod for failure in incident))
 
     def forget_old(self, now: float) -> None:
+        """Drops all but the last few recent failures of each host, so that a long watch doesn't grow."""
         with self._lock:
-            for place, own in list(self._by_host.items()):
-                newest = sorted(own.items(), key=lambda pair: pair[1].exit.time)[-4:]
-                self._by_host[place] = {key: each for key, each in newest if now - each.exit.time < _KEPT_SECONDS}
-                if not self._by_host[place]:
-                    del self._by_host[place]
+            for host_key, of_host in list(self._failures.items()):
+                newest = sorted(of_host.values(), key=lambda failure: failure.exit.time)[-_FAILURES_KEPT_PER_HOST:]
+                recent = [failure for failure in newest if now - failure.exit.time < _FAILURES_KEPT_SECONDS]
+                if recent:
+                    self._failures[host_key] = {failure.exit.key: failure for failure in recent}
+                else:
+                    del self._failures[host_key]
 
-    def linted(self, data: Data, check: Callable[[], LiveLintResult]) -> LiveLintResult:
+    def cached_lint(self, data: Data, run_lint: Callable[[], LiveLintResult]) -> LiveLintResult:
+        """Returns the lint's result for this object. It runs the lint only if the spec is new or the result is old."""
+        now = time.monotonic()
+        self._lint_cache = {
+            key: cached for key, cached in self._lint_cache.items() if now - cached.time < _LINT_CACHE_SECONDS
+        }
         key = data["metadata"]["uid"], data["metadata"].get("generation")
-        self._linted = {key: kept for key, kept in self._linted.items() if time.monotonic() - kept[0] < _LINT_SECONDS}
-        if key not in self._linted:
-            self._linted[key] = time.monotonic(), check()
-        return self._linted[key][1]
+        if key not in self._lint_cache:
+            self._lint_cache[key] = _CachedLint(now, run_lint())
+        return self._lint_cache[key].result
 
 
-def _place(pod: Data) -> tuple[str, str]:
+def _group_key(group: GroupStatus) -> Hashable:
+    return group.key, group.live.data["metadata"]["uid"]
+
+
+def _host_key(pod: Data) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["spec"].get("hostname") or pod["metadata"]["name"]
 
 
-def _around(one: ContainerFailure, seen: Sequence[ContainerFailure]) -> list[ContainerFailure]:
-    """One incident: the runs that were under way when this one ended, or while it ran."""
-    return [each for each in seen if each.exit.began <= one.exit.time and each.exit.time >= one.exit.began]
+def _is_over(failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:
+    """Returns whether the last of these failures is long ago, or was of a revision that has been superseded."""
+    first = failures[0].exit
+    last = failures[-1].exit
+    is_repeated = last.restarts > 1 or first.time < last.began
+    if group.now - last.time >= time_until_stable(last.time - last.began, is_repeated):
+        return True
+    return group.live.revision(last.pod) != group.live.wanted_revision
 
 
-def _each_once(failures: Sequence[ContainerFailure]) -> list[ContainerFailure]:
-    return [*{each.exit.key: each for each in failures}.values()]
+def _incident_of(failure: ContainerFailure, candidates: Sequence[ContainerFailure]) -> list[ContainerFailure]:
+    """Returns the failures whose runs overlapped with that of this one."""
+    exit = failure.exit
+    return [other for other in candidates if other.exit.began <= exit.time and other.exit.time >= exit.began]
 
 
-def _secrets(failures: Sequence[ContainerFailure]) -> set[str]:
-    return {secret for each in failures for secret in secrets_of(each.exit.pod)}
+def _distinct(failures: Sequence[ContainerFailure]) -> list[ContainerFailure]:
+    """Returns one failure for each exit. Of duplicates, it keeps the last one at the position of the first."""
+    by_key = {failure.exit.key: failure for failure in failures}
+    return list(by_key.values())

@@ -148,9 +148,9 @@ class FakeCluster:
         event = {"involvedObject": involved, "reason": reason, "message": message, "lastTimestamp": ago(age)}
         self.add("events", {"metadata": {"name": "event"}, "type": "Warning", **event, **more})
 
-    def look(self, target="", patience=600, memory=None):
+    def look(self, target="", patience=600, history=None):
         cluster = ApiClient(partial(connect, str(self.kubeconfig), None))
-        return look(cluster, Query(*read_target(target), "team"), patience, memory)
+        return look(cluster, Query(*read_target(target), "team"), patience, history)
 
     def report(self, *arguments, **options):
         return json.loads(json.dumps(json_output.of(self.look(*arguments, **options))))

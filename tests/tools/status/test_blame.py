@@ -37,15 +37,16 @@ def test_a_deleted_pod_that_is_replaced_already(cluster):
 
 
 def test_a_watch_remembers_the_deleted_pod(cluster):
-    memory, (leader, worker) = WatchHistory(), cluster.group(2)
+    history = WatchHistory()
+    leader, worker = cluster.group(2)
     well = copy.deepcopy(worker)
     delete(worker, 17)
     set_state(worker, ended(143, 16))
-    cluster.report(memory=memory)
+    cluster.report(history=history)
     well["metadata"]["uid"] += "-again"
     cluster.items["pods"][1] = well
     crash(cluster, leader, 10, TIMED_OUT)
-    assert gist(cluster.verdict(memory=memory)) == ("failing", "deleted", "t-1")
+    assert gist(cluster.verdict(history=history)) == ("failing", "deleted", "t-1")
 
 
 @pytest.mark.parametrize(

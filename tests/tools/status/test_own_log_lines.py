@@ -69,13 +69,13 @@ class TestRelease5a433e7:
     @pytest.mark.parametrize("fix", ["Check the routes.", ""])
     def test_a_blocked_start(self, fix):
         conflict = "llm-0 can't connect to llm-0-1 at 10.0.0.2 (port 9903): no reply"
-        (line,) = logs.wait_in(read(ROLL_CALL, f"lwsboot: warning: {conflict}; the group holds. {fix}")).holds
+        (line,) = logs.wait_in(read(ROLL_CALL, f"lwsboot: warning: {conflict}; the group holds. {fix}")).conflicts
         assert log_lines.START_BLOCKED.match(line.text) == {"conflict": conflict, "fix": fix}
         assert log_lines.UNREACHABLE.match(conflict)["target"] == "llm-0-1"
 
     def test_an_ignored_conflict(self):
         line = "lwsboot: warning: a has size 3; b has 2; going on, as --on-conflict says. Replace it."
-        assert logs.wait_in(read(ROLL_CALL, line)).holds == []
+        assert logs.wait_in(read(ROLL_CALL, line)).conflicts == []
 
     @pytest.mark.parametrize(
         "line",
@@ -158,7 +158,7 @@ class TestTheCurrentWriters:
         progress_log.log_start([verdict])
         wait = logs.wait_in(written())
         assert (wait.awaited, wait.is_roll_call, wait.pods_present) == (["llm-0-2", "llm-0-3"], True, 2)
-        (blocked,) = wait.holds
+        (blocked,) = wait.conflicts
         assert log_lines.START_BLOCKED.match(blocked.text) == {"conflict": verdict.message, "fix": verdict.fix}
 
         log.failure(progress_log.timed_out())

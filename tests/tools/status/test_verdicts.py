@@ -105,11 +105,12 @@ def test_all_that_are_here_are_shown_in_the_roll_call(cluster):
 
 
 def test_a_watch_remembers_an_eviction(cluster):
-    memory, pod = WatchHistory(), cluster.group(2)[1]
+    history = WatchHistory()
+    pod = cluster.group(2)[1]
     well, pod["status"] = pod["status"], {"phase": "Failed", "reason": "Evicted", "message": "low on memory"}
-    cluster.report(memory=memory)
+    cluster.report(history=history)
     pod["status"] = well
-    (group,) = cluster.report(memory=memory)["groups"]
+    (group,) = cluster.report(history=history)["groups"]
     assert (group["state"], group["first_failure"]["code"]) == ("running", "evicted")
 
 
@@ -280,13 +281,14 @@ def test_of_many_groups_the_one_in_trouble_is_drawn(cluster):
 
 
 def test_a_watch_remembers_the_first_failure_of_a_group_that_has_recovered(cluster):
-    memory, pods = WatchHistory(), cluster.group(2, age=3000)
+    history = WatchHistory()
+    pods = cluster.group(2, age=3000)
     crash(cluster, pods[1], 1000, "OSError: disk full")
-    assert cluster.report(memory=memory)["groups"][0]["first_failure"] is None
+    assert cluster.report(history=history)["groups"][0]["first_failure"] is None
     cluster.items["pods"].clear()
     for rank in range(2):
         cluster._pod("t", f"t-{rank}", pods[0]["spec"], 900)["metadata"]["uid"] += "-again"
-    (group,) = cluster.report(memory=memory)["groups"]
+    (group,) = cluster.report(history=history)["groups"]
     assert (group["state"], group["first_failure"]["lines"]) == ("running", ["OSError: disk full"])
 
 
