@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.wording import dotted
+from lwsboot.core.framework_table import PROGRAMS
 from lwsboot.core.frameworks.setup import ALONE
 from lwsboot.core.model.framework_config import FrameworkConfig, MissingFlag
 from lwsboot.tools.lint import job_pods, positions
@@ -174,7 +175,7 @@ def image_version(workload: Workload, containers: Containers) -> Iterator[Proble
         if failure and failure.error.code == "image-version":
             yield Problem(container.node["image"], failure.error.cause, failure.error.fix)
         else:
-            for framework in frameworks.PROGRAMS:
+            for framework in PROGRAMS:
                 yield from _unavailable_feature(container, framework)
 
 

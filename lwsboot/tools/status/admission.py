@@ -46,7 +46,7 @@ def _pod_gated_by_kueue(group: GroupStatus) -> Data | None:
 def _queue_name(objects: list[Data]) -> str:
     for item in objects:
         if queue := labels_of(item).get(f"{_KUEUE}/queue-name"):
-            return queue
+            return str(queue)
     return ""
 
 
