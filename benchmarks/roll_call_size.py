@@ -106,7 +106,7 @@ def queries() -> Iterator[Result]:
                 counts.append(server.queries())
     small, large = counts
     yield Result(
-        "DNS queries of a whole group of 1,000 that dials only its leader",
+        "DNS queries of a whole group of 1,000 that connects only to its leader",
         f"{large:,}",
         f"a group of 100: {small:,}",
         f"{large / small:.1f}x",

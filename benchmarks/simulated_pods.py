@@ -1,4 +1,4 @@
-"""The workers of a large group as sockets of one process. They check in with a real leader, but dial no ring."""
+"""The workers of a large group as sockets of one process. They check in with a real leader, but form no ring."""
 
 import selectors
 import socket

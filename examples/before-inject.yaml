@@ -5,7 +5,7 @@ kind: Job
 metadata:
   name: finetune
   annotations:
-    lint.lwsboot/ignore: runs-alone,no-subdomain # `inject` mends both.
+    lint.lwsboot/ignore: runs-alone,no-subdomain # `inject` fixes both.
 spec:
   completionMode: Indexed
   completions: 2

@@ -22,16 +22,19 @@ from lwsboot.tools.manifest import loading
 )
 @click.option("--in-image", is_flag=True, help="The containers' own images have lwsboot on their PATH.")
 @click.option(
-    "--only", multiple=True, metavar="WORKLOAD[/CONTAINER]", help="Change these, whatever they run. Repeatable."
+    "--only",
+    multiple=True,
+    metavar="WORKLOAD[/CONTAINER]",
+    help="Change only these workloads or containers, whatever they run. Repeatable.",
 )
 @click.option(
     "--roll-call",
     envvar="LWSBOOT_ROLL_CALL",
     default="on",
     metavar="on|off",
-    help="Turn it on in each job whose pods are all newly wrapped. [default: on]",
+    help="Turn the roll call on in each job whose pods are all newly wrapped. [default: on]",
 )
-@click.option("--simplify", is_flag=True, help="Also take out what lwsboot makes needless.")
+@click.option("--simplify", is_flag=True, help="Also remove the flags and wait loops that lwsboot replaces.")
 @click.option("--diff", is_flag=True, help="Print the change, and not the manifest.")
 def command(
     path: str,

@@ -28,7 +28,7 @@ def command() -> None:
     documents = yaml_parser.parse(text, _FILE)
     try:
         if len(documents) != 1 or documents[0]["kind"].text() != "ResourceList":
-            raise Error("stdin is no ResourceList", "Let Kustomize call this. For a manifest, use `lwsboot inject`.")
+            raise Error("stdin is not a ResourceList", "Let Kustomize call this. For a manifest, use `lwsboot inject`.")
         config = documents[0]["functionConfig"]
         _check_fields(config)
         if config["kind"].text() == "Inject":

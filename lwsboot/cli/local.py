@@ -32,7 +32,7 @@ from lwsboot.tools.plan.admission import admit
     "path",
     metavar="FILE",
     type=click.Path(readable=False),
-    help="Rehearse this manifest's first group.",
+    help="Run this manifest's first group.",
 )
 @click.option("--only", metavar="WORKLOAD", help="The workload, where the file has several.")
 @click.option(
@@ -98,7 +98,7 @@ def command(
 
 def _check_size(size: int) -> None:
     if size > limits.LOCAL_PROCESSES:
-        raise Error(f"`local` runs at most {limits.LOCAL_PROCESSES} pods, not {size}", "Rehearse with fewer.")
+        raise Error(f"`local` runs at most {limits.LOCAL_PROCESSES} pods, not {size}", "Use a smaller size.")
 
 
 def _log_commands(pods: Sequence[LocalPod]) -> None:

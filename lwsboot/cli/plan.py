@@ -43,7 +43,11 @@ def _explain(context: click.Context, _: click.Parameter, code: str | None) -> No
 )
 @click.option("--pod", metavar="NAME", help="Show one pod's env, final command and wait.")
 @click.option(
-    "-n", "--namespace", default="default", metavar="NAME", help="For objects that name none. [default: default]"
+    "-n",
+    "--namespace",
+    default="default",
+    metavar="NAME",
+    help="The namespace of objects that name none. [default: default]",
 )
 @click.option("--ignore", multiple=True, metavar="CODE", help="Silence a finding. Repeatable, or comma-separated.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
@@ -54,7 +58,7 @@ def _explain(context: click.Context, _: click.Parameter, code: str | None) -> No
     is_eager=True,
     expose_value=False,
     callback=_explain,
-    help="Explain a finding, with a broken and a mended example.",
+    help="Explain a finding, with a broken and a fixed example.",
 )
 def command(
     paths: tuple[str, ...],

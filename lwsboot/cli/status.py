@@ -28,7 +28,7 @@ _MAX_WIDTH = 120
 @click.argument("target", required=False, default="", metavar="[[KIND/]NAME]")
 @click.option("-n", "--namespace", metavar="NAME", help="[default: the context's]")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
-@click.option("--context", metavar="NAME", help="Of the kubeconfig. [default: the current one]")
+@click.option("--context", metavar="NAME", help="The kubeconfig's context to use. [default: the current one]")
 @click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's own account]")
 @click.option("-w", "--watch", is_flag=True, help="Go on showing changes, and keep the first failure's log.")
 @click.option("--wait", is_flag=True, help="End only once every group runs, or one is stuck or failing.")
@@ -41,7 +41,7 @@ _MAX_WIDTH = 120
     "--patience",
     default="10m",
     metavar="DURATION",
-    help="A start in which nothing moves for so long is stuck; 0 is forever. [default: 10m]",
+    help="Count a start as stuck after this long without progress; 0 means never. [default: 10m]",
 )
 @click.option(
     "-o",

@@ -52,5 +52,5 @@ def _with_owners_spec(pod: Pod, options: Options, owner: Owner | None, read_spec
     try:
         settled = controllers.settled_options(controller, spec, pod, options)
     except (LookupError, TypeError, AttributeError):
-        raise Error(f"{source} has an unknown shape") from None
+        raise Error(f"{source} has an unexpected format") from None
     return with_defaults(options, settled, source)

@@ -94,7 +94,7 @@ PODS_MISSING = LineTemplate(
 
 # The roll call has found a conflict. `status` blames the target of an UNREACHABLE, and otherwise the first pod named.
 START_BLOCKED = LineTemplate(
-    "{conflict}; the group holds. {fix}",
+    "{conflict}; startup is blocked. {fix}",
     earlier=("{conflict}; the group holds. {fix}",),
 )
 UNREACHABLE = LineTemplate(

@@ -62,7 +62,7 @@ SPECS = {
     "framework": OptionSpec(
         "NAME", _frameworks, "auto", f"auto, none, {', '.join(FRAMEWORKS)}. Repeatable.", ("auto", "none", *FRAMEWORKS)
     ),
-    "scope": _one_of(SCOPES, "Who forms the job."),
+    "scope": _one_of(SCOPES, "Which pods form the job."),
     "size": OptionSpec(
         "N", _number(1, limits.GROUP_SIZE), "4", "Pods in the scope. [default: from metadata, else the API]"
     ),
@@ -96,7 +96,7 @@ SPECS = {
     "pod-ip": OptionSpec("IP", option_values.ip, "192.0.2.1", "This pod's address. [default: found]"),
     "port": OptionSpec("N", _port, "29500", "Rendezvous port. [default: the framework's]"),
     "ray": _one_of(("start", "running"), "`running` if your script has started Ray for vLLM."),
-    "wait": _one_of(("auto", "none", "leader", "all"), "Whose names to wait for."),
+    "wait": _one_of(("auto", "none", "leader", "all"), "Which pods' DNS names to wait for."),
     "wait-port": OptionSpec("N", _port, "6379", "Workers also wait until the leader accepts on this port."),
     "roll-call": _one_of(("off", "on"), "Start only when every pod is there, and all agree."),
     "roll-call-port": OptionSpec(
@@ -105,11 +105,13 @@ SPECS = {
         str(roll_call.DEFAULT_PORT),
         f"The first of the roll call's {roll_call.PORTS} ports. [default: {roll_call.DEFAULT_PORT}]",
     ),
-    "timeout": OptionSpec("DURATION", option_values.duration, "1h", "Longest wait; 0 is forever. [default: 1h]"),
+    "timeout": OptionSpec(
+        "DURATION", option_values.duration, "1h", "The longest time to wait; 0 means no limit. [default: 1h]"
+    ),
     "dns-probe": _one_of(("on", "off"), "Ask whether a name exists before resolving it."),
     "api": _one_of(("on", "off"), "Read the Kubernetes API where that is allowed."),
     "annotations": _one_of(("on", "off"), "Obey lwsboot/ and env.lwsboot/ annotations."),
-    "on-conflict": _one_of(("fail", "warn"), "When your flags contradict the group."),
+    "on-conflict": _one_of(("fail", "warn"), "What to do when your flags contradict the group."),
     "log-format": _one_of(("text", "json"), "Format of lwsboot's lines on stderr."),
 }
 NOT_BY_ANNOTATION = ("podinfo", "out", "annotations", "pod-ip", *WHO_THE_POD_IS)

@@ -46,7 +46,7 @@ def of_pod(pod: ApiObject, namespace: str = "") -> Cause | None:
     name = pod["metadata"]["name"]
     status = pod["status"]
     if pod["metadata"].get("deletionTimestamp"):
-        return Cause("terminating", f"{name} is terminating", "the wait goes on for its replacement")
+        return Cause("terminating", f"{name} is terminating", "lwsboot keeps waiting for its replacement")
     if status.get("phase") in ("Succeeded", "Failed"):
         message = f"{name} has finished ({status['phase']}) and lost its DNS record"
         return Cause("finished", message, "restart all pods of the group together")
@@ -71,7 +71,9 @@ def _of_unscheduled_pod(name: str, pod: ApiObject) -> Cause:
     # What follows the count of nodes only says that the scheduler found no other way.
     node_counts = re.split(r"\.? (?:no new claims to deallocate|preemption:)", str(scheduled.get("message")))[0]
     reason = shorten(f"{scheduled.get('reason')}: {node_counts}", 250)
-    return Cause("unschedulable", f"{name} is Pending ({reason})", "free some nodes, or change what it asks for")
+    return Cause(
+        "unschedulable", f"{name} is Pending ({reason})", "free some nodes, or change the pod's resource requests"
+    )
 
 
 def _of_container(name: str, namespace: str, container: ApiObject, is_init: bool) -> Cause | None:

@@ -289,7 +289,7 @@ def test_a_stepping_clock_changes_nothing(site, step):
     ("records", "cause"),
     [
         ((), "has no DNS record"),
-        (("llm.ml.svc.cluster.local",), "leaves out this very pod"),
+        (("llm.ml.svc.cluster.local",), "doesn't list this pod either"),
         (("llm.ml.svc.cluster.local", name_of(1)), "llm-0 is probably not scheduled"),
     ],
 )

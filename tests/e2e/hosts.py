@@ -11,7 +11,7 @@ def venv_env(venv):
     return {**NO_TELEMETRY, "PATH": f"{VENVS / venv}/bin:/usr/bin:/bin:/usr/sbin", "HOME": "/tmp"}
 
 
-def rehearse(venv, *arguments):
+def run_locally(venv, *arguments):
     """`lwsboot local` with loopback alone."""
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     command = [*isolated, LWSBOOT, "local", *arguments]

@@ -60,7 +60,7 @@ def peer_crashes_first(ns):
     """Without API access."""
     ns.apply(lws("t", 3, trainer(before="test $(hostname) != t-0-1"), shape=KEPT))
     address = eventually(lambda: ns.pods().get("t-0-1", {}).get("status", {}).get("podIP"), 120, 0.5)
-    return _named(ns, "t-0", f"t-0-1 has the address {address}, but holds no roll call there")
+    return _named(ns, "t-0", f"t-0-1 has the address {address}, but no roll call answers there")
 
 
 def other_image_and_env(ns):

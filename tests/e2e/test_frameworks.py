@@ -7,7 +7,7 @@ import pytest
 
 from lwsboot.agent.late_values import bind
 from tests.e2e.examples import example, on_cpus
-from tests.e2e.hosts import rehearse, run_on_two_hosts
+from tests.e2e.hosts import run_locally, run_on_two_hosts
 from tests.e2e.kube import THEN_STAY, VENVS, WORKLOADS, lasting_lws, pod, pod_spec
 from tests.support import REPOSITORY, eventually, lws_case, prepare, write_pod
 from tests.support.manifests import job, service, statefulset
@@ -144,7 +144,7 @@ def test_ray_runs_a_task_on_every_node(ns):
 
 @heavy
 def test_local_ends_with_the_ray_driver():
-    output = rehearse("ray", "--size", "2", "--framework", "ray", "--", "python", WORKLOADS / "ray_everywhere.py")
+    output = run_locally("ray", "--size", "2", "--framework", "ray", "--", "python", WORKLOADS / "ray_everywhere.py")
     assert "RESULT ranks [0, 1]" in output
 
 
@@ -185,7 +185,7 @@ def test_jax_starts_from_the_two_lines_in_the_manual():
     code += "from jax.experimental.multihost_utils import process_allgather\n"
     code += "print('RESULT', jax.process_index(), process_allgather(jax.numpy.array(me.rank + 1)).sum())"
     with_lwsboot = f"import sys; sys.path += {[str(REPOSITORY), sysconfig.get_path('purelib')]}\n"
-    output = rehearse("jax", "--size", "2", "--framework", "none", "--", "python", "-c", with_lwsboot + code)
+    output = run_locally("jax", "--size", "2", "--framework", "none", "--", "python", "-c", with_lwsboot + code)
     assert "RESULT 0 3" in output and "RESULT 1 3" in output
 
 

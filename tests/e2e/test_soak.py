@@ -117,7 +117,7 @@ def holds_for_the_odd_pod(ns, each, odd):
         release(ns, pod, {"lwsboot/port": "29501"} if host == odd else {})
     logs = [checked_log(ns, pod) for pod in pods.values()]
     assert not any("STARTED" in log for log in logs)
-    verdict = f"{odd} has torch rendezvous port 29501; the other {len(each.hosts) - 1} have 29500; the group holds"
+    verdict = f"{odd} has torch rendezvous port 29501; the other {len(each.hosts) - 1} have 29500; startup is blocked"
     return len(logs) == len(each.hosts) and all(verdict in log for log in logs)
 
 

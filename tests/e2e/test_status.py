@@ -288,7 +288,7 @@ def test_a_jobset_that_has_used_up_its_restarts(ns, viewer):
     )
     ns.apply(jobset("t", replicated("a", 1, 2, {**spec, "restartPolicy": "Never"}), failurePolicy={"maxRestarts": 1}))
     ns.kubectl("wait", "jobset/t", "--for=condition=Failed", "--timeout=150s")
-    groups = assert_named(ns, viewer, {"t/a": ("failing", "crash", "t-a-0-1")}, "OSError: no disk", "failed for good")
+    groups = assert_named(ns, viewer, {"t/a": ("failing", "crash", "t-a-0-1")}, "OSError: no disk", "won't be retried")
     assert groups["t/a"]["pods"][1]["restarts"] == 1
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.e2e.hosts import rehearse
+from tests.e2e.hosts import run_locally
 from tests.e2e.kube import GATED, IMAGE, THEN_STAY, WORKLOADS, pod_spec
 from tests.e2e.marks import with_core
 from tests.support import lwsboot
@@ -76,12 +76,12 @@ def test_inject_makes_a_plain_manifest_train(ns, kind):
 
 
 def test_local_runs_torchrun():
-    output = rehearse("torch", "--size", "3", "--", "torchrun", WORKLOADS / "all_reduce.py")
+    output = run_locally("torch", "--size", "3", "--", "torchrun", WORKLOADS / "all_reduce.py")
     assert all(f"RESULT rank={rank} world=3 sum=6" in output for rank in range(3))
 
 
 def test_local_trains_tensorflow():
-    output = rehearse(
+    output = run_locally(
         "tensorflow", "--size", "2", "--framework", "tensorflow", "--", "python", WORKLOADS / "tf_mirrored.py"
     )
     assert all(f"RESULT index={index} replicas=2 weight=3.00" in output for index in range(2))

@@ -119,7 +119,7 @@ def test_the_rule_brings_its_kinds_and_examples(extended):
         from lwsboot import api
         from lwsboot.tools import lint
         rule = lint.RULES["odd-flock"]
-        texts = rule.example.broken_manifest(), rule.example.mended_manifest()
+        texts = rule.example.broken_manifest(), rule.example.fixed_manifest()
         print(rule.kinds, *([each.code for each in api.plan(text=text).errors] for text in texts))
     """
     assert extended(python=("-c", code)).stdout == "['Flock'] ['odd-flock'] []\n"

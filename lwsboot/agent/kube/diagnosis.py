@@ -32,7 +32,7 @@ def explain(get: client.Get, launch: Launch, peers: Sequence[Member]) -> tuple[l
                 break
             forbidden.append(resource)
         except (LookupError, TypeError, AttributeError):
-            api_problems.append(f"the API's answer about {resource} has an unknown shape")
+            api_problems.append(f"the API's answer about {resource} has an unexpected format")
     if forbidden:
         api_problems.append(_rbac_advice(forbidden))
     return list(dict.fromkeys(causes)), api_problems

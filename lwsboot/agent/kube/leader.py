@@ -60,7 +60,7 @@ def _of_another_size(get: client.Get, launch: Launch, leader_pod: client.Object)
     if not leader_sizes or None in leader_sizes or group.whole.size in leader_sizes:
         return None
     leader_size = min((size for size in leader_sizes if size), default=0)
-    # A rolling update reaches the leader only once this pod is ready, so keeping it unready for good would deadlock.
+    # A rolling update reaches the leader only once this pod is ready, so keeping it unready for ever would deadlock.
     own_pod = peer_pods.find(get, launch, group.me)
     return StaleAddress(
         f"its pod was made for a group of {leader_size}, and this one for {group.whole.size}",

@@ -87,7 +87,7 @@ def _read_volume(directory: str) -> list[str | None]:
         texts = [read_text(os.path.join(directory, name)) for name in ("labels", "annotations", "name", "namespace")]
         if _version(directory) == before:
             return texts
-    raise Error(f"{directory} changes faster than it can be read", mount_podinfo(directory))
+    raise Error(f"{directory} keeps changing while lwsboot reads it", mount_podinfo(directory))
 
 
 def _version(directory: str) -> str:

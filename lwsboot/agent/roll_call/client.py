@@ -82,7 +82,7 @@ class Client:
             message = self.receive()
             if isinstance(message, IdentifyReply):
                 return message.pod
-        raise NoAnswerError("it accepts, but says nothing")
+        raise NoAnswerError("it accepts the connection, but doesn't reply")
 
     def identify(self) -> str:
         """Asks the other pod for its full name, and returns it."""
@@ -122,7 +122,7 @@ def failure_to_reach(host: str, address: str, port: int, timeout: float) -> NoAn
     except OSError as error:  # The kernel may have no IPv6, for example.
         return _as_no_answer(error)
     if answering_host != host:
-        return NoAnswerError(f"{quoted(answering_host)} answers in its place")
+        return NoAnswerError(f"{quoted(answering_host)} answers at that address instead")
     return None
 
 

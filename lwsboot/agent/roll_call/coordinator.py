@@ -62,7 +62,7 @@ class Coordinator:
         if registration := self._registry.by_connection.get(connection):
             self._on_message_of_registered(registration, message)
         elif not isinstance(message, CheckIn):
-            self._server.reject(connection, "spoke before it had checked in")
+            self._server.reject(connection, "sent another message before its check-in")
         elif self._has_sent_start:
             self._server.disconnect(connection)
         else:

@@ -101,7 +101,7 @@ class CoordinatorSearch:
         if failure.is_refused:
             return self._on_refusal(address, now, through_proxy=was_closed)
         if was_closed:
-            self._set_status("it turned this pod away", f"the log of {self._leader.host} says why")
+            self._set_status("it refused this pod", f"the log of {self._leader.host} says why")
             return None
         return self._on_no_answer(address, failure, now)
 
@@ -130,7 +130,7 @@ class CoordinatorSearch:
         try:
             name = connection.identify()
             if name != self._leader.name:  # A pod that has got the leader's old address must not see the check-in.
-                raise NoAnswerError(f"{quoted(name)} answers in its place")
+                raise NoAnswerError(f"{quoted(name)} answers at that address instead")
             connection.send(self._check_in_for(address))
             connection.await_reply(client.REPLY_TIMEOUT)
         except BaseException:
@@ -154,7 +154,7 @@ class CoordinatorSearch:
         if self._refresh_count:
             self._set_status(
                 f"port {self._port} at {address}: {failure}",
-                f"{self._leader.host} has a DNS name, but this pod can't get through; check the routes, the leader's "
+                f"{self._leader.host} has a DNS name, but this pod can't connect to it; check the routes, the leader's "
                 f"node, and that no NetworkPolicy blocks port {self._port}",
             )
         if now - self._refreshed_at > min(2**self._refresh_count, 30):

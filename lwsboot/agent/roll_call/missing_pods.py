@@ -112,7 +112,7 @@ class MissingPodCheck:
             )
         if failure.is_refused:
             return (
-                f"{pod.host} has the address {address}, but holds no roll call there: it is pulling its image, in an "
+                f"{pod.host} has the address {address}, but no roll call answers there: it is pulling its image, in an "
                 "init container or crashing; or it runs its workload already, and must be restarted"
             )
         return (

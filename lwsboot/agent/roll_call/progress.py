@@ -11,7 +11,7 @@ from lwsboot.core.system import log
 from lwsboot.core.system.background import Deadline
 
 _MAX_LINES = 24  # At most this many causes, and this many verdicts, are logged from one message.
-_IGNORE_CONFLICT_ADVICE = "To go on regardless, set LWSBOOT_ON_CONFLICT to warn in the leader."
+_IGNORE_CONFLICT_ADVICE = "To start anyway, set LWSBOOT_ON_CONFLICT to warn in the leader."
 
 
 def _sanitized(text: str) -> str:
@@ -71,7 +71,7 @@ class ProgressLog:
     def _summary(self, with_verdict: bool = False) -> str:
         state = self._state
         if not state:
-            return "the leader has said nothing yet"
+            return "the leader hasn't replied yet"
         verb = "is" if state.here == 1 else "are"
         summary = log_lines.PODS_PRESENT.format(here=state.here, size=state.size, verb=verb)
         names = [_sanitized(name)[:63] for name in state.missing[:10]]

@@ -84,10 +84,10 @@ class Registry:
         if is_beyond_group and check_in.terms.essentials.get(SIZE) in (None, str(group.size)):
             return f"claims rank {check_in.rank} in a group of {group.size}"
         if not _is_well_formed(check_in) or not self._has_valid_port(check_in):
-            return "sent a check-in that makes no sense"
+            return "sent an invalid check-in"
         is_extra = is_beyond_group or check_in.rank in self.by_rank
         if is_extra and self._extra_count >= _MAX_EXTRA_REGISTRATIONS:
-            return f"claims rank {check_in.rank}, and too many others have no place already"
+            return f"claims rank {check_in.rank}, and too many other pods already claim a rank that isn't free"
         return None
 
     def _has_valid_port(self, check_in: CheckIn) -> bool:

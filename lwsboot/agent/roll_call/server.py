@@ -127,7 +127,7 @@ class Server:
 
     def reject(self, connection: Connection, reason: str) -> None:
         """Closes the connection with a warning. Each warning is logged once, and only the first few are."""
-        warning = f"turned away a client at {connection.address}: it {reason}"
+        warning = f"refused a client at {connection.address}: it {reason}"
         if warning not in self._logged_rejections and len(self._logged_rejections) < _MAX_REJECTIONS_LOGGED:
             self._logged_rejections.add(warning)
             log.warning("stranger", warning, address=connection.address)

@@ -169,7 +169,7 @@ class Session:
     def _join_running_workload(self, leader_ip: str, is_confirmed: bool) -> StartSignal:
         """Waits only for the leader's name. Without a roll call, no other pod's address is known."""
         leader = self._launch.group.leader
-        log.info("rejoin", f"{leader.host} runs its workload already, which takes this pod in without a roll call")
+        log.info("rejoin", f"{leader.host} runs its workload already, which lets this pod join without a roll call")
         check_name = partial(self._connectivity.leader_name_problem, leader_ip, is_confirmed)
         while problem := BackgroundCall(check_name).result(60):
             self._progress.update_or_time_out(WaitState("stale", (leader,), detail=problem))
@@ -213,7 +213,7 @@ class Session:
         if message is not None or self._is_leader:
             self._last_message_at = time.monotonic()
         if time.monotonic() - self._last_message_at > coordinator.SILENCE_TIMEOUT:
-            raise NoAnswerError("it has fallen silent")
+            raise NoAnswerError("it has stopped responding")
         return message
 
     def _on_leader_lost(self, error: NoAnswerError) -> None:

@@ -71,7 +71,7 @@ def _on_duplicate_ranks(registry: Registry) -> Iterator[RollCallVerdict]:
             code="rank-twice",
             is_fatal=True,
             pods=[pod.check_in.name for pod in alive[:10]],
-            message=f"rank {alive[0].check_in.rank} is taken twice: by {some_of(claimants, limit=3)}",
+            message=f"rank {alive[0].check_in.rank} is claimed more than once: by {some_of(claimants, limit=3)}",
             fix="Delete the pod that doesn't belong, or correct its rank. Only one container of a pod may check in.",
         )
 
@@ -89,7 +89,7 @@ def _on_clocks(registry: Registry) -> RollCallVerdict | None:
     direction = "ahead of" if skew > 0 else "behind"
     message = f"the clock of {worst.check_in.name} is {abs(skew):.0f}s {direction} the others'"
     if len(skewed) > 1:
-        message += f", and {len(skewed) - 1} more are far off"
+        message += f", and {len(skewed) - 1} more clocks differ widely"
     return RollCallVerdict("clock", False, [pod.check_in.name for pod in skewed[:10]], message, "")
 
 

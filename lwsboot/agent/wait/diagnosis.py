@@ -43,12 +43,12 @@ def _causes_at_peer(launch: Launch, status: WaitState) -> list[str]:
     stride = math.ceil(group.size / _PODS_THAT_ASK_THE_API)
     if group.rank > 1 and group.rank % stride:
         causes = dns_task.result(30) or []
-        return [*causes, f"to spare the API, only rank 1 and multiples of {stride} ask it why"]
+        return [*causes, f"to limit the load on the API, only rank 1 and multiples of {stride} ask it for the cause"]
     from lwsboot.agent.kube import client, diagnosis
 
     get = client.light_client(launch.pod)
     from_api = BackgroundCall(lambda: diagnosis.explain(get, launch, status.peers)).result(2)
-    causes, api_problems = from_api or ([], ["the API is too slow to say more"])
+    causes, api_problems = from_api or ([], ["the API didn't give the cause in time"])
     if not causes:
         causes = dns_task.result(30) or []
     return [*causes, *api_problems]
@@ -98,7 +98,7 @@ def _cause_without_api(launch: Launch, status: WaitState) -> str:
     if late_pod.has_own_service:
         return (
             f"the Service {late_pod.service} has no address: its pod is not created, not ready, or has ended; see "
-            "`kubectl get pods`. A readiness probe that passes only once the pods have met would never let them"
+            "`kubectl get pods`. If its readiness probe passes only once the pods have connected, they never can"
         )
     if not late_pod.zone or late_pod.zone != group.me.zone:
         return f"{late_pod.name} isn't in DNS: check its spelling, that its pod runs, and that its Service lists it"
@@ -124,7 +124,7 @@ def _service_problem(launch: Launch, late_pod: Member) -> str | None:
         return f"the Service {service} is not headless; recreate it with `clusterIP: None`"
     if not resolver.look_up_name(launch.group.me.name).addresses:
         return (
-            f"the Service {service} leaves out this very pod, so it hides unready pods or its selector is too narrow; "
-            "set `publishNotReadyAddresses: true` on it"
+            f"the Service {service} doesn't list this pod either, so it hides unready pods or its selector is too "
+            "narrow; set `publishNotReadyAddresses: true` on it"
         )
     return None

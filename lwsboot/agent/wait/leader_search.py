@@ -87,5 +87,5 @@ class LeaderSearch:
             self.pod = None
             self._may_read = False
         elif self.pod.stale:
-            # One failed read doesn't undo what the last one showed. But that must not block the start for good.
+            # One failed read doesn't undo what the last one showed. But that must not block the start for ever.
             self.pod = self.pod._replace(stale=self.pod.stale._replace(lasts=False))

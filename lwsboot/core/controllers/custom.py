@@ -146,7 +146,7 @@ def _full_name(given: Fact, subdomain: Fact | None, suffix: str) -> str:
         return name
     labels = name.removesuffix(".").split(".")
     if not all(map(is_dns_label, labels)):
-        problem = f"gives {quoted(name)}, which is no DNS name or address"
+        problem = f"gives {quoted(name)}, which is not a DNS name or an address"
         raise facts.error_about(given.source, problem, "Give it without a port.")
     if name.endswith(".") or not suffix:
         return name.removesuffix(".")

@@ -26,7 +26,7 @@ def derive(pod: Pod, options: Options) -> Group:
     facts.check_scope(options, "a PyTorchJob", "group", "task")
     position = _position(pod)
     if not position:
-        raise Error("nothing in this pod gives its place in its PyTorchJob", mount_podinfo(options.podinfo))
+        raise Error("nothing in this pod gives its rank in its PyTorchJob", mount_podinfo(options.podinfo))
     owner = facts.owner_of(pod, "pytorchjobs", kubeflow.API_VERSION, position.job)
     observed, is_elastic = _layout_by_variables(pod, position, options)
     layout = tasks.choose(options, position, observed, owner)

@@ -66,8 +66,8 @@ def _check_may_be_alone(pod: Pod, options: Options) -> None:
             options.source(option),
             f"is {options.settings[option].text}, but this process has no stable index: "
             "it is not in a pod of a LeaderWorkerSet, JobSet, Indexed Job, StatefulSet, Volcano or Kubeflow job",
-            f"Use one of those controllers, or say who the pod is with {unknown_controller.OPTIONS}.\n"
-            "On a laptop, rehearse with `lwsboot local --size N`." + OR_RUN_ALONE,
+            f"Use one of those controllers, or give the pod's rank and group with {unknown_controller.OPTIONS}.\n"
+            "On a laptop, use `lwsboot local --size N`." + OR_RUN_ALONE,
         )
     if pod.labels is None and pod.hosts.managed and facts.own_subdomain(pod) and _is_named_like_a_jobs_pod(pod.host):
         raise Error(
@@ -111,7 +111,7 @@ def _peers_shown_by(sign: unknown_controller.PeerSign, is_certain: bool) -> Unkn
 
 
 def _with_unknown_peers(group: Group, peers: UnknownPeers, setting: str) -> Group:
-    cause = f"{peers.cause}; so lwsboot waits for no peer, and tells the command of none"
+    cause = f"{peers.cause}; so lwsboot doesn't wait for peers, and doesn't pass any to the command"
     fix = "set --scope pod if it works alone"
     note = Note("warning", "unknown-group", cause, fix, setting=setting, code=peers.code)
     return group._replace(notes=(note,), unknown_peers=peers._replace(setting=setting))

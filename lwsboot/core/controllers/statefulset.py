@@ -49,7 +49,7 @@ def _split_name(pod: Pod, options: Options) -> tuple[Fact, int]:
     name = facts.require(facts.agree("the pod's name", pod.label(POD_NAME), host), "its name", options)
     parts = split_ordinal(facts.dns_name(name))
     if not parts:
-        raise Error(f"{name.source} is {quoted(name.value)}, which ends in no ordinal", "Recreate the pod.")
+        raise Error(f"{name.source} is {quoted(name.value)}, which doesn't end in an ordinal", "Recreate the pod.")
     set_name, ordinal = parts
     facts.agree("the ordinal", pod.label(POD_INDEX), Fact(str(ordinal), name.source))
     return Fact(set_name, name.source), ordinal

@@ -116,7 +116,7 @@ def _listed_layout(options: Options, own_task: str, observed: TaskLayout | None)
     """Returns the tasks in --tasks. Raises Error if they contradict what the controller shows."""
     source = options.source("tasks")
     if all(task.name != own_task for task in options.tasks):
-        fix = _FIX_TASKS + "\nFor a task that is no part of the group, leave it out and set LWSBOOT_SCOPE to task."
+        fix = _FIX_TASKS + "\nFor a task that is not part of the group, leave it out and set LWSBOOT_SCOPE to task."
         raise facts.error_about(source, f"does not list this pod's task, {own_task}", fix)
     if not observed:
         return TaskLayout(options.tasks, source)

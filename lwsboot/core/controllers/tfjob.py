@@ -32,7 +32,7 @@ def derive(pod: Pod, options: Options) -> Group:
     observed, by_config = _read_tf_config(pod)
     position = kubeflow.position_of(pod, (*TF_ROLES, "master")) or by_config
     if not position:
-        raise Error("nothing in this pod gives its place in its TFJob", mount_podinfo(options.podinfo))
+        raise Error("nothing in this pod gives its rank in its TFJob", mount_podinfo(options.podinfo))
     if by_config:
         facts.agree("the job's name", position.job, by_config.job)
         facts.agree("the role", position.task, by_config.task)

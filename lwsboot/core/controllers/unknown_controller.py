@@ -9,7 +9,7 @@ from lwsboot.core.model.pod import Fact, Pod
 
 KUEUE_SIZE = "kueue.x-k8s.io/pod-group-total-count"
 OPTIONS = "--rank-from, --size-from, --leader-from and --peer-pattern"
-SAY_WHO = f"Say who the pod is, with {OPTIONS}. " + set_option("rank-from", "$(MY_INDEX)")
+SAY_WHO = f"Give the pod's rank and group with {OPTIONS}. " + set_option("rank-from", "$(MY_INDEX)")
 
 _SIZE_VARIABLES = (
     "RBG_LWP_GROUP_SIZE",

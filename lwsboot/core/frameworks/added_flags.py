@@ -82,7 +82,7 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
     setup.check.conflict(
         f"in the script, {call.program} gets no {names}, so {effect}",
         f"lwsboot adds no flag inside a script. Give the call that spans the pods $LWSBOOT_ARGS, {place}.\n"
-        f"That holds: {_shown_flags(setup)}\n"
+        f"It contains: {_shown_flags(setup)}\n"
         "Or put `lwsboot run --` in front of that call, and not in front of the whole script.",
         "flags-not-added",
     )
@@ -112,13 +112,13 @@ def _check_version(setup: Setup, framework: Framework) -> None:
     for flag in flags:
         first, _, remedy = features[flag]
         if version and version < first:
-            cause = f"{setup.framework} {dotted(version)} needs to be told of its peers, but has no {flag}"
+            cause = f"{setup.framework} {dotted(version)} needs the flags that name its peers, but has no {flag}"
             raise Error(f"{cause}, which came with {dotted(first)}", remedy, "image-version", setting=setup.framework)
 
 
 def _warn(setup: Setup, cause: str) -> None:
     if setup.flags.added:
-        fix = f"pass $LWSBOOT_ARGS to it, which holds: {_shown_flags(setup)}"
+        fix = f"pass $LWSBOOT_ARGS to it, which contains: {_shown_flags(setup)}"
         setup.draft.note("warning", "flags-not-added", cause, fix)
 
 

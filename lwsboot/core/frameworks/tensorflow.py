@@ -164,7 +164,7 @@ def _roles_by_job(members: tuple[Member, ...], roles: Roles) -> list[str]:
     for role, job in roles:
         if job and job not in jobs:
             raise Error(
-                f"--tf-roles names {job}, which is no replicatedJob of this group",
+                f"--tf-roles names {job}, which is not a replicatedJob of this group",
                 "Roles by replicatedJob need a JobSet, names only, and:\n" + set_option("scope", "jobset"),
                 setting="--tf-roles",
             )

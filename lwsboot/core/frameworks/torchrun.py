@@ -151,7 +151,7 @@ def _warn_of_ignored_rank(setup: Setup, backend: str) -> None:
 
 def _c10d_on_the_leader(setup: Setup, endpoint: Fact | None) -> None:
     group = setup.group
-    _require(setup, "--rdzv-endpoint", "each pod holds a rendezvous of its own")
+    _require(setup, "--rdzv-endpoint", "each pod starts a rendezvous of its own")
     if group.member_list.is_named:
         setup.peers.also_connects_to = (group.member_list.first_by_name,)  # It gets rank 0, and so the workers' store.
     if not endpoint:

@@ -114,5 +114,5 @@ class LaunchDraft:
             return
         conflict.cause = hide(conflict.cause, self.inputs.parsed_command.secrets)
         conflict.args = (conflict.cause,)
-        conflict.fix += "\nTo go on regardless, add:\n  env:\n  - {name: LWSBOOT_ON_CONFLICT, value: warn}"
+        conflict.fix += "\nTo start anyway, add:\n  env:\n  - {name: LWSBOOT_ON_CONFLICT, value: warn}"
         raise conflict

@@ -19,7 +19,7 @@ def choose(draft: LaunchDraft, awaited: tuple[Member, ...], outer: SavedState) -
     if follows_outer and outer.workload.get("roll-call") == "none":
         return None
     if draft.peers.rejoining == "at any time":
-        why = "this framework takes in pods as they come, so none is held for the others"
+        why = "this framework lets pods join at any time, so no pod waits for the others"
         draft.note("info", "no-roll-call", f"no roll call: {why}")
         return None
     port = options.roll_call_port or DEFAULT_PORT

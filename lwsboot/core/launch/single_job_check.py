@@ -27,7 +27,7 @@ def check(draft: LaunchDraft, framework_names: Sequence[str], command: Sequence[
 
 def _report_no_framework(draft: LaunchDraft) -> None:
     context = draft.inputs.script_context
-    cause = "no framework recognised in the command, so nothing tells it of its peers, and each pod would run alone"
+    cause = "no framework recognised in the command, so it isn't given its peers, and each pod would run alone"
     if context.is_without_lwsboot or context.may_hide_settings:
         draft.note("warning", "no-framework", cause, "name it with --framework or LWSBOOT_FRAMEWORK, or say `none`")
         return

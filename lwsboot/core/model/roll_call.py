@@ -18,4 +18,4 @@ class RollCall(NamedTuple):
     connects_to: tuple[Member, ...]  # The workload connects to these by name, so their names must lead to them.
     rejoining: Rejoining
     running_port: int | None  # The leader's rendezvous port, if its server tolerates a test connection.
-    is_over: bool  # An outer lwsboot has held the roll call already.
+    is_over: bool  # An outer lwsboot has passed the roll call already.

@@ -12,7 +12,7 @@ from lwsboot.core.roll_call.fingerprint import ATTEMPT, SIZE
 _MAX_PODS_NAMED = 3
 _MAX_NAMES_COMPARED = 200  # Anyone who reaches the port could make up any number of them.
 _FIXES = {
-    SIZE: "Replace the pods that were made for another size; a rollout does that by itself.",
+    SIZE: "Replace the pods that were created for another size; a rollout does that by itself.",
     ATTEMPT: "The controller replaces the pods of the earlier attempt; delete any that stays.",
 }
 

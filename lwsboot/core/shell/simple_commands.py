@@ -37,7 +37,7 @@ def follow(interpreter: Interpreter, command: syntax.SimpleCommand, state: Shell
             after.variables.pop(name, None)
         else:
             after.variables[name] = variable
-        # Shell code may have set the variable for good, and so may a builtin that names it.
+        # Shell code may have set the variable permanently, and so may a builtin that names it.
         if runs_shell_code or (words[0] in builtins.BUILTINS and name in words):
             after.forget(name, values.NOT_FOLLOWED)
     return after

@@ -43,7 +43,7 @@ def obstacles(with_roll_call: RuleMessages, without_roll_call: RuleMessages) -> 
 def _why_unsafe_in(choice: SelectedContainer) -> str:
     container = choice.container
     if any(launch.rejoining == "at any time" for launch in container.launches):
-        return "its framework takes pods as they come"
+        return "its framework lets pods join at any time"
     if container.runs_jax or not all(map(_needs_all_pods, container.launches)):
         return "nothing shows that its pods must all run at the same time"
     if container.workload.restarts.pod_restarts_alone(container.template):
@@ -54,7 +54,7 @@ def _why_unsafe_in(choice: SelectedContainer) -> str:
             return "only the pods can tell whether its script makes one job of them"
         step = step or choice.placement.earlier_step
     if step:
-        return f"{step} comes first, and may wait for a peer that the roll call holds back"
+        return f"{step} comes first, and may wait for a peer that is still in the roll call"
     if _may_lack_a_name(container):
         return f"the Service {container.template.subdomain} isn't in these files, and may hide pods that aren't ready"
     return ""

@@ -32,7 +32,7 @@ def _why_skip(job: Sequence[SelectedContainer], planned: Sequence[PlannedContain
         if template := _template_left_out(job[0], planned):
             return f"the pods of {template.title} would have no lwsboot, and are of the same job"
         if _is_injected_elsewhere(job, planned) and not any(map(_lacks_a_flag, job)):
-            return "its job was injected without it, and works so"
+            return "another template of this job already runs lwsboot"
     for choice in job:
         if _is_configured_by_hand(choice):
             reason = job_pods.why_not_the_group(choice.container, planned)
@@ -115,7 +115,7 @@ def _why_frameworks_differ(first: Launch, second: Launch) -> str:
         return ""
     return (
         f"{first.group.me.host} runs {min(first_frameworks)} and {second.group.me.host} runs {min(second_frameworks)}, "
-        "and the files don't show how they meet"
+        "and the files don't show how they connect"
     )
 
 

@@ -51,7 +51,7 @@ def _wrap_command(editor: ManifestEditor, choice: SelectedContainer, program: st
     elif choice.placement:
         obstacle = choice.placement.obstacle or "no pod is made"
         report(
-            f"it stands in front of the whole script of {name}, since {obstacle}; "
+            f"lwsboot wraps the whole script of {name}, since {obstacle}; "
             "so it waits before the script starts, and adds no flag inside it"
         )
 
@@ -59,7 +59,7 @@ def _wrap_command(editor: ManifestEditor, choice: SelectedContainer, program: st
 def _why_only_wait(container: PlannedContainer) -> str:
     """Returns why lwsboot should set up no framework in this container."""
     if container.runs_jax:
-        return "on TPUs, JAX learns of its peers by itself"
+        return "on TPUs, JAX finds its peers by itself"
     previews = container.launches
     if not container.is_wired and previews and not any(launch.frameworks for launch in previews):
         return "it runs no framework that lwsboot knows; name one in LWSBOOT_FRAMEWORK to have it set up"

@@ -50,7 +50,7 @@ invalid_name = _rule(
     "invalid-name",
     Workload,
     "A name can't be part of a DNS name",
-    "Lower-case letters, digits and dashes",
+    "Use lower-case letters, digits and dashes",
     Example(_LWS, "metadata.name", "70b", "llm-70b"),
 )
 name_too_long = _rule(
@@ -80,7 +80,7 @@ restart_policy = _rule(
     "restart-policy",
     Workload,
     "A restart policy that the controller or `podFailurePolicy` refuses",
-    "`Never` in a Job; else leave it out",
+    "Use `Never` in a Job, and leave it out elsewhere",
     Example("Job", "pod.restartPolicy", None, "Never"),
 )
 failure_policy = _rule(
@@ -155,7 +155,7 @@ unknown_job = _rule(
 coordinator = _rule(
     "coordinator",
     JobSet,
-    "The coordinator is no pod of an Indexed replicatedJob",
+    "The coordinator is not a pod of an Indexed replicatedJob",
     "Correct its name or indices",
     Example("JobSet", "spec.coordinator.podIndex", 2, 0, {"spec.coordinator.replicatedJob": "worker"}),
 )
@@ -182,6 +182,6 @@ variable_too_long = _rule(
     "variable-too-long",
     TaskJob,
     "The operator's list of hosts passes the kernel's 128 KiB for a variable",
-    "Fewer pods or shorter names; on Volcano, `--inject-hosts-env=false`",
+    "Use fewer pods or shorter names; on Volcano, add `--inject-hosts-env=false`",
     Example("TFJob", "spec.tfReplicaSpecs.Worker.replicas", 5000, 2),
 )

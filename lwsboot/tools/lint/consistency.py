@@ -52,7 +52,7 @@ def _first_wrong_reference(
     container: PlannedContainer, containers: Containers
 ) -> leader_address.LeaderReference | None:
     """Returns the container's first address for the leader that is wrong or doubtful, or None."""
-    references = leader_address.dials(container)
+    references = leader_address.references(container)
     wrong_references = [reference for reference in references if reference.destination.sort in ("wrong", "doubtful")]
     if wrong_references and not job_pods.why_not_the_group(container, containers):
         return wrong_references[0]
@@ -73,7 +73,7 @@ def _fix_for_leader(workload: Workload, container: PlannedContainer, leader_name
     "error",
     Workload,
     "The leader's server waits for nodes of its own, while the workers only join Ray",
-    "The same way in every pod",
+    "Start the server in the same way in every pod",
     Example(
         "LeaderWorkerSet",
         "container.command",

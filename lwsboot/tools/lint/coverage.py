@@ -123,7 +123,7 @@ def _why_launch_unchecked(container: PlannedContainer) -> str:
     if container.failure:
         return f"{container.failure.pod.name} has no plan"
     if container.independent:
-        return "its command shows no peers, so each pod is taken to work alone"
+        return "its command shows no peers, so each pod is assumed to work alone"
     if not container.meets_peers:
         return _why_no_launcher(container)
     return ""
@@ -139,8 +139,8 @@ def _why_no_launcher(container: PlannedContainer) -> str:
         return _script_is_missing(container)
     for call in reversed(command.calls):
         if call.interpreter:
-            return f"{shorten(call.program, 40)} is no launcher that lwsboot knows"
-    return f"what container {container.name} runs is no launcher that lwsboot knows"
+            return f"{shorten(call.program, 40)} is not a launcher that lwsboot knows"
+    return f"what container {container.name} runs is not a launcher that lwsboot knows"
 
 
 def _script_is_missing(container: PlannedContainer) -> str:
@@ -189,7 +189,7 @@ def _setting_outcomes(
 
 
 def _why_leader_unresolved(container: PlannedContainer) -> str:
-    for reference in leader_address.dials(container):
+    for reference in leader_address.references(container):
         if reference.destination.sort in ("unknown", "beyond"):
             return reference.message
     return ""

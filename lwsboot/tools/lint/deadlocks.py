@@ -64,7 +64,7 @@ def _needs_names(container: PlannedContainer) -> bool:
     """Returns False for pods that connect only to a Service or to an IP address."""
     if container.mode:
         return True
-    destinations = [reference.destination for reference in leader_address.dials(container)]
+    destinations = [reference.destination for reference in leader_address.references(container)]
     if not destinations or _rendezvous_connects_back(container):
         return True
     return any(destination.is_a_pod or destination.sort == "doubtful" for destination in destinations)
@@ -103,7 +103,7 @@ def deadlock(
     may_use_another_address = is_about_names and _has_unknown_leader_address(container)
     if is_certain and _must_meet(container) and not may_use_another_address:
         return Problem(node, message, fix)
-    return Problem(node, f"if these pods must meet: {message}", fix, is_certain=False)
+    return Problem(node, f"if these pods must run together: {message}", fix, is_certain=False)
 
 
 def _has_unknown_leader_address(container: PlannedContainer) -> bool:

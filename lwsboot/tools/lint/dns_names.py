@@ -102,7 +102,7 @@ def service_selector(workload: Workload, containers: Containers) -> Iterator[Pro
             continue
         unselected = [pod for pod in _sample_pods(container) if not selects(service, pod.all_labels())]
         if unselected:
-            message = f"the Service {name} doesn't select {unselected[0].name}, which so has no DNS name"
+            message = f"the Service {name} doesn't select {unselected[0].name}, so that pod has no DNS name"
             is_certain = _needs_a_name_among(container, unselected)
             yield deadlock(container, service.node["spec"]["selector"], message, "Match the pods' labels.", is_certain)
 

@@ -55,16 +55,16 @@ class Example(NamedTuple):
     kind: str
     path: str
     broken: object
-    mended: object
+    fixed: object
     in_both: Mapping[str, object] = {}  # More values by path, which both manifests have.
 
     def broken_manifest(self) -> str:
         """Returns the YAML of a manifest that the rule reports."""
         return self._manifest(self.broken)
 
-    def mended_manifest(self) -> str:
+    def fixed_manifest(self) -> str:
         """Returns the YAML of the fixed manifest, which no rule reports."""
-        return self._manifest(self.mended)
+        return self._manifest(self.fixed)
 
     def _manifest(self, value: object) -> str:
         kind = next(kind for kind in kinds.KINDS if kind.label == self.kind)

@@ -162,7 +162,7 @@ def _why_larger_than_the_group(container: PlannedContainer, pods_across_template
     may_count_all_templates = pods_across_templates and node_counts <= {None, pods_across_templates}
     if not workload.ranks.templates_form_one_job and may_count_all_templates:
         return "the job may span several replicatedJobs"
-    for reference in leader_address.dials(container):
+    for reference in leader_address.references(container):
         if reference.destination.sort == "beyond":
             return reference.message
     if group_sizes == {1} and not workload.dns.makes_service and container.related.neighbours(workload.source):

@@ -47,7 +47,7 @@ class LeaderReference(NamedTuple):
         return f"in {self.pod}, {self.source} is {quoted(self.host)}, which {self.destination.remark}"
 
 
-def dials(container: PlannedContainer) -> Iterator[LeaderReference]:
+def references(container: PlannedContainer) -> Iterator[LeaderReference]:
     """Yields the known hosts that the container's pods take for their leader, each once for each job."""
     for leader, positions in container.jobs.items():
         hosts: set[str] = set()
@@ -205,7 +205,7 @@ def _other_destination(container: PlannedContainer, labels: list[str], leader: M
     if any(f"{labels[0]}-".startswith(f"{neighbour.name}-") for neighbour in neighbours):
         return Destination("beyond", "belongs to another workload")
     if names_a_pod(labels, leader):
-        return Destination("doubtful", f"is no pod of {workload.title}", is_a_pod=True)
+        return Destination("doubtful", f"is not a pod of {workload.title}", is_a_pod=True)
     if _may_name_a_service(labels, workload.namespace) and labels[0] == container.template.subdomain:
         return Destination("doubtful", "is the Service of all the pods, and leads to any of them")
-    return Destination("unknown", f"is no pod or Service {container.related.where}")
+    return Destination("unknown", f"is not a pod or a Service {container.related.where}")

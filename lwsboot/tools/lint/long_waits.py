@@ -21,7 +21,7 @@ _USUAL_MODEL_LOAD_SECONDS = 300
     "parallelism",
     "error",
     Workload,
-    "Fewer pods run at once than must meet",
+    "Fewer pods run at once than the job needs",
     "Make it equal to `completions`",
     Example("Job", "spec.parallelism", 1, 2),
 )
@@ -98,7 +98,7 @@ def wait_port(workload: Workload, containers: Containers) -> Iterator[Problem]:
     "warning",
     Workload,
     "A probe kills the container sooner than the wait may last",
-    "A startup probe, or `probe live`",
+    "Add a startup probe, or use `probe live`",
     Example(
         "LeaderWorkerSet", "container.livenessProbe", HTTP_PROBE, {"exec": {"command": ["lwsboot", "probe", "live"]}}
     ),
@@ -144,7 +144,7 @@ def _longest_wait(container: PlannedContainer, launch: Launch) -> float:
     "warning",
     Workload,
     "A probe kills a server within five minutes, while it may still load its model",
-    "A long startup probe",
+    "Add a long startup probe",
     Example(
         "LeaderWorkerSet",
         "container.startupProbe",

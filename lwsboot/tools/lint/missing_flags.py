@@ -75,7 +75,7 @@ def _fix(container: PlannedContainer, config: FrameworkConfig, flag: str, manual
     "missing-flag",
     "error",
     Workload,
-    "A pod lacks a flag that its role needs, or has one that it must not have. lwsboot mends most of these",
+    "A pod lacks a flag that its role needs, or has one that it must not have. lwsboot fixes most of these",
     "Correct the command, or add lwsboot",
     Example(
         "LeaderWorkerSet",

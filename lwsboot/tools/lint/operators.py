@@ -109,7 +109,7 @@ def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
         return
     field, minimum = gang
     if minimum < needed:
-        message = f"the job may start with only {counted(minimum, 'pod')}, though {needed} must meet"
+        message = f"the job may start with only {counted(minimum, 'pod')}, though {needed} must run together"
         yield Problem(field, message, f"Remove minAvailable, or make it {needed}.")
 
 
@@ -131,7 +131,7 @@ def _pods_needed_at_start(job: TaskJob, containers: Containers) -> int:
     "task-order",
     "error",
     TaskJob,
-    "A task starts only once another is ready, which is ready only once it has met the first",
+    "A task starts only once another is ready, which is ready only once it has connected to the first",
     "Remove `dependsOn` or `launcherCreationPolicy`",
     Example(
         _VOLCANO,

@@ -127,7 +127,7 @@ def gang_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Prob
     "warning",
     LeaderWorkerSet,
     "Several groups, no gang scheduler and no timeout",
-    "Either of the two",
+    "Use a gang scheduler, or set a timeout",
     Example(
         _KIND,
         "container.command",
@@ -203,7 +203,7 @@ def volcano_scheduler(lws: LeaderWorkerSet, containers: Containers) -> Iterator[
     for template in lws.templates():
         scheduler = template.spec["schedulerName"]
         if scheduler.text() != "volcano":
-            message = f"Volcano won't schedule the pods of {template.title}, so the gang doesn't hold"
+            message = f"Volcano won't schedule the pods of {template.title}, so they aren't scheduled as a gang"
             yield Problem(scheduler, message, "Set `schedulerName: volcano` in each template.")
 
 

@@ -59,7 +59,7 @@ def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[
     "unready-hidden",
     "error",
     Workload,
-    "The Service hides pods that are unready for want of peers",
+    "The Service hides pods that are unready until their peers connect",
     "`publishNotReadyAddresses: true`",
     Example("StatefulSet", "service.spec.publishNotReadyAddresses", None, True, _PROBED),
 )
@@ -94,7 +94,7 @@ def _users_subdomain_service(container: PlannedContainer, launch: Launch) -> Kub
 
 def _service_used_as_leader(container: PlannedContainer) -> KubeObject | None:
     """Returns the Service that the command's first address for the leader names, if it names one."""
-    reference = next(leader_address.dials(container), None)
+    reference = next(leader_address.references(container), None)
     if reference is None:
         return None
     return reference.destination.service

@@ -41,8 +41,8 @@ def _port_of(launch: Launch) -> int:
     "roll-call-partial",
     "error",
     Workload,
-    "Only some pods of a job hold the roll call, or on different ports",
-    "The same `--roll-call` in every pod",
+    "Only some pods of a job take part in the roll call, or they use different ports",
+    "Give every pod the same `--roll-call`",
     Example(
         "LeaderWorkerSet",
         "parent.workerTemplate.spec.containers.0.command",
@@ -98,7 +98,7 @@ def _how_roll_call_differs(launch: Launch, peer_containers: Containers) -> str |
     if not ports:
         return "has another scope"
     if _port_of(launch) not in ports:
-        return f"holds its own on port {min(ports)}"
+        return f"runs its own on port {min(ports)}"
     return None
 
 
@@ -146,7 +146,7 @@ def roll_call_update(statefulset: StatefulSet, containers: Containers) -> Iterat
         elif field := _field_keeping_pod_unready(container, launch):
             message = (
                 "a rolling update would deadlock: it goes on only once the new pod is ready, and that pod waits in "
-                "the roll call for the old ones, which hold none while they run"
+                "the roll call for the old ones, which don't take part once they run"
             )
             yield Problem(field, message, fix)
 
@@ -167,7 +167,7 @@ def _field_keeping_pod_unready(container: PlannedContainer, launch: Launch) -> N
     "roll-call-restart",
     "warning",
     Workload,
-    "An MPI leader restarts alone, and its workers never come to another roll call",
+    "An MPI leader restarts alone, and its workers never take part in another roll call",
     "Restart the whole group, or turn the roll call off",
     Example(
         "LeaderWorkerSet",
@@ -178,13 +178,14 @@ def _field_keeping_pod_unready(container: PlannedContainer, launch: Launch) -> N
     ),
 )
 def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Problem]:
-    """Reports a leader that may restart alone, while its workers run on and never come to another roll call."""
+    """Reports a leader that may restart alone, while its workers run on and never take part in another roll call."""
     for container, launch in _launches_with_roll_call(containers):
         workers_run_on = any(framework.processes.workers_outlive_leader for framework in frameworks.of(launch))
         if workers_run_on and launch.group.rank == 0 and workload.restarts.pod_restarts_alone(container.template):
             yield Problem(
                 container.command_node,
-                f"if {launch.group.me.host} restarts, it waits in the roll call for workers that run on without one",
+                f"if {launch.group.me.host} restarts, it waits in the roll call for workers that keep running "
+                "and don't take part",
                 "Have the controller recreate the whole group. Or:\n" + set_option("roll-call", "off"),
             )
 
@@ -193,8 +194,8 @@ def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Pr
     "roll-call-port",
     "error",
     Workload,
-    "Another container of the pod holds the roll call too, or has its port",
-    "One roll call in each pod, on ports of its own",
+    "Another container of the pod runs a roll call too, or uses its port",
+    "Run one roll call in each pod, on ports of its own",
     Example(
         "LeaderWorkerSet",
         "container.ports",
@@ -210,7 +211,7 @@ def roll_call_port(workload: Workload, containers: Containers) -> Iterator[Probl
         port = _port_of(launch)
         listeners = _listeners_on(port, containers_by_title[container.template.title])
         if container in listeners and container is not listeners[0]:
-            message = f"the containers {listeners[0].name} and {container.name} both hold the roll call on port {port}"
+            message = f"the containers {listeners[0].name} and {container.name} both run a roll call on port {port}"
             yield Problem(container.command_node, message, "Turn it off in one, or give it another --roll-call-port.")
         if launch.group.rank == 0:
             for entry in _declarations_of(port, container.template.spec):

@@ -26,8 +26,8 @@ _IDLE_PROGRAMS = ("wait", "echo", "sleep", "tail")  # None of these is a server'
     "broken-line",
     "error",
     Workload,
-    "A backslash is lost, is followed by a blank, or stands in a folded scalar, so a launcher's flags go astray",
-    "`|` for the script, and `\\` last on each line",
+    "A backslash is lost, is followed by a blank, or stands in a folded scalar, so a launcher doesn't get its flags",
+    "Write the script with `|`, and end each continued line with `\\`",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -93,7 +93,7 @@ def _without_value(word: str) -> str:
     "swallowed-failure",
     "warning",
     Workload,
-    "When its launcher fails, a Job's script exits with 0; or any script runs on for ever",
+    "When its launcher fails, a Job's script exits with 0; or any script keeps running for ever",
     "Exit when it fails, and `set -o pipefail` for a pipe",
     Example(
         "Job",
@@ -149,7 +149,7 @@ def _outcome_of_failure(container: PlannedContainer, pod: FakePod, launch: Launc
 
     is_probed = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_probed and read_with_failure(status_of_others=None).is_endless:
-        return "runs on for ever, so the pod holds its accelerators and never exits"
+        return "keeps running for ever, so the pod holds its accelerators and never exits"
     if not container.workload.restarts.pods_end or _is_a_server_with_a_client(launch, failing):
         return ""
     best_case = read_with_failure(status_of_others=0)

@@ -142,7 +142,7 @@ def _unanswered_probes(container: PlannedContainer, launch: Launch) -> list[Node
     "warning",
     Workload,
     "A probe or a Service uses a port on which the server doesn't listen, or it listens only on loopback",
-    "Make the ports agree; `--host 0.0.0.0`",
+    "Use the same port, and give the server `--host 0.0.0.0`",
     Example(
         "LeaderWorkerSet",
         "service.spec.ports",

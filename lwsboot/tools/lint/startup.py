@@ -22,7 +22,7 @@ _EVENTS_WITH_OWN_RULE = ("cluster-dns", "other-leader", "never-serves", *FLAG_EV
     "error",
     Workload,
     "lwsboot would fail in the pod",
-    "As its message says",
+    "Follow the fix in its message",
     commands("--wait everyone -- torchrun train.py", "--wait all -- torchrun train.py"),
 )
 def startup_error(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -62,7 +62,7 @@ def failed_start(container: PlannedContainer, failure: PlanFailure) -> Problem:
     "warning",
     Workload,
     "lwsboot would warn in the pod",
-    "As its message says",
+    "Follow the fix in its message",
     commands("--framework vllm -- ./serve.sh", "--framework none -- ./serve.sh"),
 )
 def startup_warning(workload: Workload, containers: Containers) -> Iterator[Problem]:

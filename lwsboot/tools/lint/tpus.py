@@ -97,7 +97,7 @@ def _sets_tpu_variables(template: Template) -> bool:
     "warning",
     Workload,
     "Several TPU slices, and nothing keeps each Job or group within one",
-    "`exclusive-topology` on the node pool",
+    "Set `exclusive-topology` to the node pool's label",
     Example(
         "JobSet",
         "metadata.annotations",

@@ -129,7 +129,8 @@ def _fix_for_order(name: str, referring_variable: str) -> str:
     "undefined-variable",
     "error",
     Workload,
-    "Nothing defines a `$(NAME)`; a warning for a `$NAME` that the job's wiring rests on, which the image may set",
+    "Nothing defines a `$(NAME)`; a warning for a `$NAME` that gives the job's size, rank or leader, which the image "
+    "may set",
     "Define it in `env:`",
     Example(
         "LeaderWorkerSet",

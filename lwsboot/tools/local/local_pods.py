@@ -85,7 +85,7 @@ def _first_group(workload: Workload) -> list[FakePod]:
     """Returns the pods to run, with the subdomain that `inject` would give them if they have none."""
     count = workload.ranks.first_group_size()
     if not 1 <= count <= limits.LOCAL_PROCESSES:
-        raise Error(f"`local` runs from 1 to {limits.LOCAL_PROCESSES} pods, not {count}", "Rehearse with another size.")
+        raise Error(f"`local` runs from 1 to {limits.LOCAL_PROCESSES} pods, not {count}", "Choose another size.")
     pods = islice(workload.pods(), count)
     return [pod._replace(subdomain=pod.subdomain or workload.dns.new_subdomain) for pod in pods]
 
@@ -149,7 +149,8 @@ def _start_arguments(planner: ContainerPlanner, pod: FakePod, settings: _GroupSe
     mode = arguments.invocation.mode
     if mode in ("init", "sidecar") and not settings.command:
         raise Error(
-            f"`local` rehearses `lwsboot run`, and {pod.name} uses `lwsboot {mode}`", "Give the command after `--`."
+            f"`local` can only simulate `lwsboot run`, and {pod.name} uses `lwsboot {mode}`",
+            "Give the command after `--`.",
         )
     return arguments
 
@@ -211,7 +212,7 @@ def _on_loopback(pod: Pod, hostname: str, env: Mapping[str, str], settings: _Gro
 
 
 def _no_api(owner: Owner) -> Mapping[str, object]:
-    raise Error("there is no API here")
+    raise Error("a local run has no Kubernetes API")
 
 
 def _write_files(root: Path, pod: Pod, container: Container, localizer: Localizer) -> None:

@@ -24,7 +24,7 @@ def free_offsets(count: int) -> list[int]:
     usable = (offset for offset in candidates if all(_is_free(port + offset) for port in ports))
     offsets = list(islice(usable, count))
     if len(offsets) < count:
-        raise Error("there are too few free ports on this machine", "Rehearse with a smaller size.")
+        raise Error("there are too few free ports on this machine", "Use a smaller size.")
     return offsets
 
 
@@ -34,7 +34,9 @@ def check_room(launch: Launch, offsets: Iterable[int]) -> None:
     if launch.roll_call:
         highest = max(highest, launch.roll_call.port + PORTS - 1)
     if highest + max(offsets) > _HIGHEST_PORT:
-        raise Error(f"port {highest} leaves no room for each pod to get its own", "Use one below 60000.")
+        raise Error(
+            f"port {highest} is too high for each pod to get a port of its own above it", "Use one below 60000."
+        )
 
 
 def _is_free(port: int) -> bool:

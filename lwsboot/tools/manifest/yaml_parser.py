@@ -156,7 +156,7 @@ class _TreeBuilder:
     def _add_alias(self, event: Any) -> None:
         target = self._anchors.get(event.anchor or "")
         if target is None:
-            raise ValueError("an alias refers to no finished anchor")
+            raise ValueError("an alias refers to an anchor that isn't defined before it")
         node = self._new_node(event, target.weight, target.depth)
         node.target = target
         node.value = target.value

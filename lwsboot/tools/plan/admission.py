@@ -84,7 +84,7 @@ def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Findi
     if not all(workload.is_worth_planning() for workload in workloads):
         return
     if checks.is_patch(source, workloads):
-        yield SkippedObject(title, f"it has no pod template, so it is taken for a patch; {BUILD_FIRST}", *place)
+        yield SkippedObject(title, f"it has no pod template, so it is treated as a patch; {BUILD_FIRST}", *place)
         return
 
     yield from checks.check_object(source, kind)

@@ -11,12 +11,12 @@ from lwsboot.tools.lint.contract import Rule
 def explain(rule: Rule[Any]) -> str:
     """Returns the text for `plan --explain`. It has colour codes, which `click.unstyle` removes."""
     broken = rule.example.broken_manifest()
-    fixed = rule.example.mended_manifest()
+    fixed = rule.example.fixed_manifest()
     return (
         f"{click.style(rule.code, bold=True)} ({rule.severity}; {', '.join(rule.kinds)})\n\n"
         f"{rule.explanation}.\nFix: {rule.remedy}.\n\n"
         f"Broken (> marks what differs):\n\n{_mark_differences(broken, fixed, 'red')}\n"
-        f"Mended:\n\n{_mark_differences(fixed, broken, 'green')}"
+        f"Fixed:\n\n{_mark_differences(fixed, broken, 'green')}"
     )
 
 

@@ -45,7 +45,7 @@ def _describe_other_pods(first: ContainerFailure, failures: Sequence[ContainerFa
     if also_failed:
         clause = f"{some_of(list(also_failed), limit=3)} failed too"
         if not first.log and not first.exit.is_out_of_memory:
-            clause += ", and only the clock sets them apart"
+            clause += ", and only their timestamps show which failed first"
         clauses.append(clause)
     return clauses
 

@@ -29,7 +29,7 @@ _ROLLOUT_CODES = ("mixed-revisions", "rollout")
 def _checks_for(group: GroupStatus, failures: Sequence[ContainerFailure]) -> list[_Check]:
     culprit = partial(blame.culprit, failures)
     lost_peer = partial(blame.lost_peer, failures)
-    if group.live.outcome:  # The job has failed for good, so only the reason is of interest.
+    if group.live.outcome:  # The job has failed and won't be retried, so only the reason is of interest.
         return [removals.evicted, culprit, lost_peer, _job_failed]
     return [
         admission.suspended,
@@ -97,7 +97,7 @@ def _with_remarks(verdict: Verdict, group: GroupStatus) -> Verdict:
     """Adds that the job has failed or that a rollout is under way, unless the verdict is about just that."""
     message = verdict.message
     if group.live.outcome and verdict.code != "failed":
-        message += f"; {group.title} has failed for good"
+        message += f"; {group.title} has failed and won't be retried"
     if verdict.code not in _ROLLOUT_CODES:
         message += rollouts.remark_on(verdict, group)
     return verdict._replace(message=message)
@@ -107,10 +107,10 @@ def _apply_timeout(verdict: Verdict, unchanged_for: float, patience: float) -> V
     """Turns `starting` into `stuck` once the group has made no progress for too long."""
     timeouts = [timeout for timeout in (verdict.stuck_after, patience) if timeout]  # A --patience of 0 is forever.
     if timeouts and unchanged_for > min(timeouts):
-        message = f"{verdict.message}; nothing has moved for over {format_duration(min(timeouts))}"
+        message = f"{verdict.message}; there has been no progress for over {format_duration(min(timeouts))}"
         return verdict._replace(state="stuck", message=message)
     if verdict.stuck_after and not verdict.fix_says_to_wait:
-        return verdict._replace(fix=f"wait; if it stays, {verdict.fix}")
+        return verdict._replace(fix=f"wait; if it doesn't change, {verdict.fix}")
     return verdict
 
 
@@ -118,5 +118,5 @@ def _job_failed(group: GroupStatus) -> Verdict | None:
     outcome = group.live.outcome
     if not outcome or outcome.is_success:
         return None
-    fix = "mend the cause, then delete it and create it again"
+    fix = "fix the cause, then delete it and create it again"
     return Verdict("failed", None, f"{group.title} has failed ({shorten(outcome.why, 300)})", fix, "failing")

@@ -28,7 +28,7 @@ def explain(failure: ContainerFailure, group: GroupStatus) -> Cause:
     if exit.is_out_of_memory:
         return _oom_killed(f"{failure.name} ran out of memory in {where}", container)
     if _NO_DEVICE_MEMORY.search(error):
-        fix = "lower the batch size or the context, or add devices"
+        fix = "lower the batch size or the context length, or add devices"
         return Cause("out-of-memory", f"{failure.name} ran out of memory{quote}", fix)
     if not error and (probe := _probe_that_killed(exit.pod, container, group)):
         fix = "give the start more time, with a startupProbe whose failureThreshold covers it"

@@ -70,7 +70,7 @@ def _merge(paths: list[str]) -> tuple[str, dict[str, dict[str, Data]]]:
         with suppress(yaml.YAMLError):  # Its message would quote the file, and so perhaps a token.
             content = yaml.safe_load(loading.read(path)) or {}
         if not isinstance(content, dict):
-            raise Error(f"{path} is no kubeconfig, or its YAML is broken", "`kubectl config view` shows where.")
+            raise Error(f"{path} is not a kubeconfig, or its YAML is broken", "`kubectl config view` shows where.")
         current = current or content.get("current-context") or ""
         for section in _SECTIONS:
             for entry in content.get(f"{section}s") or []:

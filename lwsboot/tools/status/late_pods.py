@@ -53,7 +53,7 @@ def stuck_terminating(group: GroupStatus) -> Verdict | None:
         duration = format_duration(KUBELET_SECONDS)
         message = f"{pod.name} has been terminating for over {duration}, and blocks the group's restart"
         if finalizers := metadata.get("finalizers"):
-            message += f": it is held by the finalizer {some_of(finalizers, limit=3)}"
+            message += f": it waits for the finalizer {some_of(finalizers, limit=3)}"
             patch = '{"metadata": {"finalizers": null}}'
             command = f"kubectl patch pod {pod.name} -n {group.namespace} -p '{patch}'"
             fix = f"check the controller that set it; if that is gone, remove it: {command}"
@@ -71,7 +71,7 @@ def helper_runs_on(group: GroupStatus) -> Verdict | None:
         if is_done and helpers:
             message = (
                 f"{pod.name} has finished in its container {some_of(sorted(pod.main_containers))}, "
-                f"but {some_of(helpers)} runs on, so the pod doesn't complete"
+                f"but {some_of(helpers)} keeps running, so the pod doesn't complete"
             )
             fix = f"make {helpers[-1]} end too, or make it a sidecar: an init container with `restartPolicy: Always`"
             return Verdict("helper-running", pod.name, message, fix, "starting", stuck_after=KUBELET_SECONDS)
@@ -84,7 +84,7 @@ def helper_may_run_on(group: GroupStatus) -> Verdict | None:
         if pod.finished_containers and not pod.main_containers:
             finished = some_of(pod.finished_containers)
             running = some_of(pod.running_containers)
-            message = f"{pod.name} has finished in its container {finished}, and {running} runs on"
+            message = f"{pod.name} has finished in its container {finished}, and {running} keeps running"
             fix = f"if {running} is only a helper, make it a sidecar, or the pod never completes"
             return Verdict("helper-running", pod.name, message, fix, "running")
     return None
@@ -94,7 +94,7 @@ def slow(group: GroupStatus) -> Verdict | None:
     """Reports a pod that is still terminating or starting, and may yet get through that by itself."""
     if terminating := group.pods_at("terminating"):
         name = terminating[0].name
-        fix = "wait; if it stays, see its finalizers and its node"
+        fix = "wait; if it doesn't change, see its finalizers and its node"
         return Verdict("terminating", name, f"{name} is terminating", fix, "starting")
     for stage in ("gated", "unscheduled", "unschedulable", "restarting", "pulling", "init"):
         if stage == "init" and group.waits:  # lwsboot may be the init container, and its wait tells more.
@@ -107,7 +107,7 @@ def slow(group: GroupStatus) -> Verdict | None:
 def _still_starting(group: GroupStatus, pod: PodStatus) -> Verdict:
     assert pod.data and pod.cause
     if pod.stage == "unschedulable":
-        message = f"{pod.cause.message}, but room is being made"
+        message = f"{pod.cause.message}, but the cluster is making room for it"
         return Verdict("unschedulable", pod.name, message, "wait for the node", "starting")
     if pod.stage == "init" and pod.running_containers:
         container = pod.running_containers[-1]
@@ -115,7 +115,7 @@ def _still_starting(group: GroupStatus, pod: PodStatus) -> Verdict:
         return Verdict("init", pod.name, f"{pod.name} runs its init container {container}", fix, "starting")
     if pod.node and (warning := _current_warning(group, pod.data)):
         message = f"{pod.name} can't start ({warning.get('reason')}: {shorten(warning.get('message', ''), 300)})"
-        fix = "create or mend what it names"
+        fix = "create or fix the object that it names"
         return Verdict("cant-start", pod.name, message, fix, "starting", stuck_after=KUBELET_SECONDS)
     if pod.stage == "unscheduled":
         return Verdict.from_cause(pod.cause, pod.name, "starting", stuck_after=SCHEDULER_SECONDS)

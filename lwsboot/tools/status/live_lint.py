@@ -61,7 +61,7 @@ def check(target: FoundWorkload, all_workloads: Sequence[FoundWorkload], reader:
     """Plans and lints one workload, with the others as related objects."""
     workload = target.live.workload
     if target.is_reconstructed:
-        note = f"{target.title} is pieced together from its {target.live.part_kind}s, and not linted"
+        note = f"{target.title} is reconstructed from its {target.live.part_kind}s, and not linted"
         return LiveLintResult(not_checked=[note])
     if not workload.is_worth_planning():
         return LiveLintResult()

@@ -42,7 +42,7 @@ def start_order(group: GroupStatus) -> Verdict | None:
         if delay.until_done or not unready:
             continue
         message = f"{pod.name} isn't created: {delay.why}"
-        fix = f"wait; if {unready[0].name} can't get on without it, {delay.fix}"
+        fix = f"wait; if {unready[0].name} can't continue without it, {delay.fix}"
         stuck_after = None
         if group.lint.pods_meet and any(finding.code == delay.code for finding, _ in group.lint.findings):
             stuck_after = _PROBE_SECONDS

@@ -15,7 +15,7 @@ def roll_call_blocked(group: GroupStatus) -> Verdict | None:
         for line in reversed(wait.conflicts):
             fields = log_lines.START_BLOCKED.match(line.text)
             assert fields
-            message = f"the roll call holds: {fields['conflict']}"
+            message = f"the roll call blocks startup: {fields['conflict']}"
             fix = fields["fix"] or "replace the pod"
             pod = _pod_at_fault(group, fields["conflict"])
             if not pod:
@@ -45,7 +45,7 @@ def lwsboot_waits(group: GroupStatus) -> Verdict | None:
     if awaited := group.pods_named(wait.awaited):
         return _waits_for_peer(group, waiter, wait, awaited[0])
     if wait.awaited and wait.awaited[0].startswith(f"{group.live.workload.name}-"):
-        message = f"{waiter.name} waits for {wait.awaited[0]}, which is no pod of this group"
+        message = f"{waiter.name} waits for {wait.awaited[0]}, which is not a pod of this group"
         return Verdict("waiting", waiter.name, message, "correct --size, --jobs or --tasks", "stuck", wait.lines)
     return Verdict("waiting", waiter.name, _quote(waiter, wait), "see what else its log says", "starting", wait.lines)
 

@@ -102,7 +102,7 @@ class PodStatus:
         cause = pod_causes.of_pod(self.data, self._live.workload.namespace)
         if not cause and self.node and not self.data["status"].get("containerStatuses"):
             message = f"{self.name} hasn't been started by {self.node} yet"
-            return Cause("pulling", message, "wait; if it stays, see that node")
+            return Cause("pulling", message, "wait; if it doesn't change, see that node")
         return cause
 
     @cached_property

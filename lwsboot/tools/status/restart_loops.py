@@ -21,8 +21,8 @@ def by_controller(group: GroupStatus) -> Verdict | None:
     event, pod = group.restarts[-1]
     blamed = group.live.blamed_for_restart(event)
     message = (
-        f"the group was restarted {counted(count, 'time')}, lately because {blamed} failed or was deleted; "
-        "that may be only the first victim, and the logs went with the pods"
+        f"the group was restarted {counted(count, 'time')}, most recently because {blamed} failed or was deleted; "
+        "that pod may not be the cause, and the logs were deleted with the pods"
     )
     pod_name = None  # The event may blame a whole part.
     if blamed == pod.expected.host:
@@ -60,5 +60,5 @@ def by_restart_rule(group: GroupStatus) -> Verdict | None:
 
 def _advice_to_watch(group: GroupStatus) -> str:
     if group.is_watched:
-        return "go on watching, to get the next failure's log"
+        return "keep watching, to get the next failure's log"
     return "run `lwsboot status --watch`, to get the next failure's log"

@@ -92,7 +92,7 @@ def _time_to_settle(result: GroupResult) -> float:
 
 
 def until_finished(reports: Iterator[Report], patience: float) -> Iterator[Report]:
-    """Yields reports on the jobs until all have finished, or one has failed for good or stays stuck.
+    """Yields reports on the jobs until all have finished, or one has failed with no retry left or stays stuck.
 
     Raises Error if none of the workloads is a job.
     """

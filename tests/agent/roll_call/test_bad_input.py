@@ -27,7 +27,7 @@ JUNK = {
     b'{"a":' * 10000 + b"\n": "doesn't speak the roll call",
     b"{" + b" " * 70000: "sent a message past the limit of 64 KiB",
     b'{"v":2,"say":"CheckIn"}\n': "speaks version 2 of the roll call, and this lwsboot version 1",
-    messages.encode(StartSignal([], False)): "spoke before it had checked in",
+    messages.encode(StartSignal([], False)): "sent another message before its check-in",
 }
 
 
@@ -45,7 +45,7 @@ def test_junk_gets_one_line(pods, data):
             client.connection.sendall(data)
         client.rest()
     then_both_start(pods, leader)
-    assert leader.log().count(f"turned away a client at 127.0.0.1: it {JUNK[data]}") == 1
+    assert leader.log().count(f"refused a client at 127.0.0.1: it {JUNK[data]}") == 1
 
 
 def test_junk_at_a_workers_port(pods):
@@ -80,10 +80,10 @@ def test_an_idle_connection_is_closed_in_time(pods):
     [
         ({"rank": 7}, "claims rank 7 in a group of 2"),
         ({"leader": "other-0.other\x1b[2J"}, "looks for another leader, 'other-0.other\\x1b[2J'"),
-        ({"name": "a\nlwsboot: error: b"}, "makes no sense"),
-        ({"port": 22}, "makes no sense"),
-        ({"routes": []}, "makes no sense"),
-        ({"routes": [Route("example.com", "", "hold")]}, "makes no sense"),
+        ({"name": "a\nlwsboot: error: b"}, "an invalid check-in"),
+        ({"port": 22}, "an invalid check-in"),
+        ({"routes": []}, "an invalid check-in"),
+        ({"routes": [Route("example.com", "", "hold")]}, "an invalid check-in"),
     ],
 )
 def test_a_check_in_that_does_not_belong(pods, changes, words):
@@ -147,7 +147,7 @@ class TestWhatListensInTheLeadersPlace:
         [
             (b"HTTP/1.1 400 Bad Request\r\n\r\n", "what listens there doesn't speak the roll call"),
             (b'{"v":7,"say":"Ping"}\n', "what listens there speaks version 7"),
-            (messages.encode(IdentifyReply("other-0.other")), "'other-0.other' answers in its place"),
+            (messages.encode(IdentifyReply("other-0.other")), "'other-0.other' answers at that address instead"),
             (b"{" + b" " * 300_000, "past the limit"),
         ],
         ids=range(4),
@@ -168,7 +168,7 @@ class TestWhatListensInTheLeadersPlace:
 
     def test_a_leader_that_turns_the_pod_away(self, pods, listener):
         worker = pods.start(1, 2)
-        while "it turned this pod away" not in worker.log():
+        while "it refused this pod" not in worker.log():
             with listener.accept()[0] as connection, connection.makefile("rb") as lines:
                 connection.sendall(messages.encode(IdentifyReply(name_of(0))))
                 assert lines.readline() and lines.readline()

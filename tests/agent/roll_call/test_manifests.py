@@ -49,7 +49,7 @@ def test_plan_shows_it():
         (run(), run(""), "a-0 waits in the roll call for a-0-1, which holds none"),
         (run(""), run(), "a-0-1 waits in the roll call for a-0, which holds none"),
         (run(), container("torchrun", "a.py"), "which doesn't run lwsboot"),
-        (run(), run("--roll-call=on --roll-call-port 7000"), "which holds its own on port"),
+        (run(), run("--roll-call=on --roll-call-port 7000"), "which runs its own on port"),
         (run(), run("--roll-call=on --scope workers"), "which has another scope"),
     ],
 )

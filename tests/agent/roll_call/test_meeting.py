@@ -81,7 +81,7 @@ def test_every_log_names_the_odd_pod_and_its_replacement_mends_it(pods):
 
 def test_probe_ready_fails_while_the_group_holds(pods):
     leader, _ = pods.start(0, 2, program=[LWSBOOT]), pods.start(1, 3)
-    logs(leader, "the group holds")
+    logs(leader, "startup is blocked")
     probe = subprocess.run([*pods.net.enter, LWSBOOT, "probe", "ready"], env=leader.env, capture_output=True)
     assert probe.returncode == 1 and b"still waiting" in probe.stderr
 
@@ -114,7 +114,7 @@ def test_the_leader_of_a_smaller_group_is_the_odd_one(pods):
 
 def test_a_rank_taken_twice(pods):
     leader, one, other = pods.start(0, 3), pods.start(1, 3), pods.start(1, 3)
-    logs(leader, "rank 1 is taken twice: by llm-0-1 at 198.51.100.")
+    logs(leader, "rank 1 is claimed more than once: by llm-0-1 at 198.51.100.")
     last = pods.start(2, 3)
     logs(last, "3 of 3 are here")
     hold(leader, one, other, last)
@@ -141,7 +141,7 @@ def test_gloos_missing_interface_holds_only_where_gloo_is_surely_used(pods, devi
     worker = pods.start(1, 2, "-- torchrun a.py", env={"GLOO_SOCKET_IFNAME": "eth9"})
     logs(leader, "llm-0-1 has GLOO_SOCKET_IFNAME eth9, but no such interface")
     (hold if is_held else all_start)(leader, worker)
-    assert ("the group holds" in leader.log()) == is_held
+    assert ("startup is blocked" in leader.log()) == is_held
 
 
 def test_what_is_suspicious_is_said_once_and_the_users_text_stays_with_the_leader(pods):
@@ -174,7 +174,7 @@ def test_what_is_suspicious_is_said_once_and_the_users_text_stays_with_the_leade
 def test_the_leader_finds_out_why_a_pod_is_missing(pods):
     pods.dns.records |= {name_of(1): "198.51.100.2", name_of(2): "192.0.2.7"}
     leader = pods.start(0, 3)
-    logs(leader, "llm-0-1 has the address 198.51.100.2, but holds no roll call there")
+    logs(leader, "llm-0-1 has the address 198.51.100.2, but no roll call answers there")
     logs(leader, "llm-0-2 can't be reached at 192.0.2.7 (network is unreachable)")
 
 
@@ -246,7 +246,7 @@ class TestALoneRestart:
         pods.listen(port)
         worker = pods.start(1, 2, line)
         starts(worker)
-        assert "takes this pod in without a roll call" in worker.log()
+        assert "lets this pod join without a roll call" in worker.log()
 
     def test_nor_is_it_in_a_script(self, pods):
         pods.listen(29400)

@@ -606,7 +606,7 @@ def test_every_code_is_tested():
 def test_a_rules_own_example(rule):
     assert rule.example.kind in rule.kinds
     assert rule.code in {each.code for each in plan(rule.example.broken_manifest())[1]}
-    assert plan(rule.example.mended_manifest())[1] == []
+    assert plan(rule.example.fixed_manifest())[1] == []
 
 
 def test_findings_depend_only_on_what_they_are_given():

@@ -368,7 +368,7 @@ JUDGEMENTS = [
     (
         "wrong-leader",
         W,
-        "is no pod of Job a",
+        "is not a pod of Job a",
         lambda host: batch(f"{IN_A_JOB} {host} x"),
         "old-0.a",
         "master.example.com",

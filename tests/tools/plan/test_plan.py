@@ -150,7 +150,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("```yaml\na: 1\n```\n", "Markdown fence"),
         ("a: 1\nb: c: d\n", "f:2: broken YAML"),
         ("a: 1\nb: \x01\n", "f:2: broken YAML: it holds a control character"),
-        ("a: &a [*a]\n", "no finished anchor"),
+        ("a: &a [*a]\n", "an anchor that isn't defined before it"),
         ("<<: 1\n", "`<<` must name a mapping"),
         (BOMB, "once aliases are expanded"),
         (f"a: &a {'x' * 100000}\nb: [{'*a,' * 5000}]", "once aliases are expanded"),

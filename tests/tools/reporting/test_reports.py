@@ -111,9 +111,9 @@ def without_margin(text):
 def test_explain_shows_both_examples():
     shown = lwsboot("plan", "--explain", "lone-restart").stdout
     example = lint.RULES["lone-restart"].example
-    broken, fixed = shown.split("differs):")[1].split("Mended:")
+    broken, fixed = shown.split("differs):")[1].split("Fixed:")
     assert without_margin(broken) == example.broken_manifest()
-    assert without_margin(fixed) == example.mended_manifest()
+    assert without_margin(fixed) == example.fixed_manifest()
     marked_values = [line.split()[-1] for line in shown.splitlines() if line.startswith(">")]
     assert marked_values == ["None", "RecreateGroupOnPodRestart"]
     wrong = lwsboot("plan", "--explain", "lone-restar")
@@ -153,11 +153,11 @@ RAY_CLUSTER = {**beside("RayCluster", "r", spec={"head": {"containers": []}}), "
             "leader not checked: in a-0-1, --master-addr is '192.0.2.7', which the files can't resolve",
         ),
         (group("./start.sh"), "launch not checked: start.sh is not in these files"),
-        (group("python train.py"), "launch not checked: train.py is no launcher that lwsboot knows"),
+        (group("python train.py"), "launch not checked: train.py is not a launcher that lwsboot knows"),
         (group("f() { f; }; f; python x"), "launch not checked: the script nests more than 32 levels deep"),
         (
             group("torchrun --standalone x"),
-            "launch not checked: its command shows no peers, so each pod is taken to work alone",
+            "launch not checked: its command shows no peers, so each pod is assumed to work alone",
         ),
         (
             [lws("{{ .Release.Name }}", 2, container()), *group(f"{TORCHRUN} x")],

@@ -88,7 +88,7 @@ def test_a_helper_that_runs_on(cluster, age, state):
     with_helper(cluster, "main", age)
     verdict = cluster.verdict()
     assert gist(verdict) == (state, "helper-running", "t-0")
-    assert "shipper runs on" in verdict["message"] and "restartPolicy: Always" in verdict["fix"]
+    assert "shipper keeps running" in verdict["message"] and "restartPolicy: Always" in verdict["fix"]
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def test_without_logs_it_says_that_only_the_clock_decides(cluster):
     pods, cluster.forbidden = cluster.group(2), {"log"}
     crash(cluster, pods[0], 20)
     crash(cluster, pods[1], 30)
-    assert cluster.verdict()["message"].endswith("t-0 failed too, and only the clock sets them apart")
+    assert cluster.verdict()["message"].endswith("t-0 failed too, and only their timestamps show which failed first")
     crash(cluster, pods[1], 30, message=RESET)
     assert cluster.verdict()["pod"] == "t-0"
 
@@ -246,7 +246,7 @@ def test_a_pod_that_the_endpoints_lack(cluster):
 def test_a_wait_for_a_pod_that_the_group_does_not_have(cluster):
     cluster.group(2)
     cluster.logs["t-0"] = [(1, "lwsboot: roll call: 2 of 3 are here; missing: t-2; 60s so far")]
-    assert cluster.verdict()["message"] == "t-0 waits for t-2, which is no pod of this group"
+    assert cluster.verdict()["message"] == "t-0 waits for t-2, which is not a pod of this group"
 
 
 def test_the_straggler_and_what_it_cost(cluster):

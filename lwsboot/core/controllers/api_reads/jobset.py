@@ -39,7 +39,7 @@ def why_not_created(spec: FromApi, group: Group, peer: Member) -> str | None:
         if replicated_job["name"] != peer.job:
             continue
         if replicated_job.get("dependsOn") or starts_in_order:
-            return f"the replicatedJob {peer.job} is held back by dependsOn or InOrder; wait within one replicatedJob"
+            return f"the replicatedJob {peer.job} is delayed by dependsOn or InOrder; wait within one replicatedJob"
         return why_parallelism_is_too_low(replicated_job["template"]["spec"])
     return None
 

@@ -12,7 +12,7 @@ from lwsboot.core.model.pod import Fact
 
 # What goes wrong without a flag, for `setup.flags.require`.
 ALONE = "these pods don't form one job"
-OWN_LEADER = "each pod takes itself for the leader"
+OWN_LEADER = "each pod acts as the leader"
 
 
 class Setup:

@@ -154,7 +154,7 @@ def _check_probes(container: Node) -> Iterator[Finding]:
         port = handler["port"]
         if port and port.scalar_type() == "text" and not _is_port_name(port.text()):
             fix = names.advice(port.text(), "Write a number without quotes, or a port's name.")
-            yield _invalid(port, f"{quoted(port.text())} is text, and no name of a port", fix)
+            yield _invalid(port, f"{quoted(port.text())} is text, and not the name of a port", fix)
 
 
 def _check_init_container(container: Node, main_names: Collection[str]) -> Iterator[Finding]:
@@ -187,7 +187,7 @@ def _check_references(spec: Node) -> Iterator[Finding]:
         name = spec[key].text()
         if name and not names.is_dns_name(name):
             fix = names.advice(name, "Use lower-case letters, digits, dashes and dots.")
-            yield _invalid(spec[key], f"{key} {quoted(name)} can be the name of no object", fix)
+            yield _invalid(spec[key], f"{key} {quoted(name)} is not a valid object name", fix)
 
 
 def _check_scheduling(spec: Node) -> Iterator[Finding]:

@@ -145,7 +145,7 @@ def _check_coordinator(jobset: JobSet, templates: Mapping[str, Template]) -> Ite
     template = templates.get(coordinator["replicatedJob"].text())
     if not template or not _has_indexed_pod(template, coordinator):
         fix = "Name an Indexed replicatedJob that has `completions`, and indices within it."
-        yield error("coordinator", coordinator, "the coordinator is no pod of this JobSet", fix)
+        yield error("coordinator", coordinator, "the coordinator is not a pod of this JobSet", fix)
     yield from names.too_long(coordinator, jobset.coordinator(), 63, "the coordinator's label")
 
 

@@ -95,7 +95,7 @@ def _start_order_delay(needed_states: dict[str, str], hosts_by_job: dict[str, li
         awaited_hosts += hosts_by_job.get(name, [])
     return CreationDelay(
         why=f"its Job starts only once {conditions}",
-        fix="remove dependsOn or InOrder between jobs that must meet",
+        fix="remove dependsOn or InOrder between jobs that must run together",
         code="start-order",
         awaited=awaited_hosts,
         until_done="Complete" in needed_states.values(),

@@ -101,8 +101,8 @@ def _check_restart_limit(group_spec: Node) -> Iterator[Finding]:
 def _check_gang(lws: LeaderWorkerSet) -> Iterator[Finding]:
     scheduling = lws.spec["scheduling"]
     if _mentions_gang(scheduling) and (lws.waits_for_leader or lws.annotations[LWS + "exclusive-topology"]):
-        message = "a gang can't form when LeaderReady or exclusive-topology holds the workers back"
-        yield error("gang-policy", scheduling, message, "Remove the gang, or what holds the workers back.")
+        message = "a gang can't form when LeaderReady or exclusive-topology delays the workers"
+        yield error("gang-policy", scheduling, message, "Remove the gang, or the setting that delays the workers.")
 
 
 def _mentions_gang(node: Node) -> bool:
