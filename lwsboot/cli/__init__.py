@@ -1,5 +1,6 @@
 """The command line. `commands.py` lists the commands, and each has a module here."""
 
+import gc
 import os
 import signal
 import sys
@@ -49,6 +50,7 @@ def _probe_without_click(arguments: Sequence[str]) -> None:
         return
     path = flags.pop("path", None)
     probe.run(arguments[0], port, path, flags)
+    gc.freeze()  # Collecting garbage at exit would be a tenth of a probe's CPU time.
     sys.exit(0)
 
 
