@@ -12,7 +12,7 @@ Addresses = Mapping[str, str]  # By each pod's full name.
 
 def get_ready(launch: Launch) -> None:
     """Loads what `bind` may need, before a wait. After it, those imports would delay the workload."""
-    if placeholders.is_open(launch.pod_ip) or launch.pod.multihomed:
+    if placeholders.has_placeholder(launch.pod_ip) or launch.pod.multihomed:
         import_module("lwsboot.agent.pod.network")
         import_module("psutil")
 
@@ -42,13 +42,13 @@ def bind(launch: Launch, addresses: Addresses) -> Launch:
     """Fills each placeholder that can be filled, given the addresses that the wait found."""
     group = launch.group
     texts = _texts(launch)
-    if not any(map(placeholders.is_open, texts)):
+    if not any(map(placeholders.has_placeholder, texts)):
         return launch
     from lwsboot.agent.pod import network
 
     leader_ip = addresses.get(group.leader.name)
     pod_ip = launch.pod_ip
-    if placeholders.is_open(pod_ip):
+    if placeholders.has_placeholder(pod_ip):
         pod_ip = addresses.get(group.me.name, "")
         if not pod_ip or not network.interface_of(pod_ip):
             pod_ip = network.own_address(launch.pod, leader_ip)

@@ -28,7 +28,7 @@ class Startup:
         """Waits for the peers, and returns the Launch with its placeholders filled."""
         launch = self.context.launch
         startup_log.announce(launch)
-        knew_its_address = not placeholders.is_open(launch.pod_ip)
+        knew_its_address = not placeholders.has_placeholder(launch.pod_ip)
         if self._execs and knew_its_address:
             startup_log.warn_of_nccls_choice(launch)
         gates.pass_all(self.context)

@@ -42,11 +42,13 @@ def _probe_without_click(arguments: Sequence[str]) -> None:
     from lwsboot.agent import plain_arguments, probe
 
     plain = plain_arguments.split(arguments[1:], ("serve-port", "path"))
-    if not arguments or arguments[0] not in probe.KINDS or not plain or plain[1]:
+    if not arguments or arguments[0] not in probe.KINDS or not plain:
         return
-    flags = plain[0]
-    port = whole_number(flags.get("serve-port", ""))
-    if flags.pop("serve-port", "") and not (port and port <= 65535):
+    flags, extra_words = plain
+    port_text = flags.pop("serve-port", "")
+    port = whole_number(port_text)
+    is_valid_port = port and port <= 65535
+    if extra_words or (port_text and not is_valid_port):
         return
     path = flags.pop("path", None)
     probe.run(arguments[0], port, path, flags)
@@ -55,6 +57,6 @@ def _probe_without_click(arguments: Sequence[str]) -> None:
 
 
 def _report_signal(number: int) -> int:
-    if descriptors.has_room(2):
+    if descriptors.has_room(2):  # A full pipe on stderr must not block the exit.
         log.info("signal", f"stopped by {signal.Signals(number).name}", signal=number)
     return 128 + number

@@ -114,9 +114,9 @@ def _width() -> int:
 
 def _write_report(report: Report, output: str) -> None:
     if output == "json":
-        write_output(json.dumps(json_output.of(report), indent=1) + "\n")
+        write_output(json.dumps(json_output.as_json(report), indent=1) + "\n")
     else:
-        write_styled(text_output.of(report, _width()))
+        write_styled(text_output.as_text(report, _width()))
 
 
 def _show_each(reports: Iterator[Report], output: str) -> Iterator[Report]:
@@ -133,10 +133,10 @@ def _write_update(previous: Report | None, report: Report, output: str) -> None:
     update = _describe_update(previous, report)
     if output == "json":
         if update or previous is None:
-            write_output(json.dumps(json_output.of(report)) + "\n")
+            write_output(json.dumps(json_output.as_json(report)) + "\n")
     elif is_a_terminal():
         write_output(_CLEAR_SCREEN)
-        write_styled(text_output.of(report, _width()))
+        write_styled(text_output.as_text(report, _width()))
     else:
         write_styled(update)
 
@@ -144,5 +144,5 @@ def _write_update(previous: Report | None, report: Report, output: str) -> None:
 def _describe_update(previous: Report | None, report: Report) -> str:
     """Returns the first report in full, and of a later one only what has changed."""
     if previous is None:
-        return text_output.of(report, _width())
+        return text_output.as_text(report, _width())
     return changes.between(previous, report, _width())

@@ -83,7 +83,7 @@ SPECS = {
     "peer-pattern": OptionSpec(
         "PATTERN", str, "web-{rank}.web", "With --rank-from: each pod's name, with {rank} in it."
     ),
-    "first-ordinal": OptionSpec("N", _number(0, 2**31 - 1), "0", "A StatefulSet's ordinals.start."),
+    "first-ordinal": OptionSpec("N", _number(0, limits.INT32), "0", "A StatefulSet's ordinals.start."),
     "subdomain": OptionSpec(
         "NAME", option_values.dns_label, "my-service", "The headless Service, where the pod can't see it."
     ),

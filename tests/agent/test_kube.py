@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from lwsboot.agent import boot
 from lwsboot.agent.kube import client as clients
 from lwsboot.agent.kube import diagnosis, owners
+from lwsboot.agent.pod import read
 from tests.support import LWS, name_of, prepare, refused, starts
 from tests.support.servers import Api
 
@@ -60,7 +60,7 @@ def test_one_get_settles_the_size_for_inner_calls_too(served, name, spec, scope,
     api, env = served(name, spec)
     outer = prepare(env, scope=scope, pod_ip="192.0.2.1")
     api.reply = lambda path: (500, {}, {})
-    boot._specs.clear()
+    read.OWNER_SPECS.clear()
     for launch in (outer, prepare(outer.environment())):
         assert (launch.group.rank, launch.group.size) == answer
     assert [each.partition("/default/")[2] for each in api.requests] == [path]
@@ -100,7 +100,7 @@ def test_429_is_honoured(served):
         (403, {}, 1, "resources: [statefulsets], resourceNames: [tf-worker]"),
         (404, {}, 1, "404"),
         (503, {}, 5, "503"),
-        (200, {"spec": {"ordinals": 1}}, 1, "shape"),
+        (200, {"spec": {"ordinals": 1}}, 1, "unexpected format"),
         (200, [], 5, "JSON"),
     ],
 )

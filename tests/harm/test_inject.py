@@ -395,7 +395,7 @@ def test_the_names_of_copies_differ_with_their_jobs_and_originals(inject):
 
 def test_a_job_that_needs_lwsboot_gets_it_despite_a_warning(inject):
     text, said = inject(statefulset("a", 2, script("torchrun x; sleep infinity"), serviceName=None))
-    assert "lwsboot run -- torchrun" in text and "the script runs on for ever" in said
+    assert "lwsboot run -- torchrun" in text and "the script keeps running for ever" in said
 
 
 @pytest.mark.parametrize(

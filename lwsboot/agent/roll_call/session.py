@@ -109,7 +109,7 @@ class Session:
     def _own_address_from_dns(self) -> dict[str, str]:
         """Returns the address of a leader under hostNetwork, by its name. A worker goes by its route to the leader."""
         leader = self._launch.group.leader
-        if not self._is_leader or not placeholders.is_open(self._launch.pod_ip):
+        if not self._is_leader or not placeholders.has_placeholder(self._launch.pod_ip):
             return {}
         names = NameWait([leader], self._resolver, self._deadline)
         if not names.run(self._progress):

@@ -15,10 +15,10 @@ def read(command: Sequence[str], script_context: ScriptContext) -> ParsedCommand
         return ParsedCommand(())
     if not call.may_be_a_shell_script:
         return ParsedCommand((call,))
-    from lwsboot.core.command import scripts
+    from lwsboot.core.command import shell_scripts
 
-    shell = scripts.shell_start(call)
-    if not shell or scripts.script_of(shell, script_context.directory, script_context.read_file) is None:
+    shell = shell_scripts.shell_start(call)
+    if not shell or shell_scripts.script_of(shell, script_context.directory, script_context.read_file) is None:
         return ParsedCommand((call,))
     from lwsboot.core.shell import reader
 

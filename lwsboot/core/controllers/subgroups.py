@@ -1,6 +1,6 @@
 """The parts of a LeaderWorkerSet's group: its subgroups, and the pods that --scope selects.
 
-A label gives the number of a pod's subgroup, and arithmetic gives its members.
+Arithmetic gives a pod's subgroup and its members. The subgroup-index label is checked against that.
 """
 
 from typing import NamedTuple
@@ -82,7 +82,7 @@ def _find_subgroup(
     policy = _policy(pod, options, size_fact.source)
     if policy:
         leader_excluded = policy.value == "LeaderExcluded"
-    else:
+    else:  # A leader whose visible labels lack subgroup-index must be excluded.
         leader_excluded = index == 0 and not label and pod.labels is not None
     number, indices = members(index, size, subgroup_size, leader_excluded)
     if not indices:

@@ -1,6 +1,6 @@
 """Recognises the calls of the frameworks in `core/framework_table.py`, and loads a framework's module on first use.
 
-To add one, see `contract.py` and `setup/`. `jax.py` is the shortest example.
+To add one, see `contract.py` and `setup/`. `jax.py` is a short example.
 """
 
 import re

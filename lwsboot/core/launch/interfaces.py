@@ -114,7 +114,7 @@ def _given(launch: Launch, variable: str) -> str | None:
             value = word.partition("=")[2]
         elif f"{variable}=" in word:
             return None
-    if placeholders.is_open(value):
+    if placeholders.has_placeholder(value):
         return ""
     return value
 

@@ -12,7 +12,10 @@ from lwsboot.core.options import from_env
 
 
 def inherit(draft: LaunchDraft, outer: SavedState, exports: Mapping[str, str]) -> tuple[str, ...]:
-    """Fills the draft with what the outer lwsboot has decided. Returns the names of the frameworks."""
+    """Fills the draft with what the outer lwsboot has decided. Returns the names of the frameworks.
+
+    This is for an inner start in the same job whose command names no framework of its own.
+    """
     names = tuple(outer.workload["frameworks"].split(","))
     draft.exports |= {name: Fact(value, names[0]) for name, value in exports.items()}
     draft.unset += [name for name in outer.workload.get("unset", "").split(",") if name]
@@ -30,17 +33,21 @@ def state_of(launch: Launch, outer: SavedState) -> SavedState:
     options = launch.options
     changed = {name: fact.value for name, fact in launch.env.items() if before.get(name) != fact.value}
     public = [name for name in (*changed, *launch.unset) if name not in launch.private]
+    # Each start reads LWSBOOT_POD_IP from the env again.
+    settings = {name: text for name, (text, source) in sorted(options.settings.items()) if source != "LWSBOOT_POD_IP"}
     return SavedState(
-        options={name: text for name, (text, source) in sorted(options.settings.items()) if source != "LWSBOOT_POD_IP"},
+        options=settings,
         overruled={name: text for name, text in from_env(before).items() if text != options.text(name)},
-        exported={name: _mark(changed[name], launch.pod_ip) for name in sorted(changed.keys() - launch.private)},
+        exported={
+            name: _checksum_or_any(changed[name], launch.pod_ip) for name in sorted(changed.keys() - launch.private)
+        },
         replaced={name: before[name] for name in public if name in before},
         workload=_workload_of(launch, outer),
     )
 
 
-def _mark(value: str, pod_ip: str) -> str:
-    if placeholders.is_open(value) and value != pod_ip:
+def _checksum_or_any(value: str, pod_ip: str) -> str:
+    if placeholders.has_placeholder(value) and value != pod_ip:
         return ANY_VALUE
     return checksum(value, pod_ip)
 
@@ -55,7 +62,7 @@ def _workload_of(launch: Launch, outer: SavedState) -> dict[str, str]:
     if launch.needs_ray or "ray" in outer.workload:
         workload["ray"] = "up"
     if launch.roll_call:
-        workload["roll-call"] = "held"
+        workload["roll-call"] = "held"  # It has taken place.
     elif launch.options.roll_call == "on":
-        workload["roll-call"] = "none"
+        workload["roll-call"] = "none"  # It was asked for but skipped, so an inner lwsboot skips it too.
     return {key: value for key, value in workload.items() if value}

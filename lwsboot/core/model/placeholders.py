@@ -9,7 +9,7 @@ LEADER_IP = "\0leader-ip\0"
 LEADER_IP_BEFORE_PORT = "\0leader-ip:\0"  # In brackets if it is IPv6.
 
 
-def is_open(text: str) -> bool:
+def has_placeholder(text: str) -> bool:
     """Returns whether the text still has a placeholder."""
     return "\0" in text
 
@@ -21,13 +21,13 @@ def holds_leader_ip(text: str) -> bool:
 
 def fill(text: str, values: Mapping[str, str]) -> str:
     """Replaces each placeholder for which there is a value."""
-    if not is_open(text):
+    if not has_placeholder(text):
         return text
     return re.sub(r"\x00[^\x00]+\x00", lambda match: values.get(match[0], match[0]), text)
 
 
 def display(text: str) -> str:
     """Writes each placeholder for people, as in <pod-ip>."""
-    if not is_open(text):
+    if not has_placeholder(text):
         return text
     return re.sub(r"\x00([-a-z]+):?\x00", r"<\1>", text)

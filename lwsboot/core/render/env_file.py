@@ -73,7 +73,7 @@ def _variables(launch: Launch) -> Iterator[tuple[str, str | None]]:
     for name, (value, _) in launch.env.items():
         if not is_variable_name(name):
             continue
-        if name in launch.private or placeholders.is_open(value):
+        if name in launch.private or placeholders.has_placeholder(value):
             yield name, None
         else:
             yield name, value

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lwsboot.core import frameworks, log_format
 from lwsboot.core.base.masking import mask_all
 from lwsboot.core.base.secret_values import MASK, looks_secret
-from lwsboot.core.command import programs, scripts
+from lwsboot.core.command import programs, shell_scripts
 from lwsboot.core.model import placeholders
 from lwsboot.core.model.command import base_name
 from lwsboot.core.model.launch import Launch
@@ -75,7 +75,7 @@ def _program_name(command: Sequence[str]) -> str:
     if not call:
         return base_name(command[0])
     name = call.program
-    if scripts.shell_start(call):
+    if shell_scripts.shell_start(call):
         name = base_name(command[0])
     for launcher in frameworks.each_launcher([call]):
         name = " ".join((name, *call.words[call.arguments_at : launcher.call.arguments_at]))

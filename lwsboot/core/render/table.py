@@ -8,6 +8,8 @@ from lwsboot.core.render.masked import join_command, masked, shown_env
 
 Rows = list[tuple[str, str, str]]
 
+_WIDEST_ALIGNED_CELL = 64
+
 
 def as_table(launch: Launch, waits_for: str) -> str:
     """Returns the pod's facts, its variables and its commands."""
@@ -20,7 +22,9 @@ def as_table(launch: Launch, waits_for: str) -> str:
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
     """Returns the rows in aligned columns. A long cell pushes only its own row to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max((len(cell) for cell in column if len(cell) <= 64), default=0) for column in zip(*cells, strict=True)]
+    widths = []
+    for column in zip(*cells, strict=True):
+        widths.append(max((len(cell) for cell in column if len(cell) <= _WIDEST_ALIGNED_CELL), default=0))
     return "".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
 
 
@@ -52,7 +56,7 @@ def _variables(launch: Launch) -> Rows:
     rows = [("VARIABLE", "VALUE", "FROM")]
     for name, value in shown_env(launch).items():
         if name == "LWSBOOT_PEERS":
-            value = shorten(value, 64)
+            value = shorten(value, _WIDEST_ALIGNED_CELL)
         if name != "LWSBOOT_STATE":
             rows.append((name, shorten(value, 400), launch.env[name].source))
     return rows + [(name, "(removed)", "a service link") for name in launch.unset]

@@ -12,7 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from lwsboot.core.base import limits
-from lwsboot.core.command.scripts import ScriptSource
+from lwsboot.core.command.shell_scripts import ScriptSource
 from lwsboot.core.model.command import Call
 from lwsboot.core.shell import syntax, values
 from lwsboot.core.shell.expansion import Expander
@@ -65,7 +65,7 @@ class Interpreter:
 
         # These are the results.
         self.calls: list[RecordedCall] = []
-        self.files_read: dict[str, None] = {}
+        self.files_read: dict[str, None] = {}  # This is an ordered set.
         self.problem = ""
         self.safe_assumptions: set[AssumedResult] = set()  # If one of these is wrong, the script fails.
 

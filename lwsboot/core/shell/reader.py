@@ -2,9 +2,9 @@
 
 from lwsboot.core.base import limits
 from lwsboot.core.command.script_context import ScriptContext
-from lwsboot.core.command.scripts import shell_start
+from lwsboot.core.command.shell_scripts import shell_start
 from lwsboot.core.model.command import Call, ParsedCommand
-from lwsboot.core.shell import recording, scripts, statements, values
+from lwsboot.core.shell import nested_scripts, recording, statements, values
 from lwsboot.core.shell.interpreter import Interpreter
 from lwsboot.core.shell.state import ShellState
 from lwsboot.core.shell.values import HaltError
@@ -22,7 +22,9 @@ def read(call: Call, script_context: ScriptContext) -> ParsedCommand:
     words = _mark_hidden_values(call)
     offsets = (0,) * len(words)
     try:
-        final_state = scripts.start_program(interpreter, words, offsets, ShellState(script_context, reasons, ("",)))
+        final_state = nested_scripts.start_program(
+            interpreter, words, offsets, ShellState(script_context, reasons, ("",))
+        )
     except (HaltError, RecursionError) as halt:
         interpreter.problem = str(halt)
         if isinstance(halt, RecursionError):  # Statements and expansions are each within the limit, but not together.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lwsboot.core.base import limits
 from lwsboot.core.command import programs
-from lwsboot.core.command.scripts import changes_env
+from lwsboot.core.command.shell_scripts import changes_env
 from lwsboot.core.model.command import Call, ScriptPosition
 from lwsboot.core.shell import syntax, unparsed_text, values
 from lwsboot.core.shell.interpreter import Interpreter, RecordedCall

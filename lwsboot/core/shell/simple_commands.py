@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from lwsboot.core.shell import assignments, builtins, recording, scripts, syntax, values
+from lwsboot.core.shell import assignments, builtins, nested_scripts, recording, syntax, values
 from lwsboot.core.shell.expansion import Expander
 from lwsboot.core.shell.interpreter import ExitPaths, Interpreter
 from lwsboot.core.shell.state import ShellState, merged
@@ -91,12 +91,12 @@ def _follow_words(
             _jump(interpreter, name, arguments, state)
             return None
         case ["eval", _, *_]:
-            return scripts.follow_eval(interpreter, arguments, state)
+            return nested_scripts.follow_eval(interpreter, arguments, state)
         case ["." | "source", _, *_]:
-            return scripts.follow_source(interpreter, words, offsets, state)
+            return nested_scripts.follow_source(interpreter, words, offsets, state)
         case ["exec", *_]:
             return _exec(interpreter, words, offsets, state)
-    return scripts.start_program(interpreter, words, offsets, state)
+    return nested_scripts.start_program(interpreter, words, offsets, state)
 
 
 def _call_function(
@@ -131,7 +131,7 @@ def _exec(
 ) -> ShellState | None:
     if len(words) == 1:
         return state  # Without a program, `exec` only applies its redirections.
-    after = scripts.start_program(interpreter, words, offsets, state)
+    after = nested_scripts.start_program(interpreter, words, offsets, state)
     if after:
         if after.assumptions:
             interpreter.may_be_unreached = True

@@ -39,14 +39,14 @@ class ConfigMaps:
         entry = container.files[path]
         return next(config_map for config_map in mounted if config_map.node["data"][entry.key] is entry)
 
-    def why_not_editable(self, container: Container, path: str, job: Iterable[Container]) -> str:
-        """Returns why the file must stay as it is. It may change if only the containers of `job` would run it."""
+    def why_not_editable(self, container: Container, path: str, job_containers: Iterable[Container]) -> str:
+        """Returns why the file must stay as it is, or "" if only `job_containers` would run it."""
         workload = container.workload
         config_map = self.source_of(container, path)
         entry = container.files[path]
         if workload.spec_source is not workload.source:
-            return f"the ConfigMap {config_map.name} is mounted through a runtime"
-        job_nodes = {id(member.node) for member in job}
+            return f"the ConfigMap {config_map.name} is mounted by a Kubeflow training runtime"
+        job_nodes = {id(member.node) for member in job_containers}
         for source, spec in self._affected_pods(container, config_map):
             for other in (*spec["initContainers"], *spec["containers"]):
                 if source is workload.source and id(other) in job_nodes:
@@ -59,11 +59,11 @@ class ConfigMaps:
 
     def _affected_pods(self, container: Container, config_map: KubeObject) -> list[_PodSpec]:
         """Returns the pods that would see a change that is made for this container."""
-        job = container.workload.source
-        if copies.is_made_for(config_map, job):  # Such a copy is changed in place.
+        owner = container.workload.source
+        if copies.is_made_for(config_map, owner):  # Such a copy is changed in place.
             pods = self._pods_by_config_map[config_map.name]
             return [pod for pod in pods if _may_share_a_namespace(pod.source, config_map)]
-        return [_PodSpec(job, container.template.spec)]
+        return [_PodSpec(owner, container.template.spec)]
 
 
 def _may_share_a_namespace(first: KubeObject, second: KubeObject) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lwsboot.core import frameworks
-from lwsboot.core.command.scripts import changes_env
+from lwsboot.core.command.shell_scripts import changes_env
 from lwsboot.core.frameworks.added_flags import MENTIONS_RAY
 from lwsboot.core.frameworks.contract import Framework
 from lwsboot.core.model.command import Call, LauncherCall, ParsedCommand

@@ -73,7 +73,7 @@ def findings(
     launch_secrets = _launch_secrets(plans)
     secrets: dict[KubeObject, set[str]] = {}  # They are searched for only in the objects that have a finding.
     patched_places = {(item.file, item.line) for item in admitted.skipped if item.is_patched}
-    distinct: dict[Finding, None] = {}
+    distinct: dict[Finding, None] = {}  # This is an ordered set.
     for source, finding in _reportable(candidates, ignored):
         if (source.node.file, source.node.line) in patched_places and finding.severity == "error":
             finding = finding._replace(severity="warning", message=f"unless a patch changes it: {finding.message}")

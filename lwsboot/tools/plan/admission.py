@@ -89,7 +89,7 @@ def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Findi
 
     yield from checks.check_object(source, kind)
     for workload in workloads:
-        refusals = list(checks.check(workload, kind))
+        refusals = list(checks.check_workload(workload, kind))
         yield from refusals
         if not any(refusal.code in checks.UNPLANNABLE for refusal in refusals):
             yield workload

@@ -25,7 +25,7 @@ class ClusterReader:
         self.forbidden: list[str] = []
         self.failed: dict[str, Error] = {}  # Reads that went wrong in another way, by the resource's plural.
         self.is_incomplete = False  # The state of some workload isn't known.
-        self._unchecked: dict[str, None] = {}
+        self._unchecked: dict[str, None] = {}  # This is an ordered set.
         self._lists: dict[tuple[Resource, str, str], list[Data] | None] = {}
         self._objects: dict[tuple[Resource, str | None, str], Data | None] = {}
         self._events: dict[str, dict[str, list[Data]]] = {}  # By the field selector, then by the object's uid.

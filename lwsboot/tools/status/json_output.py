@@ -7,7 +7,7 @@ from lwsboot.tools.status.timeline import Timeline
 from lwsboot.tools.status.verdict import Verdict
 
 
-def of(report: Report) -> Data:
+def as_json(report: Report) -> Data:
     """Returns the report as a value for `json.dumps`."""
     return {
         "version": 1,
@@ -18,7 +18,7 @@ def of(report: Report) -> Data:
 
 
 def _groups(result: GroupResult) -> list[Data]:
-    """Returns one entry for each group. Groups that fail together have the same state and verdict."""
+    """Returns an entry for each group. Groups that fail together repeat one state, verdict, straggler and idle total."""
     kind, namespace, name = result.group.workload.key
     timeline = result.timeline
     straggler = None

@@ -1,4 +1,4 @@
-"""Checks for pods in which lwsboot waits for its peers, as their logs show."""
+"""The verdicts for a group whose logs show lwsboot waiting for peers."""
 
 import re
 
@@ -38,7 +38,7 @@ def _pod_at_fault(group: GroupStatus, conflict: str) -> PodStatus | None:
 
 
 def lwsboot_waits(group: GroupStatus) -> Verdict | None:
-    """Reports the first wait that a log has shown, and blames the pod that it is for."""
+    """Reports the wait of the first pod whose log shows one. It blames the awaited pod if that is in the group."""
     if not group.waits:
         return None
     waiter, wait = group.waits[0]

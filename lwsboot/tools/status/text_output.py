@@ -23,7 +23,7 @@ _MAX_GROUPS_IN_BRIEF = 12
 _BAR_WIDTH = 40
 
 
-def of(report: Report, width: int) -> str:
+def as_text(report: Report, width: int) -> str:
     """Returns the whole report.
 
     Of many groups, only the most urgent are shown in full. They come last, where a terminal shows them.

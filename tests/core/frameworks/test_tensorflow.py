@@ -45,7 +45,7 @@ def test_roles_by_replicated_job(case_env):
         ("ps=1,worker=1", "2 pods"),
         ("chief=2", "one chief"),
         ("ps=3", "worker"),
-        ("ps=x", "no replicatedJob"),
+        ("ps=x", "not a replicatedJob"),
     ],
 )
 def test_roles_that_cannot_fit(launch, roles, fragment):

@@ -153,14 +153,14 @@ class FakeCluster:
         return look(cluster, Query(*read_target(target), "team"), patience, history)
 
     def report(self, *arguments, **options):
-        return json.loads(json.dumps(json_output.of(self.look(*arguments, **options))))
+        return json.loads(json.dumps(json_output.as_json(self.look(*arguments, **options))))
 
     def verdict(self, **options):
         (group,) = self.report(**options)["groups"]
         return {"state": group["state"], **(group["verdict"] or {})}
 
     def picture(self):
-        return click.unstyle(text_output.of(self.look(), 120))
+        return click.unstyle(text_output.as_text(self.look(), 120))
 
     def status(self, *arguments, **env):
         return lwsboot("status", *arguments, env={"KUBECONFIG": str(self.kubeconfig), **env})

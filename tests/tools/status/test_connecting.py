@@ -75,7 +75,7 @@ def test_a_kubeconfig_that_does_not_work(cluster, section, changes, words):
     [
         ("", "sets no current context"),
         ("users:\n- user: {token: t0ken\n", "its YAML is broken"),
-        ("just t0ken", "is no kubeconfig"),
+        ("just t0ken", "is not a kubeconfig"),
         ("users: [{user: {token: t0ken}}]", "can't use"),
         ("current-context: gone", "has no context 'gone'"),
     ],

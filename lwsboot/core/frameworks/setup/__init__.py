@@ -22,6 +22,7 @@ class Setup:
     - `setup.check` reports those that contradict `setup.group`.
     - `setup.env` and `setup.flags` add what is missing.
     - `setup.peers` and `setup.workload` tell the rest of lwsboot what to wait for, and how the workload runs.
+    - `setup.set_rendezvous` gives the roll call the leader and the port that the user has set, for it to compare.
     """
 
     def __init__(self, draft: LaunchDraft, framework: str, call: Call | None) -> None:

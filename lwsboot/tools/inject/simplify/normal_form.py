@@ -3,7 +3,7 @@
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import host_in, is_loopback
 from lwsboot.core.command import flags
-from lwsboot.core.command.scripts import changes_env
+from lwsboot.core.command.shell_scripts import changes_env
 from lwsboot.core.frameworks import ray, ray_scripts
 from lwsboot.core.frameworks.contract import Framework
 from lwsboot.core.model import placeholders

@@ -46,7 +46,7 @@ def check_object(source: KubeObject, kind: Kind) -> Iterator[Finding]:
     yield from kind.object_admission_errors(source)
 
 
-def check(workload: Workload, kind: Kind) -> Iterator[Finding]:
+def check_workload(workload: Workload, kind: Kind) -> Iterator[Finding]:
     """Yields what is wrong with a workload's pod templates and names. Raises FieldError if it can't be read further."""
     claimed_volumes = {claim["metadata"]["name"].text() for claim in workload.additions.volume_claims()}
     for template in workload.templates():

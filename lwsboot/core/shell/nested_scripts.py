@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 
 from lwsboot.core.command import programs
-from lwsboot.core.command.scripts import ScriptSource, ShellStart, file_at, never_ends, script_of, shell_start
+from lwsboot.core.command.shell_scripts import ScriptSource, ShellStart, file_at, never_ends, script_of, shell_start
 from lwsboot.core.model.command import Call
 from lwsboot.core.shell import builtins, output, parser, recording, values
 from lwsboot.core.shell.interpreter import ExitPaths, Interpreter
 from lwsboot.core.shell.state import ShellState, merged
 
-# These set paths and NCCL's tuning, and nothing that a launcher is told.
+_CHARACTERS_PER_STEP = 64  # Parsing counts towards the limit on steps.
+
+# These are assumed to set nothing that a launcher reads. \0conda\0 is conda's unknown output; see values.py.
 _HARMLESS_CODE = re.compile(
     r"(.*/)?(activate|conda\.sh|set_nccl_env\.sh|nccl-env-profile\.sh|\.bashrc)|\0(conda|micromamba)\0"
 )
@@ -114,7 +116,7 @@ def _follow_child_shell(
     after = interpreter.in_separate_shell(follow_child)
     if after is None:
         return None
-    if after.options.get("trap", False) is False:
+    if after.options.get("trap", False) is False:  # None means that a trap may be set.
         state.status = after.status
     else:
         state.status = None  # A trap may change the exit status.
@@ -123,7 +125,7 @@ def _follow_child_shell(
 
 
 def _follow_script(interpreter: Interpreter, source: ScriptSource, state: ShellState) -> ShellState | None:
-    interpreter.count_steps(len(source.text) // 64)
+    interpreter.count_steps(len(source.text) // _CHARACTERS_PER_STEP)
     if source.path:
         interpreter.files_read[source.path] = None
     outer_source = interpreter.source

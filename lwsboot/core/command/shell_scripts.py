@@ -39,7 +39,7 @@ def shell_start(call: Call) -> ShellStart | None:
     if script_at >= len(rest):
         return None
     options = tuple(word for word in rest[:script_at] if not word.startswith("--"))
-    may_change_env = changes_env(call) or base_name(program) == "zsh"
+    may_change_env = changes_env(call) or base_name(program) == "zsh"  # zsh always reads .zshenv.
     if is_inline:
         return ShellStart(rest[script_at], "inline", options, rest[script_at + 1 :] or (program,), may_change_env)
     return ShellStart(rest[script_at], "given to a shell", options, rest[script_at:], may_change_env)
@@ -55,7 +55,8 @@ def changes_env(call: Call) -> bool:
 
 def file_at(path: str, directory: str | None, read_file: Callable[[str], str | None]) -> ScriptSource | None:
     """Returns the file, or None if its path isn't known or it can't be read."""
-    if "\0" in path or not (path.startswith("/") or directory):
+    has_unknown_part = "\0" in path  # See core/shell/values.py.
+    if has_unknown_part or not (path.startswith("/") or directory):
         return None
     path = posixpath.normpath(posixpath.join(directory or "", path))
     text = read_file(path)
@@ -78,5 +79,5 @@ def script_of(shell: ShellStart, directory: str | None, read_file: Callable[[str
 
 def never_ends(call: Call) -> bool:
     """Returns whether the call is `sleep infinity` or the like, with no wrapper but `exec`."""
-    is_unwrapped = call.start == int(call.words[0] == "exec")
+    is_unwrapped = call.words[: call.start] in ((), ("exec",))
     return is_unwrapped and call.arguments in _ENDLESS_ARGUMENTS.get(call.program, ())
