@@ -45,6 +45,7 @@ def check_users_values(draft: LaunchDraft, overruled: Mapping[str, Fact]) -> Non
         given = draft.inputs.pod.env[name]
         if name == "LWS_LEADER_ADDRESS":
             controller = CONTROLLERS.get(draft.inputs.group.controller)
-            if (controller and controller.sets_leader_address) or given.startswith(right + ".svc"):
+            is_same_name = given.startswith(right + ".svc") or right.startswith(given + ".svc")
+            if (controller and controller.sets_leader_address) or is_same_name:
                 continue
         draft.report(ConflictError(f"{name} is {quoted(given)}, but by {source} it is {quoted(right)}", setting=name))

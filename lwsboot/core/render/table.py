@@ -32,7 +32,9 @@ def _facts(launch: Launch, waits_for: str) -> Rows:
     group = launch.group
     options = launch.options
     controller_source = "env, hostname and /etc/hosts"
-    if launch.pod.labels:
+    if group.controller == "custom":
+        controller_source = options.source("rank-from")
+    elif launch.pod.labels:
         controller_source = f"labels in {options.podinfo}"
     framework_source = "the command"
     if "framework" in options.settings:

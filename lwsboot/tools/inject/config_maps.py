@@ -84,11 +84,17 @@ def _may_run(container: Node, entry: Node, files: dict[str, Node]) -> bool:
         return True
     for path in paths:
         folder, name = posixpath.split(path)
-        # A variable or a glob after the folder may stand for the file's name.
-        for mention in (name, f"{folder}/$", f"{folder}/*"):
-            if any(mention in text for text in texts):
-                return True
+        # A command that names the folder may go through its files.
+        if any(name in text or _names_folder(text, folder, files) for text in texts):
+            return True
     return False
+
+
+def _names_folder(text: str, folder: str, known_paths: Iterable[str]) -> bool:
+    """Returns whether the text names the folder, other than in the whole path of a known file."""
+    for path in known_paths:
+        text = text.replace(path, "")
+    return folder in text
 
 
 def _mounted_names(spec: Node) -> set[str]:

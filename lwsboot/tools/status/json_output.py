@@ -18,7 +18,7 @@ def as_json(report: Report) -> Data:
 
 
 def _groups(result: GroupResult) -> list[Data]:
-    """Returns an entry for each group. Groups that fail together repeat one state, verdict, straggler and idle total."""
+    """Returns an entry for each group. Those that fail together repeat one verdict, straggler and idle total."""
     kind, namespace, name = result.group.workload.key
     timeline = result.timeline
     straggler = None

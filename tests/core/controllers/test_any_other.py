@@ -3,7 +3,7 @@
 import pytest
 
 from lwsboot.core import pipeline
-from lwsboot.core.render import json_output
+from lwsboot.core.render import json_output, table
 from tests.core.controllers.pods import (
     SUFFIX,
     in_an_init_container,
@@ -244,3 +244,11 @@ def test_the_pods_name_less_one(start):
 def test_a_nameless_worker_that_is_switched_off_leads_itself(start):
     exported = exports(start(role_based(1), "torchrun x.py", **WHO, **LEADER, scope="pod"))
     assert exported["LWSBOOT_LEADER"] == exported["PET_MASTER_ADDR"] == "localhost"
+
+
+def test_the_options_may_describe_a_pod_of_a_known_controller(launch):
+    """LeaderWorkerSet gives its leader's name in a short form, which is no contradiction of the full one."""
+    who = {"rank_from": "LWS_WORKER_INDEX", "size_from": "LWS_GROUP_SIZE", "leader_from": "LWS_LEADER_ADDRESS"}
+    started = launch("torchrun x.py", **who)
+    assert (started.group.rank, events(started)) == (1, [])
+    assert ["controller", "custom", "--rank-from"] in map(str.split, table.as_table(started, "").splitlines())

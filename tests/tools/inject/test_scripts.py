@@ -158,6 +158,25 @@ def test_a_script_in_a_config_map():
     assert simplify(*objects) == text.replace(f"-- torchrun {RANK_FLAGS}", "-- torchrun")
 
 
+@pytest.mark.parametrize(
+    ("line", "may_run"),
+    [
+        ("cd {0}; for f in *.sh; do bash $f; done", True),
+        ("find {0}/ -exec bash {{}} +", True),
+        ("bash {0}/$NAME", True),
+        ("bash {0}/st*", True),
+        ("bash {0}/other.sh", False),
+        ("sleep infinity", False),
+    ],
+)
+def test_a_container_that_names_the_folder_may_run_any_script_in_it(line, may_run):
+    workload = from_config_map("a")
+    (main,) = containers = workload["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["containers"]
+    command = ["sh", "-c", line.format(main["volumeMounts"][0]["mountPath"])]
+    containers.append({"name": "other", "image": "other:1", "command": command, "volumeMounts": main["volumeMounts"]})
+    assert ("a/other may run start.sh" in inject(config_map(), workload)[1]) == may_run
+
+
 def test_a_script_that_another_container_of_the_pod_may_run_stays():
     workload = from_config_map("a")
     (main,) = containers = workload["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["containers"]

@@ -7,7 +7,7 @@ from lwsboot.tools.lint.admission import REFUSALS
 from lwsboot.tools.manifest.admission import field_types
 from lwsboot.tools.manifest.kinds import KINDS
 from tests.support import DATA
-from tests.support.manifests import lws
+from tests.support.manifests import job, lws
 from tests.tools.manifest.refused_manifests import CASES, POD, changed
 from tests.tools.support import plan
 
@@ -90,3 +90,9 @@ def test_a_quoted_number_is_still_planned():
 def test_the_longest_name_leaves_room_for_the_longest_hash():
     """One more character may or may not work on a cluster, since a hash can be shorter than ten."""
     assert [len(plan(lws("a" * length, 2, POD))[1]) for length in (50, 51)] == [0, 1]
+
+
+@pytest.mark.parametrize(("subdomain", "codes"), [("s", ["name-too-long"]), (None, [])])
+def test_a_full_hostname_is_limited_only_if_the_pod_has_one(subdomain, codes):
+    pod = {**POD, "setHostnameAsFQDN": True, "subdomain": subdomain}
+    assert [each.code for each in refusals(job("a" * 50, 2, pod))] == codes

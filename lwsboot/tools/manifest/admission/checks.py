@@ -77,7 +77,7 @@ def _check_full_hostnames(workload: Workload, template: Template) -> Iterator[Fi
     full_names = (
         f"{planned.hostname}.{planned.subdomain}.{workload.namespace}.svc.{DOMAIN}"
         for planned in islice(workload.pods(), limits.PLAN_PODS)
-        if planned.template.title == template.title
+        if planned.template.title == template.title and planned.subdomain  # Without one, the field is ignored.
     )
     longest = max(full_names, key=len, default="")
     yield from names.too_long(setting, longest, _LONGEST_HOSTNAME, "the hostname")
