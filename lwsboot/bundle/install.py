@@ -39,9 +39,9 @@ def _copy_runtime(source: Path, target: Path) -> None:
 
 def _find_bundle() -> Path:
     """Returns the bundle that this code runs from, or else the one in the lwsboot image."""
-    # In a bundle, this file is DIR/runtime/packages/lwsboot/bundle/install.pyc. Elsewhere the slice may be empty.
-    enclosing = Path(__file__).resolve().parents[4:5]
-    for candidate in (*enclosing, IN_IMAGE):
+    # In a bundle, this file is DIR/runtime/packages/lwsboot/bundle/install.pyc.
+    enclosing = Path(__file__).resolve().parent.joinpath("../../../..").resolve()
+    for candidate in (enclosing, IN_IMAGE):
         if (candidate / "runtime/lwsboot-start.py").is_file():
             return candidate
     raise Error(

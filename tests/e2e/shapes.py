@@ -1,4 +1,4 @@
-"""Workloads of every kind in random shapes. Each container calls lwsboot, with options that suit it."""
+"""Workloads of five kinds in random shapes. Each container calls lwsboot, with options that suit it."""
 
 from tests.e2e.kube import pod_spec
 from tests.support import LWS

@@ -66,6 +66,8 @@ def test_run(extended, tmp_path):
     done = extended("run", "--wait", "none", "--", "chirp", env=write_pod(tmp_path, case))
     assert done.stdout == "chirp --voice 1 to bird0.llm.ml.svc.cluster.local:7100\n"
     assert "the sun is up" in done.stderr
+    wrong = extended("run", "--wait", "none", "--", "chirp", "--voice", "7", env=write_pod(tmp_path, case))
+    assert wrong.returncode == 2 and "this pod has rank 1" in wrong.stderr
 
 
 def test_plan(extended):

@@ -1,6 +1,7 @@
 """torchrun reads each flag from PET_<FLAG> too, so the command stays as it is and scripts work.
 
-A side step would read those variables too. Beside one, they become flags for the job's call to pass on.
+If the script also calls a launcher for one pod (a side step), that launcher would read the variables too. lwsboot then
+supplies flags instead, for the job's call alone.
 """
 
 from collections.abc import Mapping
@@ -60,6 +61,7 @@ def configure(setup: Setup) -> None:
     nodes = _given(setup, "--nnodes")
     if nodes and len(set(nodes.value.split(":"))) > 1:  # A range makes the job elastic.
         setup.peers.rejoining = "at any time"
+    # PET_ values are recorded under their flags, so that the roll call compares both spellings.
     for flag in _COMPARED_IN_ROLL_CALL:
         if setting := _given(setup, flag):
             setup.given[flag] = setting
@@ -109,7 +111,7 @@ def _static_rendezvous(setup: Setup) -> None:
 
     if group.rank:
         _require(setup, "--node-rank", ALONE)
-    # Loopback, the default, does for a leader that is wired by hand. `plan` still asks for the address in a file.
+    # A leader that is wired by hand can keep the default, loopback. Without lwsboot, `plan` still wants the address.
     is_wired_leader = group.rank == 0 and "--node-rank" in setup.given and not setup.script_context.is_without_lwsboot
     if not endpoint and not _is_torchtune(setup) and not is_wired_leader:
         _require(setup, "--master-addr", OWN_LEADER)
@@ -142,9 +144,9 @@ def _dynamic_rendezvous(setup: Setup, backend: str) -> None:
 
 def _warn_of_ignored_rank(setup: Setup, backend: str) -> None:
     operator = setup.group.operator
-    is_the_operators = operator and operator.frameworks and "--node-rank" not in setup.given
+    operator_set_the_rank = operator and operator.frameworks and "--node-rank" not in setup.given
     rank = _given(setup, "--node-rank")
-    if rank and not is_the_operators:
+    if rank and not operator_set_the_rank:
         cause = f"{rank.source} has no effect: the {backend} rendezvous assigns ranks itself"
         setup.draft.note("warning", "rank-ignored", cause, setting=rank.source)
 
@@ -153,7 +155,9 @@ def _c10d_on_the_leader(setup: Setup, endpoint: Fact | None) -> None:
     group = setup.group
     _require(setup, "--rdzv-endpoint", "each pod starts a rendezvous of its own")
     if group.member_list.is_named:
-        setup.peers.also_connects_to = (group.member_list.first_by_name,)  # It gets rank 0, and so the workers' store.
+        setup.peers.also_connects_to = (
+            group.member_list.first_by_name,
+        )  # c10d gives it rank 0, so it hosts the workers' store.
     if not endpoint:
         setup.set_rendezvous(None, None, setup.port(_C10D_PORT))
     elif ":" in endpoint.value or not setup.given.is_literal(endpoint):

@@ -25,17 +25,18 @@ from lwsboot.core.pod_names import names_a_pod
 SIZE = "size"
 ATTEMPT = "restart attempt"
 
-MAX_SETTINGS = 200
+MAX_SETTINGS = 200  # Later settings aren't compared. The leader's limit on a check-in builds on this.
 _MAX_TEXT_LENGTH = 100
 _PREFIXES_OF_EVERY_FRAMEWORK = ("NCCL_", "GLOO_", "UCX_", "CUDA_VERSION")
-_ADDRESS_ASSIGNMENT = r"(PET|MASTER|COORDINATOR)_[A-Z_]{1,20}="  # A script that runs after lwsboot may have one.
+# A script that assigns such a variable may change the leader or the port after lwsboot has read them.
+_ADDRESS_ASSIGNMENT = r"(PET|MASTER|COORDINATOR)_[A-Z_]{1,20}="
 _SERVICE_VARIABLE = r"_SERVICE_(HOST|PORT)|_PORT_\d+_"  # A pod has those of the Services that existed at its start.
 
 _Settings = dict[str, str | None]  # None stands for a value that isn't known.
 
 
 def of(launch: Launch, observed: Mapping[str, str] = {}) -> Fingerprint:
-    """Returns the pod's fingerprint. `observed` has the traits that only a real pod can see."""
+    """Returns the pod's fingerprint. `observed` has traits that the Launch lacks, such as the hardware or the image."""
     essentials = _essentials(launch)
     program, arguments = _program_and_arguments(launch)
     settings: _Settings = {}
@@ -97,10 +98,10 @@ def _masked(launch: Launch, words: Sequence[str]) -> Sequence[str]:
 
 
 def _known_value(launch: Launch, config: FrameworkConfig, fact: Fact | None) -> str | None:
-    """Returns the value if it is known. That of a variable which the command's own script may change is not."""
+    """Returns the value, or None if it is masked, unexpanded, or a variable that the command may reassign."""
     if not fact:
         return None
-    is_variable = fact.source.isupper()
+    is_variable = fact.source.isupper()  # A source is a variable's name, a flag, or "KEY in FILE".
     if is_variable and any(f"{fact.source}=" in word for word in launch.command or ()):
         return None
     value = _masked(launch, [fact.value])[0]
@@ -257,7 +258,7 @@ def _normalized(value: str | None) -> str | None:
 def _shortened(text: str) -> str:
     """Cuts a long text, and adds a checksum that keeps a difference beyond the cut.
 
-    JSON escapes count towards the length, since a message has a size limit.
+    JSON escapes count in deciding whether to cut, since a message has a size limit.
     """
     if len(json.dumps(text)) <= _MAX_TEXT_LENGTH:
         return text

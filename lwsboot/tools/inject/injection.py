@@ -86,7 +86,7 @@ class Injection:
         editor = self._editor
         self._selection_reports = []
         report = self._selection_reports.append
-        unplanned.account_for(editor, self._only, report)
+        unplanned.report_or_raise(editor, self._only, report)
         selections = []
         candidate_names: list[str] = []
         for workload in editor.workloads:

@@ -13,7 +13,7 @@ from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan.admission import AdmissionResult
 
 
-def account_for(editor: ManifestEditor, only: Sequence[str], report: Report) -> None:
+def report_or_raise(editor: ManifestEditor, only: Sequence[str], report: Report) -> None:
     """Reports what can't be planned. Raises an error only for a fault in a workload that was to be changed."""
     for skipped in editor.admitted.skipped:
         report(f"left {skipped.what} as it is: {skipped.reason}")
@@ -28,6 +28,7 @@ def account_for(editor: ManifestEditor, only: Sequence[str], report: Report) -> 
 
 
 def _check_refusals(admitted: AdmissionResult, only: Sequence[str]) -> None:
+    """Raises the first refusal that keeps a workload from being changed."""
     planned_sources = {id(workload.source) for workload in admitted.workloads}
     for source, refusal in admitted.refusals:
         prevents_planning = id(source) not in planned_sources or isinstance(refusal, FieldError)

@@ -24,7 +24,9 @@ def to_whole_number(text: str, is_bare: bool) -> int | None:
         if match["octal"]:
             return int(match["octal"], 8)
         return int(digits, 0)
-    return whole_number(digits.removesuffix(".0"))
+    if is_bare and not digits.isdigit() and _FRACTION.fullmatch(digits) and float(digits).is_integer():
+        digits = str(int(float(digits)))  # kubectl sends 2.0 and 2e0 as 2.
+    return whole_number(digits)
 
 
 def type_of(text: str) -> str:
@@ -44,7 +46,7 @@ def type_of(text: str) -> str:
 
 
 def to_json_value(text: str) -> int | float | bool | str:
-    """Returns the number or boolean that the scalar spells, or else the text itself."""
+    """Returns the number or boolean that the scalar spells, or else the text. It knows only decimal and octal."""
     if re.fullmatch(r"0[0-7]{1,18}", text):
         return int(text, 8)
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,18})", text):

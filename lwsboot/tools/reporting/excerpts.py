@@ -28,6 +28,7 @@ class Excerpts:
         if file not in self._lines_by_file:
             self._lines_by_file[file] = self._texts.get(file, "").split("\n")
         text = "".join(self._lines_by_file[file][number - 1 : number])
+        # Masking comes first, so that no secret is cut in two. The bound limits its work.
         masked = self._mask(text.strip()[: 20 * _WIDTH])
         return printable(shorten(masked, _WIDTH))
 

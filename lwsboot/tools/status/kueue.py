@@ -1,4 +1,4 @@
-"""Tells from the condition `QuotaReserved` whether Kueue will admit a Workload once quota is free.
+"""Tells from the condition `QuotaReserved` whether a Kueue Workload stays queued however much quota is freed.
 
 Up to Kueue 0.19 the reason is nearly always `Pending` by default, so the message must decide.
 """

@@ -9,7 +9,7 @@ from lwsboot.tools.manifest.kinds import KINDS
 from tests.support import DATA
 from tests.support.manifests import job, lws
 from tests.tools.manifest.refused_manifests import CASES, POD, changed
-from tests.tools.support import plan
+from tests.tools.support import plan, text_of
 
 VERDICTS = {case["file"].removesuffix(".yaml"): case for case in json.loads((DATA / "lint/cases.json").read_text())}
 
@@ -96,3 +96,9 @@ def test_the_longest_name_leaves_room_for_the_longest_hash():
 def test_a_full_hostname_is_limited_only_if_the_pod_has_one(subdomain, codes):
     pod = {**POD, "setHostnameAsFQDN": True, "subdomain": subdomain}
     assert [each.code for each in refusals(job("a" * 50, 2, pod))] == codes
+
+
+@pytest.mark.parametrize("size", ["2.0", "2.00", "2e0", "0x2", "+2"])
+def test_each_spelling_of_a_whole_number(size):
+    pods, findings = plan(text_of(lws("a", 7, POD)).replace("size: 7", f"size: {size}"))
+    assert (len(pods), findings) == (2, [])

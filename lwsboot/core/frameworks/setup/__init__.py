@@ -54,7 +54,10 @@ class Setup:
         return bool(self.call and self.call.in_script)
 
     def port(self, default: int) -> int:
-        """Returns the leader's rendezvous port, given the framework's default."""
+        """Returns the leader's rendezvous port, given the framework's default.
+
+        It includes the port offset of `lwsboot local`, so don't pass it to `endpoint`, which adds that too.
+        """
         return (self.options.port or default) + self.group.leader.port_offset
 
     def leader_ip(self, before_port: bool = False) -> str:

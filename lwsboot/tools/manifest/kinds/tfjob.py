@@ -43,9 +43,10 @@ class TFJob(TrainingOperatorJob):
         addresses = self._cluster  # This checks the ports, even in a job of one pod.
         if self.count() == 1:
             return {}
-        task = compact({"type": template.title, "index": index})
+        role = template.title  # It is in lower case, as TF_CONFIG spells it.
+        task = compact({"type": role, "index": index})
         if self.has_dynamic_workers:
-            cluster = compact(_sparse_cluster(addresses, template.title, index))
+            cluster = compact(_sparse_cluster(addresses, role, index))
             config = f'{{"cluster":{cluster},"task":{task}}}'
         else:
             config = f'{{"cluster":{self._cluster_json},"task":{task},"environment":"cloud"}}'

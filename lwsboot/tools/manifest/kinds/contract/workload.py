@@ -30,7 +30,7 @@ class Workload:
         self.spec_source = source
         self.spec_path: Path = ("spec",)
 
-        # A kind replaces the topics in which its controller differs from the defaults.
+        # Each of these has the default behaviour. A kind assigns its own subclass where its controller differs.
         self.ranks = Ranks(self)
         self.dns = Dns(self)
         self.restarts = Restarts(self)
@@ -55,5 +55,5 @@ class Workload:
         return f"{type(self).__name__} {self.name}"
 
     def is_worth_planning(self) -> bool:
-        """Returns whether `plan` and the lint should look at this workload at all."""
+        """Returns whether `plan` and the lint should look at this workload. If not, its object is left out."""
         return not self.ranks.missing_setting()
