@@ -4,11 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import cost, large_groups, latency, plot, roll_call_pods, roll_call_size, status
+from benchmarks import cost, large_groups, latency, plan_speed, plot, roll_call_pods, roll_call_size, status
 
 BENCHMARKS = {
     "start-up": cost.start_up,
     "plan": cost.planning,
+    "plan-speed": plan_speed.plan_speed,
     "scaling": cost.scaling,
     "existing": large_groups.existing_peers,
     "queries": large_groups.queries,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import yaml
 
 from benchmarks.measure import LWSBOOT, Result, lws_env, peak_mib, usage
+from benchmarks.plan_speed import script_of_100_lines
 from tests.support import REPOSITORY, loaded_modules, lws_case, name_of, write_pod
 from tests.support.manifests import container, jobset, lws, replicated, service, statefulset
 from tests.support.servers import Dns, network
@@ -97,29 +98,15 @@ def _plan(folder: str, text: str, *options: str) -> list[str]:
     return [LWSBOOT, "plan", str(path), *options]
 
 
-def _script_of_100_lines() -> str:
-    """The kubelet writes each pod's leader and rank into it, so that no two pods have the same text."""
-    block = """export OPTION_{n}="${{OPTION_{n}:-$((RANK * {n}))}}"
-if [ "$RANK" -eq 0 ]; then
-  FLAGS+=(--option-{n} "$OPTION_{n}")
-fi
-echo "step #{n} on $(hostname)" | tee -a /tmp/log
-mkdir -p "/data/{n}" && cd "/data/{n}"
-"""
-    start = "set -euo pipefail\nRANK=$(LWS_WORKER_INDEX)\nFLAGS=()\n"
-    end = 'exec torchrun --nnodes $LWS_GROUP_SIZE --node-rank $RANK --master-addr $(LWS_LEADER_ADDRESS) x "${FLAGS[@]}"'
-    return start + "".join(block.format(n=n) for n in range(16)) + end
-
-
-SCRIPT = container("bash", "-c", _script_of_100_lines())
-
-
 def planning() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         for shape, make in (
             ("one group", lambda pods: lws("a", pods, TORCHRUN)),
             ("groups of 8", lambda pods: lws("a", 8, TORCHRUN, replicas=pods // 8)),
-            ("groups of 8 with a script of 100 lines", lambda pods: lws("a", 8, SCRIPT, replicas=pods // 8)),
+            (
+                "groups of 8 with a script of 100 lines",
+                lambda pods: lws("a", 8, script_of_100_lines(), replicas=pods // 8),
+            ),
         ):
             small, large = (_plan(folder, yaml.safe_dump(make(pods)), "-o", "json") for pods in (1000, 10000))
             yield _tenfold(f"`plan -o json`, 10,000 pods in {shape}", small, large)

@@ -1,5 +1,6 @@
 """The command `plan`, a dry run and lint of manifests."""
 
+import gc
 import json
 from collections.abc import Sequence
 from shutil import get_terminal_size
@@ -76,6 +77,7 @@ def command(
       lwsboot plan manifests/ --pod vllm-0-1
       helm template my-chart | lwsboot plan - -o json
     """
+    gc.set_threshold(200_000)  # A plan makes millions of objects, and hardly any cycles.
     ignored = _split_codes(ignore)
     lint.check_codes(ignored)
     loaded = skipped_objects.load(paths, namespace)
@@ -92,7 +94,7 @@ def command(
     elif output == "github":
         write_output(github.report(findings, checks, verbose))
     elif findings or checks:
-        write_styled(text.report(findings, checks, Excerpts(loaded.texts, loaded.objects), verbose))
+        write_styled(text.report(findings, checks, Excerpts(loaded.texts, loaded.whole_objects()), verbose))
     if any(strict or finding.severity == "error" for finding in findings):
         raise SystemExit(1)
 
@@ -127,7 +129,7 @@ def _plan_and_write_pods(admitted: AdmissionResult, pod: str | None, output: str
 
 def _plan_and_write_overview(workload: Workload, admitted: AdmissionResult) -> PlannedWorkload:
     summary = overview.Overview(workload, get_terminal_size((overview.WIDTH, 0)).columns)
-    planned = plan_workload(workload, admitted.related, summary.add)
+    planned = plan_workload(workload, admitted.related, summary=summary)
     write_output(summary.text() + "\n")
     return planned
 

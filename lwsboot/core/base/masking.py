@@ -29,6 +29,7 @@ _TOKENS = (
 _BEFORE_A_COLON = r"(?<![-\w])(?P<name>[-\w]{1,64})(?<!Error)(?<!Exception):(?P<blank> {0,16})"
 _NEEDS_NO_BLANK = r"(?i).*[-_](token|key|secret|password)"
 _AFTER_A_COLON = r"""(?:"[^"\s]{4,}"|'[^'\s]{4,}'|[^\s"']{4,}[^\s"',}])"""
+_DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
 _SHELL_CODE = r"[;&|`\n<>]|\$\("
 
 
@@ -105,12 +106,17 @@ def secrets_in(script: str) -> frozenset[str]:
     return frozenset(value for value in values if len(value) >= SHORTEST_SECRET and "$" not in value)
 
 
-def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
+def _secret_spans(text: str) -> tuple[tuple[int, int], ...]:
+    """The patterns treat all digits alike, so the texts of pods that differ only in their rank share one search."""
+    return _search_for_secrets(text.translate(_DIGITS_TO_ZERO))
+
+
+@lru_cache(maxsize=256)
+def _search_for_secrets(text: str) -> tuple[tuple[int, int], ...]:
+    spans = []
     for pattern in (*_IN_URLS_AND_HEADERS, *_TOKENS):
-        for match in re.finditer(pattern, text):
-            yield match.span("secret")
-    yield from _spans_after_colons(text)
-    yield from _spans_after_names(text)
+        spans += [match.span("secret") for match in re.finditer(pattern, text)]
+    return (*spans, *_spans_after_colons(text), *_spans_after_names(text))
 
 
 def _spans_after_names(text: str) -> Iterator[tuple[int, int]]:

@@ -28,11 +28,16 @@ def looks_secret(name: str) -> bool:
     return re.search(_SECRET_WORD, with_words_apart) is not None
 
 
+@lru_cache(maxsize=2**16)  # A namespace with many Services gives a pod thousands of variables.
+def _holds_a_secret(name: str) -> bool:
+    return looks_secret(name) and not re.search(_ABOUT_A_SECRET, name)
+
+
 def secret_values(env: Mapping[str, str]) -> set[str]:
     """Returns the values of the variables whose names look secret, except for switches and unexpanded references."""
     secrets = set()
     for name, value in env.items():
-        if not looks_secret(name) or re.search(_ABOUT_A_SECRET, name):
+        if not _holds_a_secret(name):
             continue
         value = value.strip()
         is_a_switch = value.lower() in ("true", "false", "none")

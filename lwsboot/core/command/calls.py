@@ -20,24 +20,36 @@ def read(command: Sequence[str], script_context: ScriptContext) -> ParsedCommand
     shell = shell_scripts.shell_start(call)
     if not shell or shell_scripts.script_of(shell, script_context.directory, script_context.read_file) is None:
         return ParsedCommand((call,))
+    if script_context.read_script:
+        return script_context.read_script(call, script_context)
     from lwsboot.core.shell import reader
 
     return reader.read(call, script_context)
 
 
-@lru_cache(maxsize=64)
-def read_for_any_pod(
-    command: tuple[str, ...],
-    read_file: Callable[[str], str | None] = NOTHING_KNOWN.read_file,
-    directory: str | None = None,
-) -> ParsedCommand:
+def read_for_any_pod(command: Sequence[str], script_context: ScriptContext = NOTHING_KNOWN) -> ParsedCommand:
     """Reads the command with no variable known, so that it takes every branch that some pod may take."""
+    if script_context.read_script:
+        context = ScriptContext(
+            read_file=script_context.read_file,
+            directory=script_context.directory,
+            only_programs=script_context.only_programs,
+            read_script=script_context.read_script,
+        )
+        return read(command, context)
+    return _read_without_variables(tuple(command), script_context.read_file, script_context.directory)
+
+
+@lru_cache(maxsize=64)
+def _read_without_variables(
+    command: tuple[str, ...], read_file: Callable[[str], str | None], directory: str | None
+) -> ParsedCommand:
     return read(command, ScriptContext(read_file=read_file, directory=directory))
 
 
 def calls(command: Sequence[str], depth: int = 0) -> Iterator[Call]:
     """Returns the calls that any pod may make, without those in $(...). A `depth` says that this is inside a script."""
-    uncaptured = (call for call in read_for_any_pod(tuple(command)).calls if not call.is_captured)
+    uncaptured = (call for call in read_for_any_pod(command).calls if not call.is_captured)
     if depth:
         return (call._replace(in_script=True) for call in uncaptured)
     return uncaptured

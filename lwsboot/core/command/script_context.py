@@ -1,9 +1,9 @@
 """What the reader of a script knows of the container in which the script runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
 
-from lwsboot.core.model.command import Call
+from lwsboot.core.model.command import Call, ParsedCommand
 
 # How sure it is that a variable which isn't in `env` is unset. "likely" counts only where the script gives a default.
 Absence = Literal["sure", "likely", "unknown"]
@@ -24,7 +24,11 @@ class ScriptContext(NamedTuple):
     has_file: Callable[[str], bool | None] = lambda path: None  # It returns None where the image can't be seen.
     version_of: Callable[[Call, str], tuple[int, ...]] = lambda call, framework: ()  # Empty where it is unknown.
     gpus: Callable[[], int | None] = lambda: None
-    status_of: Callable[[Call], int | None] = lambda call: None  # The lint asks with it what a failure would lead to.
+    # The lint asks with this what a failure would lead to. It may go by the program and its first two arguments.
+    status_of: Callable[[Call], int | None] | None = None
+    only_programs: Collection[str] = ()  # If it names any, the reader may leave out the calls of other programs.
+    # `plan` reads scripts through this, to share the work between pods.
+    read_script: "Callable[[Call, ScriptContext], ParsedCommand] | None" = None
 
 
 NOTHING_KNOWN = ScriptContext()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FRAMEWORK_OF = {line: name for name, lines in TABLE.items() for line in lines}
 # These take a framework's flags, and connect the pods in their own way. `plan` checks them; `run` changes nothing.
 LOOK_ALIKES = {"dynamo.vllm": "vllm", "dynamo.sglang": "sglang"}
+LAUNCHER_PROGRAMS = {line.partition(" ")[0] for line in (*_FRAMEWORK_OF, *LOOK_ALIKES)}
 # The variables that frameworks export. A script is read before they are worked out, so their absence proves nothing.
 EXPORTED = re.compile(
     r"(LWSBOOT|PET|JAX|OMPI_MCA|PRTE_MCA|VLLM_RAY)_.*|MASTER_(ADDR|PORT)|(NODE_|LOCAL_|GROUP_)?RANK|(LOCAL_)?WORLD_SIZE"
@@ -48,6 +49,8 @@ def of(launch: Launch) -> "list[Framework]":
 def each_launcher(all_calls: Iterable[Call], with_look_alikes: bool = False) -> Iterator[LauncherCall]:
     """Yields the calls that start a framework. Their arguments begin after any subcommand, such as `serve`."""
     for call in all_calls:
+        if call.program not in LAUNCHER_PROGRAMS:
+            continue
         only_prints = call.in_script and {"--help", "--version"} & set(call.arguments[:2])
         if call.is_captured or only_prints:
             continue

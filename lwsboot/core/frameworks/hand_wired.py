@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import is_service_link, whole_number
@@ -70,7 +71,12 @@ def needs_nothing(job_calls: Sequence[LauncherCall], calls: Sequence[Call], env:
 
 def may_be_the_job(call: Call) -> bool:
     """Returns whether the call may do the job's work, unlike `echo` or `pip`."""
-    return not re.fullmatch(_HELPERS, call.program) and not call.is_captured
+    return not _is_a_helper(call.program) and not call.is_captured
+
+
+@lru_cache(maxsize=256)
+def _is_a_helper(program: str) -> bool:
+    return re.fullmatch(_HELPERS, program) is not None
 
 
 def is_beside_whole_job(calls: Sequence[Call], launcher: Call) -> bool:

@@ -115,8 +115,8 @@ def _launchers_of_any_pod(draft: LaunchDraft) -> list[LauncherCall]:
     may_hold_one = any(sign in word for word in command for sign in signs)
     if not may_hold_one and not draft.inputs.parsed_command.files:
         return []
-    context = draft.inputs.script_context
-    return list(frameworks.each_launcher(read_for_any_pod(command, context.read_file, context.directory).calls))
+    context = draft.inputs.script_context._replace(only_programs=frameworks.LAUNCHER_PROGRAMS)
+    return list(frameworks.each_launcher(read_for_any_pod(command, context).calls))
 
 
 def _read_as(rank: int, draft: LaunchDraft) -> ParsedCommand:

@@ -63,8 +63,9 @@ class Call(NamedTuple):
     def may_be_a_shell_script(self) -> bool:
         """Whether it may run a script in a file, so that what it starts and reads is unknown."""
         first = self.words[self.start]
-        by_name = base_name(first) in (*SHELLS, "source", ".") or first.endswith((".sh", ".bash"))
-        return by_name or ("/" in first and not is_python(first) and not first.endswith(".py"))
+        if "/" in first:
+            return not is_python(first) and not first.endswith(".py")
+        return first in SHELLS or first in ("source", ".") or first.endswith((".sh", ".bash"))
 
     @property
     def location(self) -> tuple[str, int] | None:

@@ -4,14 +4,14 @@ Start at `reader.read`, which is all that other packages use. It works in two st
 
 1. Parsing. `parser` turns the text into a tree of `syntax` nodes, and `scanner` splits each command into words.
 2. Following. `statements` walks the tree, and hands the work on to `branches`, `loops` and `simple_commands`. The
-   last of these uses `assignments` and `builtins`, and `scripts` for `source`, `eval` and nested shells. In place of
-   starting a program, `recording` records the call, and `output` works out what it prints.
+   last of these uses `assignments` and `builtins`, and `nested_scripts` for `source`, `eval` and nested shells.
+   In place of starting a program, `recording` records the call, and `output` works out what it prints.
 
 Two objects go through the second stage. The `interpreter.Interpreter` holds what belongs to the whole script, such as
 the recorded calls. A `state.ShellState` holds what is known on one path through it, such as the variables.
 
 `expansion` turns words into arguments, with the help of `parameters`, `patterns` and `arithmetic`. `conditions`
-evaluates `test` and `[[ ... ]]`.
+evaluates `test` and `[[ ... ]]`. `symbols` lets `plan` follow a script once for many pods.
 
 Nothing is guessed:
 

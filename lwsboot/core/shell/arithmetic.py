@@ -2,11 +2,12 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from lwsboot.core.base import limits
 from lwsboot.core.shell import values
-from lwsboot.core.shell.state import ShellState
+from lwsboot.core.shell.state import ShellState, Value
 from lwsboot.core.shell.values import HaltError
 
 _TOKEN = re.compile(r"[\w#]+|\*\*|<<|>>|[<>=!]=|&&|\|\||\S")
@@ -51,6 +52,8 @@ _UNARY: dict[str, Callable[[int], int]] = {"-": operator.neg, "+": operator.pos,
 
 def evaluate(expression: str, state: ShellState) -> str:
     """Returns the result as text, which may be unknown. Assignments in the expression take effect."""
+    if not expression.isascii() and _SIDE_EFFECT.search(expression):
+        expression = state.symbols.pin(expression)
     if "(" in expression:  # A comma may then stand within the parentheses.
         return _evaluate_with_side_effects(expression, state)
     results = [_evaluate_with_side_effects(part, state) for part in expression.split(",")]
@@ -102,7 +105,13 @@ def _calculate(expression: str, state: ShellState) -> str:
     """Evaluates an expression that has no side effects."""
     if not values.is_known(expression):
         return values.unknown(values.label_in(expression))
-    calculator = _Calculator(_TOKEN.findall(expression) or ["0"], state)
+    names = tuple(dict.fromkeys(_NAME.findall(state.symbols.peek(expression))))
+    return state.symbols.derive(_calculate_with, expression, names, *(state.variable(name).value for name in names))
+
+
+@lru_cache(maxsize=1024)
+def _calculate_with(expression: str, names: tuple[str, ...], *variable_values: Value) -> str:
+    calculator = _Calculator(_TOKEN.findall(expression) or ["0"], dict(zip(names, variable_values, strict=True)))
     try:
         result = calculator.conditional(depth=0)
     except _UnsupportedError:
@@ -119,10 +128,10 @@ class _UnsupportedError(Exception):
 class _Calculator:
     """A recursive descent parser that calculates as it goes."""
 
-    def __init__(self, tokens: list[str], state: ShellState) -> None:
+    def __init__(self, tokens: list[str], variables: Mapping[str, Value]) -> None:
         self.tokens = tokens[::-1]  # The next token is the last.
         self.label = values.NO_LABEL  # The label of the last unknown variable that was used.
-        self._state = state
+        self._variables = variables
 
     def conditional(self, depth: int) -> int | None:
         """Reads a whole expression, which may have the form `a ? b : c`."""
@@ -167,7 +176,7 @@ class _Calculator:
         return _parse_integer(token)
 
     def _variable(self, name: str) -> int | None:
-        value = self._state.variable(name).value
+        value = self._variables.get(name, ())
         if value is None:
             return 0
         if isinstance(value, tuple):

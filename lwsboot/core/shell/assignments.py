@@ -58,7 +58,7 @@ def _new_value(assignment: Assignment, expander: Expander, state: ShellState) ->
         return _new_array(assignment, assignment.value, expander, state)
     text = None
     if assignment.value is not None:
-        text = expander.text(assignment.value)
+        text = expander.text_to_copy(assignment.value)
     previous = state.variable(assignment.name, has_default=True).value
     if text is None or isinstance(previous, tuple):  # Either way, one element of an array is set.
         return state.unknown(assignment.name, values.NOT_FOLLOWED)
@@ -70,7 +70,7 @@ def _new_value(assignment: Assignment, expander: Expander, state: ShellState) ->
 def _new_array(assignment: Assignment, words: list[Word], expander: Expander, state: ShellState) -> tuple[str, ...]:
     elements: list[str] = []
     for word in words:
-        elements += expander.fields(word)
+        elements += expander.fields_to_copy(word)
     previous = state.variable(assignment.name, has_default=True).value
     if any(map(_starts_with_subscript, words)):
         return (values.unknown_words(assignment.name),)

@@ -108,11 +108,12 @@ def follow_if(interpreter: Interpreter, statement: syntax.IfStatement, state: Sh
 
 def follow_case(interpreter: Interpreter, statement: syntax.CaseStatement, state: ShellState) -> ShellState | None:
     """Follows each clause that may match, up to the first that surely does, and merges the results."""
-    subject = interpreter.expander(state).text(statement.subject)
+    subject = interpreter.expander(state).text_to_copy(statement.subject)
     results: list[ShellState | None] = []
     for clause_patterns, body in statement.clauses:
         expander = interpreter.expander(state)
-        matches = {patterns.matches(subject, expander.pieces(pattern)) for pattern in clause_patterns}
+        expanded_patterns = [tuple(expander.pieces(pattern)) for pattern in clause_patterns]
+        matches = {state.symbols.derive(patterns.matches, subject, pattern) for pattern in expanded_patterns}
         if True in matches:
             results.append(interpreter.follow(body, state))
             return merged(results)

@@ -154,12 +154,12 @@ def _forget_directory(arguments: Sequence[str], state: ShellState) -> None:
 def _let(arguments: Sequence[str], state: ShellState) -> int | None:
     status = None
     for expression in arguments:
-        status = arithmetic.exit_status(arithmetic.evaluate(expression, state))
+        status = state.symbols.derive(arithmetic.exit_status, arithmetic.evaluate(expression, state))
     return status
 
 
 def _test(arguments: Sequence[str], state: ShellState) -> int | None:
-    return conditions.exit_status(conditions.test(arguments))
+    return conditions.exit_status(state.symbols.derive(conditions.test, *arguments))
 
 
 def _test_in_brackets(arguments: Sequence[str], state: ShellState) -> int | None:

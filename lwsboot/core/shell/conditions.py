@@ -29,7 +29,7 @@ def exit_status(result: bool | None) -> int | None:
     return 1
 
 
-def test(arguments: Sequence[str]) -> bool | None:
+def test(*arguments: str) -> bool | None:
     """Evaluates the expanded arguments of `test`, whose meaning depends on how many there are."""
     if any(map(values.is_splittable, arguments)):
         return None
@@ -43,7 +43,7 @@ def test(arguments: Sequence[str]) -> bool | None:
         case [left, comparison, right] if left != "!":
             return _compare(left, comparison, right)
         case ["!", "-n" | "-z", _] | ["!", _, _, _]:
-            return _negate(test(arguments[1:]))
+            return _negate(test(*arguments[1:]))
     return None
 
 
@@ -60,11 +60,11 @@ def extended_test(words: Sequence[Word], expander: Expander, state: ShellState) 
         case ["!", *rest] if rest[:1] != ["!"]:
             return _negate(extended_test(words[1:], expander, state))
         case [_, comparison, _]:
-            return _extended_comparison(expander.text(words[0]), comparison, words[2], expander, state)
+            return _extended_comparison(expander.text_to_copy(words[0]), comparison, words[2], expander, state)
         case [_] | ["-n", _]:
-            return _is_not_empty(expander.text(words[-1]))
+            return _is_not_empty(expander.text_to_copy(words[-1]))
         case ["-z", _]:
-            return _negate(_is_not_empty(expander.text(words[-1])))
+            return _negate(_is_not_empty(expander.text_to_copy(words[-1])))
     return None
 
 
@@ -94,19 +94,20 @@ def _and_or(words: Sequence[Word], connective: str, expander: Expander, state: S
 
 def _extended_comparison(left: str, comparison: str, right: Word, expander: Expander, state: ShellState) -> bool | None:
     if comparison in ("=", "=="):
-        return patterns.matches(left, expander.pieces(right))
+        return state.symbols.derive(patterns.matches, left, tuple(expander.pieces(right)))
     if comparison == "!=":
-        return _negate(patterns.matches(left, expander.pieces(right)))
+        return _negate(state.symbols.derive(patterns.matches, left, tuple(expander.pieces(right))))
     if comparison == "=~":
-        groups = patterns.search_regex(left, expander.pieces(right))
+        groups = patterns.search_regex(state.symbols.pin(left), expander.pieces(right))
         if groups is None:
             state.assign("BASH_REMATCH", values.unknown(values.label_in(left, default="BASH_REMATCH")))
             return None
         state.assign("BASH_REMATCH", groups)
         return bool(groups)
     if comparison in _NUMERIC_COMPARISONS:
-        right_text = expander.text(right)  # Both sides are expanded before either is evaluated.
-        return _compare(arithmetic.evaluate(left, state), comparison, arithmetic.evaluate(right_text, state))
+        right_text = expander.text_to_copy(right)  # Both sides are expanded before either is evaluated.
+        left_number = arithmetic.evaluate(left, state)
+        return state.symbols.derive(_compare, left_number, comparison, arithmetic.evaluate(right_text, state))
     return None
 
 

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from lwsboot.core.base import limits
 from lwsboot.core.shell import arithmetic, parameters, patterns, values
 from lwsboot.core.shell.state import DEFAULT_IFS, ShellState, Value
+from lwsboot.core.shell.symbols import SYMBOL
 from lwsboot.core.shell.syntax import LENGTH, UNSUPPORTED, Arithmetic, CommandSubstitution, Parameter, PlainText, Word
 from lwsboot.core.shell.values import HaltError, unknown
 
 _FIELD_SEPARATOR = PlainText(" ", is_quoted=False)  # It stands between the elements of "$@".
-_NEEDS_NO_EXPANSION = re.compile(r"[-\w./=:,+@%]+|\[")
+_NEEDS_NO_EXPANSION = re.compile(rf"(?:[-\w./=:,+@%]|{SYMBOL.pattern})+|\[")
 _NUMBER_RANGE = re.compile(r"\{(0|[1-9][0-9]{0,2})\.\.([1-9][0-9]{0,2})\}")
 _BRACE_EXPANSION = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
 _TILDE_PREFIX = re.compile(r"(^|[:=])~")
@@ -36,6 +37,20 @@ class Expander:
 
     def fields(self, word: Word) -> list[str]:
         """Returns the arguments that a word becomes."""
+        return [self._state.symbols.pin(field) for field in self.fields_to_copy(word)]
+
+    def text(self, word: Word) -> str:
+        """Returns what a word becomes where there is no word splitting, as in an assignment."""
+        return self._state.symbols.pin(self.text_to_copy(word))
+
+    def pieces(self, word: Word) -> list[PlainText]:
+        """Returns a word with its expansions done, and its quoting kept. Raises HaltError if it gets too long."""
+        return [PlainText(self._state.symbols.pin(text), is_quoted) for text, is_quoted in self._pieces_to_copy(word)]
+
+    # These do the same, but their results may have the symbols of `symbols.py`.
+
+    def fields_to_copy(self, word: Word) -> list[str]:
+        """Returns what `fields` does, for a caller that only passes the arguments on."""
         literal = word.literal
         if _NEEDS_NO_EXPANSION.fullmatch(literal):
             return [literal]
@@ -43,19 +58,18 @@ class Expander:
             first, last = map(int, number_range.groups())
             if first <= last:
                 return [str(number) for number in range(first, last + 1)]
-        pieces = self.pieces(word)
+        pieces = self._pieces_to_copy(word)
         if _may_have_brace_expansion(word):
             return [self._unknown_words("{...}", "is a brace expansion")]
         if self._ifs() != DEFAULT_IFS and _has_unquoted_expansion(word):
             return [self._unknown_words("IFS", "splits the words by other rules")]
         return self._split(pieces)
 
-    def text(self, word: Word) -> str:
-        """Returns what a word becomes where there is no word splitting, as in an assignment."""
-        return values.unsplittable("".join(piece.text for piece in self.pieces(word)))
+    def text_to_copy(self, word: Word) -> str:
+        """Returns what `text` does, for a caller that only passes the text on."""
+        return values.unsplittable("".join(piece.text for piece in self._pieces_to_copy(word)))
 
-    def pieces(self, word: Word) -> list[PlainText]:
-        """Returns a word with its expansions done, and its quoting kept. Raises HaltError if it gets too long."""
+    def _pieces_to_copy(self, word: Word) -> list[PlainText]:
         pieces: list[PlainText] = []
         for part in word.parts:
             if isinstance(part, PlainText):
@@ -63,7 +77,7 @@ class Expander:
             elif isinstance(part, Parameter):
                 pieces += self._expand_parameter(part)
             elif isinstance(part, Arithmetic):
-                result = arithmetic.evaluate(self.text(part.expression), self._state)
+                result = arithmetic.evaluate(self.text_to_copy(part.expression), self._state)
                 pieces.append(PlainText(result, is_quoted=True))  # A number is one word.
             else:
                 pieces.append(PlainText(self._substitute_command(part, self._state), part.is_quoted))
@@ -115,7 +129,7 @@ class Expander:
         if operator.lstrip(":") in ("-", "=", "+", "?"):
             return self._expand_if_set(parameter, value)
         if operator == LENGTH:
-            return [PlainText(parameters.length(parameter.name, value), is_quoted=True)]
+            return [PlainText(self._state.symbols.derive(parameters.length, parameter.name, value), is_quoted=True)]
         if operator == UNSUPPORTED or (operator and isinstance(value, tuple)):
             value = (values.splittable(self._unknown_result(parameter.name, value)),)
         elif operator and isinstance(value, str):
@@ -143,7 +157,7 @@ class Expander:
         subscript = self.text(parameter.subscript)
         if subscript in ("@", "*"):
             return elements
-        index = arithmetic.evaluate(subscript, self._state)
+        index = self._state.symbols.pin(arithmetic.evaluate(subscript, self._state))
         if not index.isdigit():
             return unknown(name)
         return parameters.element_at(elements, int(index))
@@ -165,21 +179,22 @@ class Expander:
 
     def _transform(self, text: str, operator: str, operands: tuple[Word, ...]) -> str | None:
         """Applies an operator that removes, replaces, changes case or takes a substring. None is an unknown result."""
-        if not parameters.is_known_ascii(text):
+        symbols = self._state.symbols
+        if not parameters.is_known_ascii(symbols.peek(text)):
             return None
         if operator.startswith(("#", "%")):
-            return patterns.remove_prefix_or_suffix(text, operator, self.pieces(operands[0]))
+            return symbols.derive(patterns.remove_prefix_or_suffix, text, operator, tuple(self.pieces(operands[0])))
         if operator.startswith("/"):
-            pattern = self.pieces(operands[0])
+            pattern = tuple(self.pieces(operands[0]))
             replacement = "".join(map(self.text, operands[1:]))
-            return patterns.replace(text, operator, pattern, replacement)
+            return symbols.derive(patterns.replace, text, operator, pattern, replacement)
         if operator == "^^" and not operands[0].parts:
-            return text.upper()
+            return symbols.derive(str.upper, text)
         if operator == ",," and not operands[0].parts:
-            return text.lower()
+            return symbols.derive(str.lower, text)
         if operator == ":":
-            numbers = [arithmetic.evaluate(self.text(operand), self._state) for operand in operands]
-            return parameters.substring(text, numbers)
+            numbers = [symbols.pin(arithmetic.evaluate(self.text(operand), self._state)) for operand in operands]
+            return symbols.derive(parameters.substring, text, tuple(numbers))
         return None
 
     def _unknown_result(self, name: str, value: Value) -> str:
@@ -203,12 +218,12 @@ class Expander:
         if not is_set and action == "+":
             return _no_alternative_value(value, parameter.is_quoted)
         if action in ("-", "+"):
-            return self.pieces(parameter.operands[0]) or [PlainText("", parameter.is_quoted)]
+            return self._pieces_to_copy(parameter.operands[0]) or [PlainText("", parameter.is_quoted)]
 
         is_assignable = parameter.subscript is None and parameter.name.isidentifier()
         if action == "?" or not is_assignable:
             raise HaltError(f"stops where {parameter.name} has no value")
-        default = self.text(parameter.operands[0])
+        default = self.text_to_copy(parameter.operands[0])
         self._state.assign(parameter.name, default)
         return [PlainText(default, parameter.is_quoted)]
 
@@ -216,7 +231,7 @@ class Expander:
         """Expands the same forms for a value of which nothing is known, so that the word may or may not be used."""
         word = parameter.operands[0]
         trial_state = self._state.fork()
-        Expander(trial_state, self._substitute_command, self._count_steps).pieces(word)
+        Expander(trial_state, self._substitute_command, self._count_steps).text_to_copy(word)
         for name, variable in trial_state.variables.items():
             if variable != self._state.variables.get(name):  # Expanding the word would assign to it.
                 self._state.forget(name, values.NOT_FOLLOWED)

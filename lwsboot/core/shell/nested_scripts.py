@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from lwsboot.core.command import programs
 from lwsboot.core.command.shell_scripts import ScriptSource, ShellStart, file_at, never_ends, script_of, shell_start
 from lwsboot.core.model.command import Call
 from lwsboot.core.shell import builtins, output, parser, recording, values
@@ -73,8 +72,10 @@ def start_program(
     interpreter: Interpreter, words: Sequence[str], offsets: Sequence[int], state: ShellState
 ) -> ShellState | None:
     """Follows the program's script if it is a shell whose script can be read, and otherwise records the call."""
-    call = programs.locate(words)
+    call = recording.locate(words, state)
     if call and (shell := shell_start(call)):
+        if shell.kind != "inline":
+            shell = shell._replace(script=state.symbols.pin(shell.script))
         source = script_of(shell, state.directory, state.script_context.read_file)
         if source and _has_known_code(source.text):
             return _follow_child_shell(interpreter, call, shell, source, state)
@@ -87,7 +88,7 @@ def start_program(
     else:
         state.output = values.unknown()
         state.status = None
-        if recorded:
+        if recorded and state.script_context.status_of:
             state.status = state.script_context.status_of(recorded)
     if recorded and never_ends(recorded):
         return None
@@ -97,7 +98,7 @@ def start_program(
 def _follow_child_shell(
     interpreter: Interpreter, call: Call, shell: ShellStart, source: ScriptSource, state: ShellState
 ) -> ShellState | None:
-    source = source._replace(text=_as_script(source.text))
+    source = source._replace(text=state.symbols.for_parser(_as_script(source.text)))
     child = state.child(shell.arguments, call.assigned)
     if shell.changes_env:
         child.forget_all(call.words[0])

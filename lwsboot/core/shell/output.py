@@ -22,11 +22,13 @@ def write_line(state: ShellState, line: str) -> None:
 def of_program(words: Sequence[str], state: ShellState) -> str | None:
     """Returns what a program prints, without the last newline, or None if that isn't known."""
     hostname = state.script_context.hostname
+    if words[0] in ("dirname", "seq"):
+        words = [state.symbols.pin(word) for word in words]
     match words:
         case ["hostname"]:
             return hostname
         case ["hostname", "-s"] if hostname:
-            return hostname.partition(".")[0]
+            return state.symbols.derive(_short_name, hostname)
         case ["dirname", path] if re.fullmatch(r"(/[-\w.]+)+", path):
             return posixpath.dirname(path)
         case ["seq", last]:
@@ -34,6 +36,10 @@ def of_program(words: Sequence[str], state: ShellState) -> str | None:
         case ["seq", first, last]:
             return _seq(first, last)
     return None
+
+
+def _short_name(hostname: str) -> str:
+    return hostname.partition(".")[0]
 
 
 def _seq(first: str, last: str) -> str | None:

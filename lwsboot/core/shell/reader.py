@@ -7,10 +7,11 @@ from lwsboot.core.model.command import Call, ParsedCommand
 from lwsboot.core.shell import nested_scripts, recording, statements, values
 from lwsboot.core.shell.interpreter import Interpreter
 from lwsboot.core.shell.state import ShellState
+from lwsboot.core.shell.symbols import NO_SYMBOLS, Symbols
 from lwsboot.core.shell.values import HaltError
 
 
-def read(call: Call, script_context: ScriptContext) -> ParsedCommand:
+def read(call: Call, script_context: ScriptContext, symbols: Symbols = NO_SYMBOLS) -> ParsedCommand:
     """Follows the script that a call starts, and returns the calls in it.
 
     If the script can be followed only in part, the result's `problem` says why.
@@ -23,13 +24,13 @@ def read(call: Call, script_context: ScriptContext) -> ParsedCommand:
     offsets = (0,) * len(words)
     try:
         final_state = nested_scripts.start_program(
-            interpreter, words, offsets, ShellState(script_context, reasons, ("",))
+            interpreter, words, offsets, ShellState(script_context, symbols, reasons, ("",))
         )
     except (HaltError, RecursionError) as halt:
         interpreter.problem = str(halt)
         if isinstance(halt, RecursionError):  # Statements and expansions are each within the limit, but not together.
             interpreter.problem = f"nests more than {limits.SCRIPT_DEPTH} levels deep"
-        recording.record_remaining_commands(interpreter, ShellState(script_context, reasons, ("",)))
+        recording.record_remaining_commands(interpreter, ShellState(script_context, symbols, reasons, ("",)))
     else:
         if final_state:
             status = final_state.status

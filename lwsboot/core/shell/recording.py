@@ -13,11 +13,23 @@ from lwsboot.core.shell.state import ShellState
 _MAX_SEARCHED_SCRIPTS = 4  # After a halt, only this many of the nested scripts are searched, from the innermost on.
 
 
+def locate(words: Sequence[str], state: ShellState) -> Call | None:
+    """Returns the call that the words make. Only its arguments may have symbols."""
+    if all(map(str.isascii, words)):
+        return programs.locate(words)
+    call = programs.locate([state.symbols.peek(word) for word in words])
+    arguments_at = len(words)
+    if call:
+        arguments_at = call.arguments_at
+    pinned = [state.symbols.pin(word) for word in words[:arguments_at]]
+    return call and call._replace(words=(*pinned, *words[arguments_at:]))
+
+
 def record_call(
     interpreter: Interpreter, words: Sequence[str], offsets: Sequence[int], state: ShellState
 ) -> Call | None:
     """Records a call with its variables and its place in the script. Returns None if the words name no program."""
-    call = programs.locate(tuple(map(values.for_display, words)))
+    call = locate(tuple(map(values.for_display, words)), state)
     if not call:
         return None
     exported = {name: values.for_display(value) for name, value in state.exported().items()}
@@ -46,7 +58,7 @@ def record_possible_calls(
     interpreter: Interpreter, commands: Sequence[syntax.SimpleCommand], state: ShellState
 ) -> None:
     """Records commands from `unparsed_text` as calls that may be made, with no variable known."""
-    blank_state = ShellState(state.script_context, state.reasons, ("",))
+    blank_state = ShellState(state.script_context, state.symbols, state.reasons, ("",))
     blank_state.unread_code = "a line"
     outer_may_be_unreached = interpreter.may_be_unreached
     interpreter.may_be_unreached = True

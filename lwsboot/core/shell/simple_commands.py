@@ -9,6 +9,12 @@ from lwsboot.core.shell.interpreter import ExitPaths, Interpreter
 from lwsboot.core.shell.state import ShellState, merged
 from lwsboot.core.shell.values import HaltError
 
+# `test` is left out, since it derives its result from its arguments.
+_INSPECT_THEIR_ARGUMENTS = {
+    *(builtins.BUILTINS.keys() - {"echo", "[", "test"}),
+    *("time", "command", "builtin", "exit", "return", "break", "continue", "eval", ".", "source"),
+}
+
 
 def follow(interpreter: Interpreter, command: syntax.SimpleCommand, state: ShellState) -> ShellState | None:
     """Follows a command with its redirections and the assignments in front of it."""
@@ -27,6 +33,7 @@ def follow(interpreter: Interpreter, command: syntax.SimpleCommand, state: Shell
         assignments.assign_without_command(command, expander, state)
         return state
 
+    words[0] = state.symbols.pin(words[0])
     previous_variables = assignments.assign_temporarily(command.assignments, expander, state)
     runs_shell_code = words[0] in interpreter.functions or words[0] in (".", "source", "eval")
     after = _follow_words(interpreter, words, offsets, state)
@@ -59,7 +66,7 @@ def _expand_words(command: syntax.SimpleCommand, expander: Expander) -> tuple[li
     offsets = []
     for word in command.words:
         if isinstance(word, syntax.Word):
-            for field in expander.fields(word):
+            for field in expander.fields_to_copy(word):
                 words.append(field)
                 offsets.append(word.offset)
     return words, offsets
@@ -69,6 +76,7 @@ def _follow_words(
     interpreter: Interpreter, words: Sequence[str], offsets: Sequence[int], state: ShellState
 ) -> ShellState | None:
     """Looks the first word up as the shell does: as a function, then as a builtin, then as a program."""
+    words = _pin_inspected_words(interpreter, words, state)
     name = words[0]
     arguments = words[1:]
     if name in interpreter.functions:
@@ -97,6 +105,15 @@ def _follow_words(
         case ["exec", *_]:
             return _exec(interpreter, words, offsets, state)
     return nested_scripts.start_program(interpreter, words, offsets, state)
+
+
+def _pin_inspected_words(interpreter: Interpreter, words: Sequence[str], state: ShellState) -> Sequence[str]:
+    """Pins all words of a command that the shell carries out itself. Any other command only passes them on."""
+    name = state.symbols.pin(words[0])
+    is_inspected = name in _INSPECT_THEIR_ARGUMENTS and name not in interpreter.functions
+    if is_inspected:
+        return [state.symbols.pin(word) for word in words]
+    return [name, *words[1:]]
 
 
 def _call_function(

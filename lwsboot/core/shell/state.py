@@ -1,13 +1,14 @@
 """What is known of a shell at one point of one path through a script, and how two paths are merged."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from copy import copy
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lwsboot.core.base import limits
 from lwsboot.core.command.script_context import ScriptContext
 from lwsboot.core.shell import values
+from lwsboot.core.shell.symbols import NO_SYMBOLS, Symbols
 from lwsboot.core.shell.values import HaltError, unknown
 
 Value = str | tuple[str, ...] | None  # A value is text, an array, or unset.
@@ -39,8 +40,11 @@ class ShellVariable(NamedTuple):
 class ShellState:
     """The variables, options and exit status of a shell, on one path through a script."""
 
-    def __init__(self, script_context: ScriptContext, reasons: dict[str, str], arguments: tuple[str, ...]) -> None:
+    def __init__(
+        self, script_context: ScriptContext, symbols: Symbols, reasons: dict[str, str], arguments: tuple[str, ...]
+    ) -> None:
         self.script_context = script_context
+        self.symbols = symbols
         self.reasons = reasons  # Why each label is unknown, where the script is the cause. All states share it.
         self.variables: dict[str, ShellVariable] = {}  # Only those that differ from the container's.
         self.shadowed: tuple[dict[str, ShellVariable], ...] = ()  # What `local` hides, for each running function.
@@ -54,7 +58,8 @@ class ShellState:
 
     def fork(self) -> "ShellState":
         """Returns a copy that can be changed without affecting this state."""
-        forked = copy(self)
+        forked = object.__new__(ShellState)  # This is five times faster than `copy`.
+        forked.__dict__.update(self.__dict__)
         forked.variables = dict(self.variables)
         forked.options = dict(self.options)
         forked.shadowed = tuple(map(dict, self.shadowed))
@@ -152,7 +157,7 @@ class ShellState:
 
     def child(self, arguments: tuple[str, ...], assigned: Mapping[str, str]) -> "ShellState":
         """Returns the state of a new shell that this one starts, with `assigned` added to its environment."""
-        child = ShellState(self.script_context, self.reasons, arguments)
+        child = ShellState(self.script_context, self.symbols, self.reasons, arguments)
         child.directory = self.directory
         child.assumptions = self.assumptions
         child.unread_code = self.unread_code
@@ -211,7 +216,8 @@ def _merge_other_fields(state: ShellState, other: ShellState) -> None:
     for name in state.options.keys() | other.options.keys():
         if state.options.get(name, False) != other.options.get(name, False):
             state.options[name] = None
-    state.arguments = _merge_arrays(state.arguments, other.arguments, "@")
+    if state.arguments != other.arguments:
+        state.arguments = _merge_arrays(*_pin_differences(state, state.arguments, other.arguments), "@")
     if state.directory != other.directory:
         state.directory = None
     if state.status != other.status:
@@ -225,6 +231,10 @@ def _merge_other_fields(state: ShellState, other: ShellState) -> None:
 def _merge_variable(state: ShellState, name: str, one: ShellVariable, other: ShellVariable) -> ShellVariable:
     if one == other:
         return one
+    if one.value and other.value and one.value != other.value:
+        value, other_value = _pin_differences(state, one.value, other.value)
+        one = one._replace(value=value)
+        other = other._replace(value=other_value)
     value, is_exported, attribute = one
     if value != other.value:
         state.reasons.setdefault(name, "depends on a condition that can't be worked out")
@@ -234,6 +244,25 @@ def _merge_variable(state: ShellState, name: str, one: ShellVariable, other: She
     if attribute != other.attribute:
         attribute = "opaque"
     return ShellVariable(value, is_exported, attribute)
+
+
+def _pin_differences(state: ShellState, one: Any, other: Any) -> tuple[Any, Any]:
+    """Pins two texts, or two arrays, from where they seem to differ, if the symbols there hide that they don't."""
+    if state.symbols is NO_SYMBOLS or type(one) is not type(other):
+        return one, other
+    shared = len(posixpath.commonprefix([one, other]))
+    if shared in (len(one), len(other)):
+        return one, other
+    pin = state.symbols.pin
+    if isinstance(one, str) and state.symbols.derive(_start_alike, one[shared:], other[shared:]):
+        return one[:shared] + pin(one[shared:]), other[:shared] + pin(other[shared:])
+    if isinstance(one, tuple) and state.symbols.derive(_start_alike, one[shared], other[shared]):
+        return (*one[:shared], *map(pin, one[shared:])), (*other[:shared], *map(pin, other[shared:]))
+    return one, other
+
+
+def _start_alike(one: str, other: str) -> bool:
+    return one.partition(" ")[0] == other.partition(" ")[0]
 
 
 def _merge_values(one: Value, other: Value, label: str) -> Value:

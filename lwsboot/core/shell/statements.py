@@ -40,8 +40,8 @@ def dispatch(interpreter: Interpreter, statement: Statement, state: ShellState) 
             result = conditions.extended_test(words, interpreter.expander(state), state)
             state.status = conditions.exit_status(result)
         case syntax.ArithmeticCommand(expression):
-            number = arithmetic.evaluate(interpreter.expander(state).text(expression), state)
-            state.status = arithmetic.exit_status(number)
+            number = arithmetic.evaluate(interpreter.expander(state).text_to_copy(expression), state)
+            state.status = state.symbols.derive(arithmetic.exit_status, number)
         case syntax.Unreadable():
             _follow_unreadable(interpreter, statement, state)
     return state

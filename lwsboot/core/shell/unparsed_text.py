@@ -9,6 +9,7 @@ import tree_sitter_bash
 from tree_sitter import Node
 
 from lwsboot.core.model.command import SHELLS, base_name
+from lwsboot.core.shell.symbols import SYMBOL
 from lwsboot.core.shell.syntax import Parameter, PlainText, SimpleCommand, Word
 
 RESERVED_WORDS = {
@@ -44,7 +45,7 @@ def _language() -> tree_sitter.Language:
 def tree_of(text: str) -> Node:
     """Returns the root of tree-sitter's tree, whose byte offsets are also character offsets in the text."""
     # Each character is replaced by one byte, so that the offsets stay the same.
-    readable = _MISREAD_BY_THE_GRAMMAR.sub(lambda match: "%" * len(match[0]), text)
+    readable = _MISREAD_BY_THE_GRAMMAR.sub(lambda match: "%" * len(match[0]), SYMBOL.sub("0", text))
     return tree_sitter.Parser(_language()).parse(readable.encode()).root_node
 
 

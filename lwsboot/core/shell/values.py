@@ -31,11 +31,15 @@ def unknown_words(label: str) -> str:
 
 def splittable(text: str) -> str:
     """Returns the text with each unknown part standing for any number of words."""
+    if is_known(text):
+        return text
     return _UNKNOWN_PART.sub("\0*\\2\0", text)
 
 
 def unsplittable(text: str) -> str:
     """Returns the text with each unknown part standing for text within one word."""
+    if is_known(text):
+        return text
     return _UNKNOWN_PART.sub("\0\\2\0", text)
 
 
@@ -46,7 +50,7 @@ def is_known(text: str) -> bool:
 
 def is_splittable(text: str) -> bool:
     """Returns whether a part of the text stands for any number of words."""
-    return any(match[1] for match in _UNKNOWN_PART.finditer(text))
+    return "\0*" in text and any(match[1] for match in _UNKNOWN_PART.finditer(text))
 
 
 def known_part(text: str) -> str:

@@ -152,7 +152,7 @@ class Injection:
     def _original_findings(self, keys: Collection[WorkloadKey]) -> dict[WorkloadKey, list[Finding]]:
         admitted = self._editor.admitted
         workloads = [workload for workload in admitted.workloads if key_of(workload) in keys]
-        planned = [plan_workload(workload, admitted.related, lambda pod: None) for workload in workloads]
+        planned = [plan_workload(workload, admitted.related) for workload in workloads]
         return findings.reported(admitted, planned, keys)
 
     def _leave_out(self, added_findings: dict[WorkloadKey, Finding], selections: _Selections) -> _Selections:

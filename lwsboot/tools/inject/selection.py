@@ -10,7 +10,8 @@ from lwsboot.tools.manifest.containers import argv, entrypoint
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.plan.container import Container
-from lwsboot.tools.plan.container_planner import ContainerPlanner
+from lwsboot.tools.plan.container_planner import ContainerPlanner, PodPlan
+from lwsboot.tools.plan.sampling import Sampler
 
 
 def candidates(workload: Workload, related: RelatedObjects) -> list[Container]:
@@ -123,20 +124,24 @@ def _plan(containers: Sequence[Container]) -> list[SelectedContainer]:
 def _preview_pods(
     planners: Sequence[ContainerPlanner], placements: dict[ContainerPlanner, Placement]
 ) -> dict[ContainerPlanner, str]:
-    """Plans every pod, and adds it to the placements. Returns each container's init container or hook that may wait."""
+    """Adds the planned pods to the placements. Returns each container's init container or hook that may wait."""
     if not planners:
         return {}
     by_template: dict[str, list[ContainerPlanner]] = {}
     for planner in planners:
         by_template.setdefault(planner.container.template.title, []).append(planner)
     earlier_containers: dict[ContainerPlanner, str] = {}
-    for pod in planners[0].container.workload.pods():
-        for planner in by_template.get(pod.template.title, ()):
-            launch = planner.plan(pod).launch
-            if planner in placements:
-                placements[planner].add(launch)
-            if launch and not earlier_containers.get(planner):
-                earlier_containers[planner] = earlier_steps.before_container(planner.container, pod, launch.group)
+    planner_of = {planner.container: planner for planner in planners}
+
+    def add(pod_plan: PodPlan) -> None:
+        pod, container, launch = pod_plan
+        planner = planner_of[container]
+        if planner in placements:
+            placements[planner].add(launch)
+        if launch and not earlier_containers.get(planner):
+            earlier_containers[planner] = earlier_steps.before_container(container, pod, launch.group)
+
+    Sampler(by_template, add).plan(planners[0].container.workload)
     return earlier_containers
 
 

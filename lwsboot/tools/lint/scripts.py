@@ -1,6 +1,7 @@
 """Rules for scripts that lose their launcher's flags, or hide its failure."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import dropwhile
 
 from lwsboot.core import frameworks
@@ -145,7 +146,8 @@ def _outcome_of_failure(container: PlannedContainer, pod: FakePod, launch: Launc
     script_context = container.script_context(pod, env)
 
     def read_with_failure(status_of_others: int | None) -> ParsedCommand:
-        return read(words, script_context._replace(status_of=lambda call: _status(call, failing, status_of_others)))
+        status_of = partial(_status, failing=failing, status_of_others=status_of_others)
+        return read(words, script_context._replace(status_of=status_of))
 
     is_probed = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_probed and read_with_failure(status_of_others=None).is_endless:

@@ -38,7 +38,7 @@ class RelatedObjects:
         self._objects: dict[tuple[str, str], dict[str, KubeObject]] = defaultdict(dict)
         self._custom_by_kind: dict[str, list[KubeObject]] = defaultdict(list)
         self._workloads_by_namespace: dict[str, list[KubeObject]] = defaultdict(list)
-        self._links_by_namespace: dict[str, dict[str, str]] = {}
+        self._links_by_namespace: dict[str, dict[str, dict[str, str]]] = {}
         for source in objects:
             self._add(source)
 
@@ -87,14 +87,14 @@ class RelatedObjects:
             return {}
         return config_map.node["data"].mapping()
 
-    def service_links(self, namespace: str) -> Mapping[str, str]:
-        """Returns the variables that the kubelet gives a pod for the namespace's Services that have a cluster IP."""
+    def service_links(self, namespace: str) -> Mapping[str, Mapping[str, str]]:
+        """Returns the variables that the kubelet gives a pod for each Service with a cluster IP, by their prefix."""
         if namespace not in self._links_by_namespace:
-            links: dict[str, str] = {}
+            links = {}
             for name, service in self.services(namespace).items():
                 spec = service.node["spec"]
                 if not is_headless(service) and spec["type"].text() != "ExternalName":
-                    links |= _link_variables(name, list(spec["ports"]))
+                    links[name.upper().replace("-", "_")] = _link_variables(name, list(spec["ports"]))
             self._links_by_namespace[namespace] = links
         return self._links_by_namespace[namespace]
 

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from lwsboot.core.base.errors import Error
 from lwsboot.tools.manifest import kustomize, loading, yaml_parser
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node, TemplateError
@@ -12,7 +13,8 @@ from lwsboot.tools.manifest.tree import Node, TemplateError
 BUILD_FIRST = "plan the output of `kustomize build`"
 RENDER_FIRST = "it is an unrendered template; plan the output of `helm template`"
 _HELM_EXPRESSION = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
-_WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", "CustomResourceDefinition")
+_CRD = "CustomResourceDefinition"
+_WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", _CRD)
 _WITH_PODS_ELSEWHERE = ("LLMInferenceService", "DynamoGraphDeployment")
 
 
@@ -30,9 +32,17 @@ class SkippedObject(NamedTuple):
 class LoadedFiles(NamedTuple):
     """The contents of the files that were given to `plan`."""
 
-    objects: list[KubeObject]
+    objects: list[KubeObject]  # Those whose pods have no ranks come without their spec.
     skipped: list[SkippedObject]
     texts: dict[str, str]  # The key is the file's name.
+
+    def whole_objects(self) -> Iterator[KubeObject]:
+        """Parses the files again, and this time with the spec of each Deployment and the like."""
+        for name in dict.fromkeys(source.node.file for source in self.objects):
+            try:
+                yield from loading.objects(yaml_parser.parse(self.texts[name], name, unread_kinds=[_CRD]))
+            except Error:  # With those specs, the file passes a limit.
+                yield from (source for source in self.objects if source.node.file == name)
 
 
 def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
@@ -52,7 +62,9 @@ def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
             loaded.skipped.append(SkippedObject("the file", f"it is a Kustomize patch; {BUILD_FIRST}", name, 1))
         else:
             try:
-                loaded.objects.extend(loading.objects(yaml_parser.parse(text, name), namespace))
+                loaded.objects.extend(
+                    loading.objects(yaml_parser.parse(text, name, unread_kinds=_WITHOUT_RANKS), namespace)
+                )
             except TemplateError as error:
                 template_errors.append(error)
                 loaded.skipped.append(SkippedObject("the file", RENDER_FIRST, name, error.line))

@@ -135,6 +135,17 @@ class Node:
         """Returns a mapping of texts, such as labels, without the nulls."""
         return {key: node.text() for key, node in self.mapping().items() if node.value is not None}
 
+    def all_texts(self) -> Iterator[str]:
+        """Yields the text of each scalar in this node, at any depth. Keys are left out."""
+        if isinstance(self.value, str):
+            yield self.value
+        elif isinstance(self.value, dict):
+            for child in self.value.values():
+                yield from child.all_texts()
+        else:
+            for child in self.value or ():
+                yield from child.all_texts()
+
     def number(self, default: int) -> int:
         """Returns the whole number that a scalar spells, or the default if it is absent."""
         if self.value is None:

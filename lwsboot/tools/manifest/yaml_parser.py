@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,12 +20,19 @@ _NON_TEXT_TAGS = tuple(_TAG_PREFIX + name for name in ("int", "float", "bool", "
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _NOT_JSON_WHITESPACE = re.compile(r"[^ \t\r\n]")
 _TEMPLATE = re.compile(r"(?m)^(?:[^#\n'\"]*[:-] +|[ \t]*)\{\{")
+_CHANGE_OF_DEPTH = {
+    yaml.MappingStartEvent: 1,
+    yaml.SequenceStartEvent: 1,
+    yaml.MappingEndEvent: -1,
+    yaml.SequenceEndEvent: -1,
+}
 _BYTES_PER_VALUE = 64  # A long text counts as several values, or aliases could multiply it freely.
 
 
-def parse(text: str, file: str, exact_spans: bool = False) -> list[Node]:
+def parse(text: str, file: str, exact_spans: bool = False, unread_kinds: Collection[str] = ()) -> list[Node]:
     """Returns the documents that aren't empty, from YAML or JSON. Editing the text needs `exact_spans`.
 
+    An object of one of the `unread_kinds` gets an empty `spec`, which is then only checked for its syntax.
     Raises Error if the text is broken or passes a limit, and TemplateError if it is an unrendered template.
     """
     json_spans = json_values(text)
@@ -35,8 +43,11 @@ def parse(text: str, file: str, exact_spans: bool = False) -> list[Node]:
     try:
         for start, end in json_spans or [(0, len(text))]:
             builder.begin(start, end)
-            for event in yaml.parse(text[start:end], loader):
+            events = yaml.parse(text[start:end], loader)
+            for event in events:
                 builder.take(event)
+                if type(event) is yaml.MappingStartEvent and builder.has_opened_the_spec_of(unread_kinds):
+                    builder.skip_to_the_end_of_collection(events)
     except yaml.MarkedYAMLError as error:
         line = builder.first_line
         if mark := error.problem_mark or error.context_mark:
@@ -137,6 +148,30 @@ class _TreeBuilder:
             self._add_alias(event)
         elif isinstance(event, yaml.DocumentStartEvent):
             self._anchors.clear()
+
+    def has_opened_the_spec_of(self, kinds: Collection[str]) -> bool:
+        """Returns whether the mapping that has just begun is the `spec` of a document of one of these kinds."""
+        if len(self._open_collections) != 2:
+            return False
+        document, _ = self._open_collections[0]
+        key = self._pending_keys[0]
+        if key is None or key.value != "spec":
+            return False
+        kind = document["kind"].value
+        return isinstance(kind, str) and kind in kinds
+
+    def skip_to_the_end_of_collection(self, events: Iterator[Any]) -> None:
+        """Closes the collection that has just begun, without building what it holds."""
+        depth = 1
+        for event in events:
+            depth += _CHANGE_OF_DEPTH.get(type(event), 0)
+            if depth == 0:
+                self.take(event)
+                return
+            if depth > limits.MANIFEST_DEPTH:
+                raise self._limit_error(f"it nests more than {limits.MANIFEST_DEPTH} levels deep")
+            if getattr(event, "anchor", None):  # A later field of the document may refer to it.
+                self._anchors.setdefault(event.anchor, Node({}, self._file, self.line))
 
     def _add_scalar(self, event: Any) -> None:
         text = event.value

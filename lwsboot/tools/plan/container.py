@@ -24,7 +24,8 @@ from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import Node
-from lwsboot.tools.plan import kubelet
+from lwsboot.tools.plan import kubelet, service_links
+from lwsboot.tools.plan.shared_scripts import SharedReader
 
 # Images, device plugins and webhooks set these variables, and so does a Service that isn't in the files.
 FROM_ELSEWHERE = re.compile(
@@ -58,7 +59,15 @@ class Container:
 
     def view(self, pod: FakePod) -> kubelet.ContainerView:
         """Returns what the kubelet would show this container in one pod."""
-        return kubelet.ContainerView(pod, self.workload.namespace, self.node, self.related)
+        return kubelet.ContainerView(pod, self.workload.namespace, self.node, self.related, self._service_links)
+
+    @cached_property
+    def _service_links(self) -> Mapping[str, str]:
+        links = self.related.service_links(self.workload.namespace)
+        if not links or not self.template.spec["enableServiceLinks"].is_true(True):
+            return {}
+        nodes = (self.template.node, self.node, self.workload.source.node["metadata"], *self.files.values())
+        return service_links.that_matter(links, (text for node in nodes for text in node.all_texts()))
 
     # What a script in the container can see.
 
@@ -109,7 +118,13 @@ class Container:
             has_file=self._has_file,
             version_of=lambda call, framework: containers.version_in_tag(self.node, framework),
             gpus=self._count_gpus,
+            read_script=self.script_reader.read,
         )
+
+    @cached_property
+    def script_reader(self) -> SharedReader:
+        """The reader of this container's scripts, in all of its pods."""
+        return SharedReader(containers.argv(self.node))
 
     def _absence(self, name: str) -> Absence:
         """Returns how sure it is that a variable which the manifest doesn't set is unset."""

@@ -1,6 +1,8 @@
 """Plans one container in each of its pods, and keeps what the lint and `inject` need of the results."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.tree import FieldError
 from lwsboot.tools.plan.container import Container, PlanFailure, PlannedContainer, PodPosition
 from lwsboot.tools.plan.scope_inference import infer_scope
+from lwsboot.tools.plan.shared_scripts import SharedRead
 from lwsboot.tools.plan.simulator import StartSimulator
 
 _JOBS_COMPARED = 2  # A second job shows which values are written out for the first. Further ones only repeat it.
@@ -31,6 +34,17 @@ class PodPlan(NamedTuple):
     launch: Launch | None  # It is None where lwsboot would fail.
 
 
+@dataclass
+class Outcome:
+    """What has come of simulating the start of one container in one pod."""
+
+    pod: FakePod
+    launch: Launch | None = None
+    error: Error | None = None
+    script_reads: Sequence[SharedRead] = ()
+    position: PodPosition | None = None  # `position_of` keeps its result here.
+
+
 class ContainerPlanner:
     """The planner of one container. Call `plan` for each of its pods, and then `result`."""
 
@@ -39,6 +53,7 @@ class ContainerPlanner:
         self.simulator = StartSimulator(container)
         self._failure_count = 0
         self._last_fingerprint: Fingerprint | None = None
+        self._last_job: list[PodPosition] | None = None  # It is None if the last pod's job isn't compared.
 
         # These go into the result.
         self._samples: dict[tuple[bool, bool], tuple[FakePod, Launch]] = {}  # The key is (is leader, is headless).
@@ -54,23 +69,47 @@ class ContainerPlanner:
 
     def plan(self, pod: FakePod) -> PodPlan:
         """Returns the container's plan in this pod. Raises FieldError if a field of the manifest is invalid."""
+        return self.record(self.derive(pod))
+
+    def derive(self, pod: FakePod) -> Outcome:
+        """Does the first half of `plan`, which adds nothing to the result. Pods may be given in any order."""
         if self._failure_count >= _MAX_FAILURES:
-            return PodPlan(pod, self.container, None)
-        try:
-            launch = self._derive(pod)
-        except FieldError:
-            raise
-        except Error as error:
-            self._first_failure = self._first_failure or PlanFailure(pod, error)
+            return Outcome(pod)
+        scope = self.implied_scope
+        reads: list[SharedRead] = []
+        with self.container.script_reader.noting_reads_in(reads):
+            try:
+                return Outcome(pod, launch=self._launch(pod, scope), script_reads=reads)
+            except FieldError:
+                raise
+            except Error as error:
+                return Outcome(pod, error=error, script_reads=reads)
+
+    def record(self, outcome: Outcome) -> PodPlan:
+        """Does the second half of `plan`. Pods must be given in their order."""
+        if outcome.launch:
+            self._record_launch(outcome, outcome.launch)
+        elif outcome.error:
+            self._first_failure = self._first_failure or PlanFailure(outcome.pod, outcome.error)
             self._failure_count += 1
-            return PodPlan(pod, self.container, None)
-        self._record(pod, launch)
-        return PodPlan(pod, self.container, launch)
+        return PodPlan(outcome.pod, self.container, outcome.launch)
+
+    def record_like_the_last(self, position: PodPosition | None) -> None:
+        """Adds a pod of the same job as the last one, which differs from that only in its position."""
+        if position and self._last_job is not None:
+            self._last_job.append(position)
+
+    def position_of(self, outcome: Outcome) -> PodPosition | None:
+        """Returns the pod's place in its job, or None if it has no peers."""
+        launch = outcome.launch
+        if not outcome.position and launch and launch.group.size > 1 and self.container.meets_peers:
+            outcome.position = self._position(outcome.pod, launch)
+        return outcome.position
 
     def result(self) -> PlannedContainer:
         """Returns the container with what the pods that were given to `plan` have shown."""
         container = self.container
-        return PlannedContainer(
+        planned = PlannedContainer(
             container.workload,
             container.template,
             container.node,
@@ -82,22 +121,25 @@ class ContainerPlanner:
             lacks_role=self.simulator.unreadable_owner,
             jobs=dict(self._jobs),
         )
+        vars(planned).update(vars(container))  # So its cached properties aren't worked out again.
+        return planned
 
-    def _derive(self, pod: FakePod) -> Launch:
+    def _launch(self, pod: FakePod, scope: str | None) -> Launch:
         env = self.container.view(pod).env()
-        arguments = self.simulator.arguments(pod, env, as_written=bool(self.container.mode), scope=self.implied_scope)
+        arguments = self.simulator.arguments(pod, env, as_written=bool(self.container.mode), scope=scope)
         self._options = self._options or arguments.options
         return self.simulator.launch(pod, arguments)
 
-    def _record(self, pod: FakePod, launch: Launch) -> None:
+    def _record_launch(self, outcome: Outcome, launch: Launch) -> None:
         group = launch.group
-        self._samples.setdefault((group.rank == 0, launch.headless), (pod, launch))
+        self._samples.setdefault((group.rank == 0, launch.headless), (outcome.pod, launch))
         for note in launch.notes:
             self._notes.setdefault(_sort_of(note), note)
         is_compared = group.leader in self._jobs or len(self._jobs) < _JOBS_COMPARED
-        if is_compared and group.size > 1 and self.container.meets_peers:
-            position = self._position(pod, launch)
-            self._jobs[group.leader].append(position)
+        self._last_job = None
+        if is_compared and (position := self.position_of(outcome)):
+            self._last_job = self._jobs[group.leader]
+            self._last_job.append(position)
 
     def _position(self, pod: FakePod, launch: Launch) -> PodPosition:
         group = launch.group
@@ -118,6 +160,11 @@ class ContainerPlanner:
         if self._last_fingerprint is None or self._last_fingerprint != current:
             self._last_fingerprint = current
         return self._last_fingerprint
+
+
+def note_sorts(launch: Launch) -> frozenset[str]:
+    """Returns a value that is equal for two launches whose notes only repeat each other."""
+    return frozenset(map(_sort_of, launch.notes))
 
 
 def _sort_of(note: Note) -> str:

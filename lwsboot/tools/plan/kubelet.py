@@ -91,6 +91,7 @@ class ContainerView(NamedTuple):
     namespace: str
     container: Node
     related: RelatedObjects
+    service_links: Mapping[str, str] = {}
 
     @property
     def labels(self) -> dict[str, str]:
@@ -127,8 +128,8 @@ class ContainerView(NamedTuple):
     def env_from_outside(self, for_real: bool = False) -> dict[str, str]:
         """Returns the variables that are defined before the container's own `env:`."""
         env: dict[str, str] = {}
-        if not for_real and self.pod.template.spec["enableServiceLinks"].is_true(True):
-            env.update(self.related.service_links(self.namespace))
+        if not for_real:
+            env.update(self.service_links)
         for source in self.container["envFrom"]:
             data = self._config_map(source["configMapRef"]) or {}
             for key, value in data.items():

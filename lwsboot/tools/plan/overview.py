@@ -48,6 +48,8 @@ class Overview:
         self._workload = workload
         self._width = width
         self._rows_by_group: dict[str, list[OverviewRow]] = {}
+        self._last_rows: list[OverviewRow] = []
+        self._unlisted_groups = 0
         self._commands: dict[tuple[str, str, bool], _SampleCommand] = {}  # There is one for each container and role.
         self._modes: set[str] = set()
 
@@ -57,13 +59,22 @@ class Overview:
         group_name = pod.group
         if launch and launch.group.scope == "jobset":
             group_name = "all replicatedJobs"
-        self._rows_by_group.setdefault(group_name, []).append(_row(planned))
+        self._last_rows = self._rows_by_group.setdefault(group_name, [])
+        self._last_rows.append(row_of(planned))
         self._modes.add(container.mode)
         if launch and launch.command:
             is_worker = launch.group.rank != 0
             key = (pod.template.title, container.name, is_worker)
             if key not in self._commands:
                 self._commands[key] = _SampleCommand(pod.name, _command_text(launch))
+
+    def add_to_the_last_group(self, row: OverviewRow) -> None:
+        """Adds the row of a pod that is like the last one."""
+        self._last_rows.append(row)
+
+    def add_groups_like_the_last(self, count: int) -> None:
+        """Counts further groups, which aren't shown."""
+        self._unlisted_groups += count
 
     def text(self) -> str:
         """Returns the heading, a table for each group, the commands and the PodGroups."""
@@ -84,12 +95,13 @@ class Overview:
     def _shape(self) -> str:
         """Returns the number of groups and their size, or only the number of pods if the sizes differ."""
         sizes = [len({row.pod for row in rows}) for rows in self._rows_by_group.values()]
+        sizes += sizes[-1:] * self._unlisted_groups
         if len(set(sizes)) == 1:
             return f"{counted(len(sizes), 'group')} of {counted(sizes[0], 'pod')}"
         return counted(sum(sizes), "pod")
 
     def _group_tables(self) -> Iterator[str]:
-        group_count = len(self._rows_by_group)
+        group_count = len(self._rows_by_group) + self._unlisted_groups
         shown_count = group_count
         if self._workload.ranks.makes_groups:  # Such groups are all alike.
             shown_count = _GROUPS_SHOWN
@@ -118,7 +130,8 @@ class Overview:
             yield "  " + printable(title).ljust(indent) + line_break.join(lines) + "\n"
 
 
-def _row(planned: PodPlan) -> OverviewRow:
+def row_of(planned: PodPlan) -> OverviewRow:
+    """Returns the row of one container in one pod."""
     pod, container, launch = planned
     if not launch:
         return OverviewRow(pod.name, container.name, rank="-", role="fails", subgroup="", waits_for="-")

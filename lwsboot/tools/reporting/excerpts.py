@@ -1,7 +1,7 @@
 """Quotes the line of a file that a finding is about, with secrets masked."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from lwsboot.core.base.masking import mask_command, mask_text, secrets_in
@@ -18,7 +18,8 @@ _DATA_FIELDS = ("data", "stringData")
 class Excerpts:
     """The lines of the planned files, in a form that is safe to print."""
 
-    def __init__(self, texts: Mapping[str, str], objects: Sequence[KubeObject]) -> None:
+    def __init__(self, texts: Mapping[str, str], objects: Iterable[KubeObject]) -> None:
+        """`objects` is gone through once, and only if a line is asked for."""
         self._texts = texts
         self._objects = objects
         self._lines_by_file: dict[str, list[str]] = {}

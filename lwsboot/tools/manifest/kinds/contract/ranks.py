@@ -1,9 +1,10 @@
 """How a workload's pods get their ranks, and which groups they form."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from lwsboot.core.model.options import Options
-from lwsboot.tools.manifest.kinds.contract.pods import Template
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
 from lwsboot.tools.manifest.kinds.contract.topic import Topic
 
 
@@ -36,3 +37,11 @@ class Ranks(Topic):
     def first_group_size(self) -> int:
         """Returns how many of the first pods form a group. These are the pods that `local` runs."""
         return self.workload.count()
+
+    def group_count(self) -> int:
+        """Returns the number of groups that are all alike. It is above 1 only with `makes_groups`."""
+        return 1
+
+    def pods_of_group(self, number: int) -> Iterator[FakePod]:
+        """Yields the pods of one of those groups."""
+        return self.workload.pods()

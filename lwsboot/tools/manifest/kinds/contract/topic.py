@@ -1,7 +1,9 @@
 """The base class of a workload's optional topics, such as its ranks and its DNS names."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
+from lwsboot.tools.manifest.kinds.contract.pods import FakePod
 from lwsboot.tools.manifest.tree import Node
 
 
@@ -13,6 +15,9 @@ class TopicOwner(Protocol):
 
     def count(self) -> int:
         """Returns the number of pods."""
+
+    def pods(self) -> Iterator[FakePod]:
+        """Yields the pods."""
 
 
 class Topic:

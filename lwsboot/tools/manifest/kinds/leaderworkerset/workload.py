@@ -1,6 +1,7 @@
 """A LeaderWorkerSet, as its manifest describes it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.admission import names
@@ -92,19 +93,22 @@ class LeaderWorkerSet(Workload):
         return self.replicas * max(self.size, 1)
 
     def pods(self) -> Iterator[FakePod]:
-        layout = self._layout()
         for group_index in self.group_indices():
-            yield from group_pods(layout, group_index)
+            yield from group_pods(self.layout, group_index)
 
     def group_indices(self) -> Iterator[str]:
         """Yields the value of the label group-index for each group."""
-        for index in map(str, range(self.replicas)):
-            if self.has_hash_identity:
-                yield names.hashed(index)
-            else:
-                yield index
+        return map(self.group_index, range(self.replicas))
 
-    def _layout(self) -> GroupLayout:
+    def group_index(self, number: int) -> str:
+        """Returns the value of the label group-index for one group."""
+        if self.has_hash_identity:
+            return names.hashed(str(number))
+        return str(number)
+
+    @cached_property
+    def layout(self) -> GroupLayout:
+        """What all groups have in common."""
         templates = self.templates()
         return GroupLayout(
             set_name=self.name,
@@ -135,6 +139,12 @@ class LeaderWorkerSet(Workload):
 class _Ranks(Ranks):
     workload: LeaderWorkerSet
     makes_groups = True
+
+    def group_count(self) -> int:
+        return self.workload.replicas
+
+    def pods_of_group(self, number: int) -> Iterator[FakePod]:
+        return group_pods(self.workload.layout, self.workload.group_index(number))
 
     def options_for(self, template: Template, scope: str) -> dict[str, str]:
         if self.workload.subgroup_size:
