@@ -1,7 +1,7 @@
 - id: lwsboot-plan
   name: lwsboot plan
   description: Finds the faults that would hang a multi-host job on Kubernetes.
-  entry: lwsboot plan
+  entry: lwsboot plan --allow-empty
   language: python
   types: [yaml]
   exclude: (^|/)templates/

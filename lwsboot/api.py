@@ -186,13 +186,13 @@ def plan(
 def _load_and_admit(paths: Iterable[str | os.PathLike[str]], text: str | None, namespace: str) -> "AdmissionResult":
     """Returns the workloads in the files and the text. Raises Error if there is none."""
     from lwsboot.tools.manifest import kinds, loading, skipped_objects, yaml_parser
-    from lwsboot.tools.plan.admission import admit
+    from lwsboot.tools.plan.admission import admit_with_placeholders
 
     objects, skipped, _ = skipped_objects.load([os.fspath(path) for path in paths], namespace)
     if text is not None:
         decoded = loading.decode(text.encode(errors="replace"), "<text>")
         objects += loading.objects(yaml_parser.parse(decoded, "<text>"), namespace)
-    admitted = admit(objects, skipped)
+    admitted = admit_with_placeholders(objects, skipped)
     if not admitted.files_with_workloads:  # An empty plan would pass for a good one.
         raise Error(
             f"there is no workload to plan: no {kinds.in_words()}", "Check the paths, or render the chart first."

@@ -17,8 +17,9 @@ from lwsboot.tools.lint.coverage import CoverageCheck
 from lwsboot.tools.manifest import kinds, loading, skipped_objects
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.skipped_objects import LoadedFiles
 from lwsboot.tools.plan import overview
-from lwsboot.tools.plan.admission import AdmissionResult, admit
+from lwsboot.tools.plan.admission import AdmissionResult, admit_with_placeholders
 from lwsboot.tools.plan.container_planner import PodPlan
 from lwsboot.tools.plan.workload_plan import PlannedWorkload, PodCallback, plan_all, plan_workload
 from lwsboot.tools.reporting import explanation, github, sarif, text
@@ -52,6 +53,7 @@ def _explain(context: click.Context, _: click.Parameter, code: str | None) -> No
 )
 @click.option("--ignore", multiple=True, metavar="CODE", help="Silence a finding. Repeatable, or comma-separated.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
+@click.option("--allow-empty", is_flag=True, help="Accept input that is empty.")
 @click.option("-v", "--verbose", is_flag=True, help="List what was checked, and what wasn't and why.")
 @click.option(
     "--explain",
@@ -68,6 +70,7 @@ def command(
     namespace: str,
     ignore: tuple[str, ...],
     strict: bool = False,
+    allow_empty: bool = False,
     verbose: bool = False,
 ) -> None:
     """Dry run and lint: every pod's identity, env and command. Runs nothing; exits 1 if it finds an error.
@@ -81,7 +84,9 @@ def command(
     ignored = _split_codes(ignore)
     lint.check_codes(ignored)
     loaded = skipped_objects.load(paths, namespace)
-    admitted = admit(loaded.objects, loaded.skipped)
+    if not allow_empty:
+        _refuse_empty_input(paths, loaded)
+    admitted = admit_with_placeholders(loaded.objects, loaded.skipped)
     _log_paths_without_workloads(paths, admitted)
     planned = _plan_and_write_pods(admitted, pod, output)
 
@@ -105,6 +110,17 @@ def _split_codes(values: Sequence[str]) -> list[str]:
     for value in values:
         codes += [code.strip() for code in value.split(",")]
     return codes
+
+
+def _refuse_empty_input(paths: Sequence[str], loaded: LoadedFiles) -> None:
+    """Raises Error for what a failed `helm template` or `kustomize build` leaves in a pipe or in a file."""
+    fix = "Check that the command which makes the manifests has succeeded. If nothing is wrong, add --allow-empty."
+    stdin = loading.display_name("-")
+    files_read = {source.node.file for source in loaded.objects} | {item.file for item in loaded.skipped}
+    if "-" in paths and stdin not in files_read:
+        raise Error("stdin has no Kubernetes object, so there is nothing to check", fix)
+    if not any(text.strip() for text in loaded.texts.values()):
+        raise Error(f"there is nothing to check in {some_of(list(paths))}", fix)
 
 
 def _log_paths_without_workloads(paths: Sequence[str], admitted: AdmissionResult) -> None:

@@ -34,7 +34,7 @@ from lwsboot.tools.inject.simplify import simplified
 from lwsboot.tools.lint import coverage
 from lwsboot.tools.manifest import loading, yaml_parser
 from lwsboot.tools.plan import overview
-from lwsboot.tools.plan.admission import admit
+from lwsboot.tools.plan.admission import admit_with_placeholders
 from lwsboot.tools.plan.workload_plan import plan_workload
 from lwsboot.tools.reporting import github
 from lwsboot.tools.reporting.excerpts import Excerpts
@@ -121,7 +121,7 @@ def scripts(data):
 def manifests(data):
     with suppress(Error):
         text = loading.decode(data, "f")
-        admitted = admit(objects := list(loading.objects(yaml_parser.parse(text, "f"))))
+        admitted = admit_with_placeholders(objects := list(loading.objects(yaml_parser.parse(text, "f"))))
         if sum(workload.count() for workload in admitted.workloads) > 40:  # Larger ones are only slower.
             return
         planned, shown = [], []

@@ -5,7 +5,7 @@ from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.manifest import loading, yaml_parser
 from lwsboot.tools.manifest.editable import dump
 from lwsboot.tools.plan import overview
-from lwsboot.tools.plan.admission import admit
+from lwsboot.tools.plan.admission import admit_with_placeholders
 from lwsboot.tools.plan.workload_plan import plan_all
 
 
@@ -14,7 +14,7 @@ def text_of(*objects):
 
 
 def admitted(text, namespace="default"):
-    return admit(list(loading.objects(yaml_parser.parse(text, "f.yaml"), namespace)))
+    return admit_with_placeholders(list(loading.objects(yaml_parser.parse(text, "f.yaml"), namespace)))
 
 
 def planned_pods(text, namespace="default"):

@@ -10,6 +10,11 @@ _UV = (
     "--with -w --with-editable --with-requirements --from -p --python --extra --group --package --project --directory"
     " --env-file --index --index-url --extra-index-url --default-index --cache-dir --config-file --torch-backend"
 )
+_NCU = (
+    "-o --export -k --kernel-name -c --launch-count -s --launch-skip --set --section --metrics --target-processes"
+    " --replay-mode --log-file --profile-from-start --nvtx-include"
+)
+_EVERY_OPTION = "*"  # Each option of nsys takes a value, even a switch: `--force-overwrite true`.
 # For each wrapper: its options that take a value, and how many operands it takes before the command.
 _WRAPPERS: dict[str, tuple[str, int]] = {
     "env": ("-u --unset -C --chdir", 0),
@@ -25,6 +30,15 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     **dict.fromkeys(("conda", "mamba", "micromamba", "pixi", "poetry", "pdm", "pipenv"), (_ENVIRONMENTS, 1)),
     **dict.fromkeys(("tini-static", "docker-init", "catatonit", "nohup", "setsid", "exec", "time"), ("", 0)),
     "nvidia_entrypoint.sh": ("", 0),
+    "ionice": ("-c --class -n --classdata", 0),
+    "chrt": ("", 1),
+    "prlimit": ("", 0),
+    # These are profilers and tracers.
+    "nsys": (_EVERY_OPTION, 1),
+    "ncu": (_NCU, 0),
+    "py-spy": ("-o --output -f --format -d --duration -r --rate", 1),
+    "strace": ("-o -e -s -E -P -u", 0),
+    "compute-sanitizer": ("--tool --log-file --target-processes --error-exitcode", 0),
 }
 
 
@@ -54,7 +68,8 @@ def _skip_wrappers(words: tuple[str, ...]) -> tuple[int, dict[str, str]]:
         word = words[index]
         name, equals, value = word.partition("=")
         if is_after_wrapper and word.startswith("-"):
-            if word in options_with_values:
+            has_value_attached = bool(equals) or word == "--" or re.fullmatch(r"-\w.+", word) is not None
+            if word in options_with_values or (options_with_values == [_EVERY_OPTION] and not has_value_attached):
                 index += 1
         elif is_after_wrapper and equals and name.isidentifier():
             assigned[name] = value

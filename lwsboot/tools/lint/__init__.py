@@ -13,7 +13,7 @@ from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.admission import AdmissionResult, Refusal
-from lwsboot.tools.plan.workload_plan import PlannedWorkload
+from lwsboot.tools.plan.workload_plan import PlannedWorkload, plan_all
 
 # The rules run in this order, and docs/lint.md lists them in it.
 _TABLE = (
@@ -34,8 +34,11 @@ _TABLE = (
     "serving",
     "metadata",
     "variables",
+    "variable_names",
     "network",
     "after_start",
+    "endings",
+    "storage",
 )
 IGNORE_ANNOTATION = "lint.lwsboot/ignore"
 
@@ -66,9 +69,9 @@ def findings(
     Secrets in them are hidden. A code is left out if it is in `ignored`, or in its object's annotation.
     """
     plans = list(planned)
-    candidates = list(admitted.refusals)
-    for plan in plans:
-        candidates.extend((plan.workload.source, result) for result in _run_rules(plan))
+    candidates = _refusals_and_findings(admitted, plans)
+    if admitted.with_other_numbers:
+        candidates = _independent_of_stand_ins(candidates, admitted, admitted.with_other_numbers)
 
     launch_secrets = _launch_secrets(plans)
     secrets: dict[KubeObject, set[str]] = {}  # They are searched for only in the objects that have a finding.
@@ -81,6 +84,34 @@ def findings(
             secrets[source] = {*_secrets_in(source.node), *launch_secrets[source]}
         distinct[_without_secrets(finding, secrets[source])] = None
     return sorted(distinct, key=lambda finding: (finding.file, finding.line, finding.code))
+
+
+def _refusals_and_findings(
+    admitted: AdmissionResult, plans: Iterable[PlannedWorkload]
+) -> list[tuple[KubeObject, Refusal]]:
+    results = list(admitted.refusals)
+    for plan in plans:
+        results.extend((plan.workload.source, result) for result in _run_rules(plan))
+    return results
+
+
+def _independent_of_stand_ins(
+    candidates: Iterable[tuple[KubeObject, Refusal]], admitted: AdmissionResult, other: AdmissionResult
+) -> list[tuple[KubeObject, Refusal]]:
+    """Where a placeholder hides a number, only what is found with either of two stand-ins counts."""
+    files = {placeholder.node.file for placeholder in admitted.placeholders if not placeholder.stand_in}
+    in_other = {_identity(result) for _, result in _refusals_and_findings(other, plan_all(other))}
+    return [
+        (source, result)
+        for source, result in candidates
+        if _identity(result) in in_other or files.isdisjoint((source.node.file, _identity(result)[0]))
+    ]
+
+
+def _identity(result: Refusal) -> tuple[str, int, str]:
+    if isinstance(result, FieldError):
+        return result.node.file, result.node.line, result.cause
+    return result.file, result.line, result.message
 
 
 def _run_rules(plan: PlannedWorkload) -> Sequence[Finding | FieldError]:

@@ -1,7 +1,7 @@
 """Rules that compare the pods of a job with each other."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.roll_call import comparison
@@ -165,10 +165,24 @@ def _looks_accidental(difference: comparison.Difference, member_by_name: Mapping
     members_by_value = [[member_by_name[pod.name] for pod in group.pods] for group in difference.groups]
     if _one_call_gives_several_values(members_by_value):  # Whoever wrote that line has meant them to differ.
         return False
+    if _is_spelt_in_two_lengths(difference.setting, member_by_name.values()):
+        return False
     is_a_variable = difference.setting.isupper()
     if is_a_variable and "ray" in members_by_value[0][0].container.launchers:  # Ray's driver passes variables on.
         return False
     return not _MAY_DIFFER.fullmatch(difference.setting)
+
+
+def _is_spelt_in_two_lengths(flag: str, members: Collection[JobMember]) -> bool:
+    """Returns whether some pods have an abbreviation of a flag, which argparse accepts, and all have one spelling."""
+    if not flag.startswith("--"):
+        return False
+    for member in members:
+        names = member.position.participant.fingerprint.settings
+        alike = [name for name in names if name.startswith(flag) or (name.startswith("--") and flag.startswith(name))]
+        if not alike:
+            return False
+    return not all(flag in member.position.participant.fingerprint.settings for member in members)
 
 
 def _one_call_gives_several_values(members_by_value: list[list[JobMember]]) -> bool:

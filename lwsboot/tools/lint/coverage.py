@@ -13,8 +13,9 @@ from lwsboot.tools.lint.contract import Containers
 from lwsboot.tools.manifest import tpu
 from lwsboot.tools.manifest.containers import accelerators, entrypoint, gpus
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.placeholders import Placeholder
 from lwsboot.tools.manifest.tree import FieldError, Node
-from lwsboot.tools.plan.admission import AdmissionResult
+from lwsboot.tools.plan.admission import STAND_IN_NUMBER, AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
@@ -24,6 +25,7 @@ _SUBJECTS_BY_CHECK = {
     "ranks": ("rank", "data-parallel rank"),
     "leader": ("leader", "rendezvous"),
 }
+_CHECKS_OF_NUMBERS = ("node count", "GPU count", "TPU hosts")
 _UNKNOWN_PART = re.compile(r"\$[({]([^)}]*)")  # In a value, $(NAME) and ${NAME} stand for text that isn't known.
 
 
@@ -55,17 +57,30 @@ class _Outcome(NamedTuple):
 def checks(admitted: AdmissionResult, planned: Iterable[PlannedWorkload]) -> list[CoverageCheck]:
     """Returns the checks of the skipped objects, then of the planned workloads, then of the refused objects."""
     all_checks = [CoverageCheck(item.what, item.reason, "", item.file, item.line) for item in admitted.skipped]
+    all_checks += map(_placeholder_check, admitted.placeholders)
+    files_with_numbers = {each.node.file for each in admitted.placeholders if not each.stand_in}
     covered_sources = set()
     for plan in planned:
         covered_sources.add(plan.workload.source)
-        all_checks.extend(_workload_checks(plan))
+        for check in _workload_checks(plan):
+            if plan.workload.source.node.file in files_with_numbers and check.what in _CHECKS_OF_NUMBERS:
+                check = check._replace(reason=check.reason or "a placeholder hides a number")
+            all_checks.append(check)
     for source, _ in admitted.refusals:
         if source not in covered_sources:
             covered_sources.add(source)
             title = f"{source.kind} {source.name}"
             node = source.node
-            all_checks.append(CoverageCheck("pods", "the cluster would refuse it", title, node.file, node.line))
+            reason = "the cluster would refuse it"
+            if node.file in files_with_numbers:
+                reason = "the cluster would refuse it, at least with the stand-ins for its placeholders"
+            all_checks.append(CoverageCheck("pods", reason, title, node.file, node.line))
     return all_checks
+
+
+def _placeholder_check(placeholder: Placeholder) -> CoverageCheck:
+    reason = f"it is a placeholder, for which the plan has {placeholder.stand_in or STAND_IN_NUMBER}"
+    return CoverageCheck(shorten(placeholder.text, 60), reason, "", placeholder.node.file, placeholder.node.line)
 
 
 def _workload_checks(plan: PlannedWorkload) -> Iterator[CoverageCheck]:

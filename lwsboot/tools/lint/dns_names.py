@@ -73,7 +73,7 @@ def _headless_service_selecting(container: PlannedContainer) -> KubeObject | Non
 )
 def service_not_headless(workload: Workload, containers: Containers) -> Iterator[Problem]:
     """Reports a Service that has the name of the pods' subdomain, but isn't headless."""
-    fix = "Set `clusterIP: None`."
+    fix = "Set `clusterIP: None`. If clients use this Service, keep it, and give the pods a headless one of their own."
     if workload.dns.makes_service:
         fix = "Rename it; the controller then makes its own."
     for container, name, service in _subdomain_services(containers):

@@ -7,11 +7,12 @@ from itertools import product
 from lwsboot.core import frameworks
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.model.launch import Launch
+from lwsboot.tools.lint import node_sharing
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.deadlocks import in_company
 from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
-from lwsboot.tools.manifest import network_policies, tpu
-from lwsboot.tools.manifest.containers import accelerators
+from lwsboot.tools.manifest import network_policies
+from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.network_policies import PolicyPeer
@@ -22,13 +23,11 @@ _RANDOM_PORTS = (32768, 60999)  # These are the ends of Linux's default range.
 _ISTIO = "sidecar.istio.io/inject"
 _LINKERD = "linkerd.io/inject"
 _LINKERD_BYPASS = {"config.linkerd.io/skip-inbound-ports", "config.linkerd.io/skip-outbound-ports"}
-_HOSTNAME = "kubernetes.io/hostname"
-_GPUS_OF_A_WHOLE_NODE = 4  # With fewer, two pods fit the smaller of the usual nodes.
 _KUBE_DNS_ENDPOINTS = 1000
 
 # The rules' examples use these.
 _FROM_PEERS = {"from": [{"podSelector": {"matchLabels": {"app": "demo"}}}]}
-_ONE_POD_PER_NODE = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"app": "demo"}}}
+_ONE_POD_PER_NODE = {"topologyKey": node_sharing.HOSTNAME, "labelSelector": {"matchLabels": {"app": "demo"}}}
 
 
 @rule(
@@ -106,8 +105,8 @@ def _ports_given(launch: Launch) -> list[int]:
     "mesh-sidecar",
     "warning",
     Workload,
-    "Istio or Linkerd puts its proxy between the ranks",
-    "Opt the pods out",
+    "Istio or Linkerd puts its proxy between the ranks, or the opt-out is on the wrong object",
+    "Opt out in the pod template",
     Example(
         "LeaderWorkerSet",
         "template.metadata.labels",
@@ -129,10 +128,30 @@ def mesh_sidecar(workload: Workload, containers: Containers) -> Iterator[Problem
         on_namespace = {}
         if namespace := container.related.namespace(workload.namespace):
             on_namespace = _labels_and_annotations(namespace.node)
+        if misplaced := _misplaced_opt_out(workload, container.template, on_pod):
+            key, node = misplaced
+            message = (
+                f"{key} has no effect here, since the mesh reads it only from the pod. With its proxy, ranks can't "
+            )
+            yield Problem(
+                node, message + "connect, and a job never completes", "Move it to the pod template's metadata."
+            )
+            continue
         if switch := _istio_switch(on_pod, on_namespace):
             yield Problem(switch, f"Istio {effect}", f'Label the pod template `{_ISTIO}: "false"`.')
         if switch := _linkerd_switch(on_pod, on_namespace):
             yield Problem(switch, f"Linkerd {effect}", f"Annotate the pod template `{_LINKERD}: disabled`.")
+
+
+def _misplaced_opt_out(workload: Workload, template: Template, on_pod: Mapping[str, Node]) -> tuple[str, Node] | None:
+    """Returns an opt-out on the workload or on its Job's template that the pod's template lacks, with its key."""
+    owners = [workload.source.node]
+    owners += [job["template"] for job in workload.spec["replicatedJobs"] if job["name"].text() == template.title]
+    for owner in owners:
+        for key, node in _labels_and_annotations(owner).items():
+            if key in (_ISTIO, _LINKERD) and key not in on_pod and node.text() in ("false", "disabled"):
+                return key, node
+    return None
 
 
 def _labels_and_annotations(node: Node) -> dict[str, Node]:
@@ -182,25 +201,21 @@ def _linkerd_switch(on_pod: Mapping[str, Node], on_namespace: Mapping[str, Node]
 )
 def shared_node(workload: Workload, containers: Containers) -> Iterator[Problem]:
     """Reports hostNetwork pods that listen on the same port, and that the scheduler may put on one node."""
-    if any(_keeps_pods_apart(container.template.spec) for container in containers):
+    if any(node_sharing.keeps_pods_apart(container.template.spec) for container in containers):
         return
     for container in containers:
         host_network = container.template.spec["hostNetwork"]
-        if host_network.is_true() and _pods_use_same_port(container) and _may_share_a_node(container.template.spec):
+        if (
+            host_network.is_true()
+            and _pods_use_same_port(container)
+            and node_sharing.may_share_a_node(container.template.spec)
+        ):
             yield Problem(
                 host_network,
                 "two of these hostNetwork pods may land on one node, and then share its address and ports",
-                f"Add a required podAntiAffinity on {_HOSTNAME}, or declare a `containerPort`.",
+                f"Add a required podAntiAffinity on {node_sharing.HOSTNAME}, or declare a `containerPort`.",
             )
             return
-
-
-def _keeps_pods_apart(spec: Node) -> bool:
-    anti_affinities = spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-    required_spreads = [
-        spread for spread in spec["topologySpreadConstraints"] if spread["whenUnsatisfiable"].text() != "ScheduleAnyway"
-    ]
-    return any(term["topologyKey"].text() == _HOSTNAME for term in (*anti_affinities, *required_spreads))
 
 
 def _pods_use_same_port(container: PlannedContainer) -> bool:
@@ -212,14 +227,6 @@ def _pods_use_same_port(container: PlannedContainer) -> bool:
         if has_several_jobs and launch.frameworks and launch.group.rank == 0:
             return True
     return False
-
-
-def _may_share_a_node(spec: Node) -> bool:
-    # Under hostNetwork a declared port is a host's port, which the scheduler gives to only one pod.
-    declares_ports = any(container["ports"] for container in spec["containers"])
-    if declares_ports or spec["resourceClaims"] or tpu.chips(spec):
-        return False
-    return sum(accelerators(container) for container in spec["containers"]) < _GPUS_OF_A_WHOLE_NODE
 
 
 @rule(

@@ -15,6 +15,7 @@ from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
 from lwsboot.tools.manifest.kinds.leaderworkerset.workload import LeaderWorkerSet
 from lwsboot.tools.manifest.kinds.statefulset import StatefulSet
 from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.related_objects import is_headless
 from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.container import PlannedContainer
 
@@ -71,6 +72,8 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
             continue  # Its workers are given its address, and not its name.
         if container in need_names(containers):
             service = _users_subdomain_service(container, launch)
+            if service and not is_headless(service):  # It gives no pod a name, and that has a rule of its own.
+                continue
         else:
             service = _service_used_as_leader(container)
             if not service:
@@ -81,6 +84,8 @@ def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Probl
         fix = workload.dns.how_to_publish
         if service and not workload.dns.makes_service:
             fix = Dns.how_to_publish
+        if service and not is_headless(service):  # Clients may use it too, and must not reach a pod that is loading.
+            fix = "Give the pods the leader's own DNS name, from a headless Service that lists pods which aren't ready."
         yield deadlock(container, field, message, fix, is_certain)
 
 

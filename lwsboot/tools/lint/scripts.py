@@ -109,7 +109,7 @@ def swallowed_failure(workload: Workload, containers: Containers) -> Iterator[Pr
         if not container.meets_peers:
             continue
         for pod, launch in container.samples:
-            call = _job_call_in_script(container, launch)
+            call = _job_call_in_script(container, launch) or _start_of_ray(container, launch)
             if call and (outcome := _outcome_of_failure(container, pod, launch, call)):
                 message = f"if {call.program} fails, the script {outcome}"
                 yield Problem(positions.of(container, call=call), message, _fix_for_swallowed_failure(call))
@@ -140,6 +140,14 @@ def _job_call_in_script(container: PlannedContainer, launch: Launch) -> Call | N
     return None
 
 
+def _start_of_ray(container: PlannedContainer, launch: Launch) -> Call | None:
+    """Returns the script's `ray start`, if it leaves the work to Ray. After a failure the pod then joins nothing."""
+    call = frameworks.launchers(launch.parsed_command.calls).get("ray")
+    if call and call.in_script and not call.loop and not container.lwsboot_call:
+        return call
+    return None
+
+
 def _outcome_of_failure(container: PlannedContainer, pod: FakePod, launch: Launch, failing: Call) -> str:
     """Returns the harm that the script does if this call fails, in words that follow "the script". It may be empty."""
     words, env = _script_command(container, launch, failing)
@@ -152,7 +160,11 @@ def _outcome_of_failure(container: PlannedContainer, pod: FakePod, launch: Launc
     is_probed = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_probed and read_with_failure(status_of_others=None).is_endless:
         return "keeps running for ever, so the pod holds its accelerators and never exits"
-    if not container.workload.restarts.pods_end or _is_a_server_with_a_client(launch, failing):
+    if (
+        not container.workload.restarts.pods_end
+        or failing.program == "ray"
+        or _is_a_server_with_a_client(launch, failing)
+    ):
         return ""
     best_case = read_with_failure(status_of_others=0)
     reaches_the_failure = any(_calls_same_launcher(call, failing) for call in best_case.calls)

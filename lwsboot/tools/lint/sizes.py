@@ -9,7 +9,7 @@ from lwsboot.core.base.wording import counted, some_of
 from lwsboot.core.model.framework_config import DataParallelRange
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.model.note import Note
-from lwsboot.tools.lint import framework_configs, gpu_counts, job_pods, positions
+from lwsboot.tools.lint import entrypoint_flags, framework_configs, gpu_counts, job_pods, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import commands
 from lwsboot.tools.lint.job_pods import JobMember
@@ -32,6 +32,7 @@ def flag_conflict(workload: Workload, containers: Containers) -> Iterator[Proble
     for container in containers:
         if not counts_processes_as_pods(container):  # That mistake has a rule of its own.
             yield from _conflicts(container, containers, FLAG_EVENTS)
+        yield from entrypoint_flags.conflicts(container)
     for members in job_pods.jobs(containers):
         yield from _missing_rank(members, containers)
 

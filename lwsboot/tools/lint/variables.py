@@ -7,7 +7,7 @@ from lwsboot.core.base.secret_values import looks_secret
 from lwsboot.core.base.wording import did_you_mean
 from lwsboot.core.command.calls import calls
 from lwsboot.core.controllers.job import INDEX_VARIABLE
-from lwsboot.tools.lint import framework_configs, positions
+from lwsboot.tools.lint import framework_configs, positions, variable_names
 from lwsboot.tools.lint.contract import Containers, Problem, rule
 from lwsboot.tools.lint.examples import Example, lwsboot
 from lwsboot.tools.manifest.containers import argv, entrypoint, lwsboot_call
@@ -39,7 +39,7 @@ def unexpanded_variable(workload: Workload, containers: Containers) -> Iterator[
     for container, view in _views(containers):
         defined = set(view.env())
         yield from _unexpanded_in_arguments(container, defined)
-        yield from _unexpanded_in_env(container, defined)
+        yield from _unexpanded_in_env(container, view, defined)
 
 
 def _unexpanded_in_arguments(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
@@ -68,13 +68,14 @@ def _shell_references(container: PlannedContainer, word: Node, defined: set[str]
     """Reports each $NAME in an argument, if the variable exists or the reference is the argument's whole value."""
     for name in _SHELL_STYLE.findall(word.text()):
         exists = name in defined or _lwsboot_exports(container, name)
-        if exists or re.fullmatch(rf"(--[-\w]+=)?\$\{{?{name}\}}?", word.text()):
+        is_whole_value = re.fullmatch(rf"(--[-\w]+=)?\$\{{?{name}\}}?", word.text())
+        if exists or (is_whole_value and not _may_be_a_placeholder(container)):
             message = f"no shell reads this argument, so ${name} reaches the program as written"
             yield Problem(word, message, f"Write $({name}).", is_certain=exists and container.meets_peers)
 
 
-def _unexpanded_in_env(container: PlannedContainer, defined: set[str]) -> Iterator[Problem]:
-    for entry in container.node["env"]:
+def _unexpanded_in_env(container: PlannedContainer, view: ContainerView, defined: set[str]) -> Iterator[Problem]:
+    for entry in view.entries_in_effect():
         variable = entry["name"].text()
         value = entry["value"]
         for name in _SHELL_STYLE.findall(value.text()):
@@ -103,7 +104,7 @@ def _references_that_need_lwsboot(container: PlannedContainer, node: Node, defin
 def variable_order(workload: Workload, containers: Containers) -> Iterator[Problem]:
     """Reports a $(NAME) in `env:` that comes before the definition of NAME, so that the kubelet can't expand it."""
     for container, view in _views(containers):
-        entries = list(container.node["env"])
+        entries = view.entries_in_effect()
         defined_so_far = set(view.env_from_outside())
         listed = {entry["name"].text() for entry in entries}
         if INDEX_VARIABLE in view.env():  # The Job controller appends it to the list.
@@ -129,8 +130,8 @@ def _fix_for_order(name: str, referring_variable: str) -> str:
     "undefined-variable",
     "error",
     Workload,
-    "Nothing defines a `$(NAME)`; a warning for a `$NAME` that gives the job's size, rank or leader, which the image "
-    "may set",
+    "Nothing defines a `$(NAME)`; a warning for an `LWS_` variable in any spelling, and for a `$NAME` that gives the "
+    "job's size, rank or leader",
     "Define it in `env:`",
     Example(
         "LeaderWorkerSet",
@@ -142,17 +143,25 @@ def _fix_for_order(name: str, referring_variable: str) -> str:
 def undefined_variable(workload: Workload, containers: Containers) -> Iterator[Problem]:
     """Reports a $(NAME) that nothing defines, and a $NAME that nothing defines and a framework's setting needs."""
     for container, view in _views(containers):
-        if container.meets_peers and not container.unseen_env:
-            yield from _undefined_references(container, view)
+        defined = set(view.env())
+        if container.mode:
+            for launch in container.launches:
+                defined.update(launch.env)
+        problems: dict[str, Problem] = {}
+        if container.meets_peers and not container.unseen_env and not _may_be_a_placeholder(container):
+            problems.update(_undefined_references(container, view, defined))
+        if not container.failure:
+            for name, problem in variable_names.unset_lws_references(container, defined):
+                problems.setdefault(name, problem)
+        yield from problems.values()
 
 
-def _undefined_references(container: PlannedContainer, view: ContainerView) -> Iterator[Problem]:
-    defined = set(view.env())
-    if container.mode:
-        for launch in container.launches:
-            defined.update(launch.env)
+def _undefined_references(
+    container: PlannedContainer, view: ContainerView, defined: set[str]
+) -> Iterator[tuple[str, Problem]]:
+    """Yields each variable's name with its Problem."""
     setting_that_needs = _variables_in_settings(container)
-    text_that_has = _kubelet_references(container)
+    text_that_has = _kubelet_references(container, view)
 
     for name in dict.fromkeys([*text_that_has, *setting_that_needs]):
         if name in defined or not _must_be_in_the_manifest(name):
@@ -160,11 +169,11 @@ def _undefined_references(container: PlannedContainer, view: ContainerView) -> I
         fix = f"Define {name} in `env:`{did_you_mean(name, defined)}."
         if name in text_that_has and (node := _effective_reference(container, name, text_that_has[name])):
             message = f"nothing defines $({name}), so it stays as written, and a shell runs it as a command"
-            yield Problem(node, message, fix, is_certain=name in setting_that_needs)
+            yield name, Problem(node, message, fix, is_certain=name in setting_that_needs)
         elif name in setting_that_needs and not _script_may_set(container, name):
             setting = setting_that_needs[name]
             message = f"{setting} needs ${name}, which nothing {container.related.where} sets"
-            yield Problem(positions.of(container, setting), message, fix, is_certain=False)
+            yield name, Problem(positions.of(container, setting), message, fix, is_certain=False)
 
 
 def _variables_in_settings(container: PlannedContainer) -> dict[str, str]:
@@ -176,10 +185,10 @@ def _variables_in_settings(container: PlannedContainer) -> dict[str, str]:
     return setting_by_variable
 
 
-def _kubelet_references(container: PlannedContainer) -> dict[str, Node]:
+def _kubelet_references(container: PlannedContainer, view: ContainerView) -> dict[str, Node]:
     """Returns the NAME of each $(NAME) in `command`, `args` and `env`, with the first text that has it."""
     texts = [*container.node["command"], *container.node["args"]]
-    texts.extend(entry["value"] for entry in container.node["env"])
+    texts.extend(entry["value"] for entry in view.entries_in_effect())
     text_by_name = {}
     for text in reversed(texts):
         for name in _KUBELET_STYLE.findall(text.text()):
@@ -212,6 +221,11 @@ def _effective_reference(container: PlannedContainer, name: str, text: Node) -> 
 
 def _script_may_set(container: PlannedContainer, name: str) -> bool:
     return any(name in launch.parsed_command.reasons for launch in container.launches)
+
+
+def _may_be_a_placeholder(container: PlannedContainer) -> bool:
+    """Returns whether a tool such as envsubst goes through the file, and may replace any reference in it."""
+    return container.workload.source.has_placeholders or container.workload.spec_source.has_placeholders
 
 
 def _lwsboot_exports(container: PlannedContainer, name: str) -> bool:

@@ -23,6 +23,7 @@ class KubeObject(NamedTuple):
     name: str
     namespace: str
     node: Node
+    has_placeholders: bool = False  # Its file is meant for a tool such as envsubst, and was filled with stand-ins.
 
 
 def load(paths: Iterable[str], namespace: str = "default") -> list[KubeObject]:
@@ -90,7 +91,7 @@ def decode(data: bytes, name: str) -> str:
 
 
 def objects(documents: Iterable[Node], namespace: str = "default") -> Iterator[KubeObject]:
-    """Yields the documents that have a kind, with lists unpacked. `namespace` is for those that name none."""
+    """Yields the documents that are objects, with lists unpacked. `namespace` is for those that name none."""
     for node in documents:
         if isinstance(node.value, list):
             yield from objects(node.value, namespace)
@@ -98,7 +99,7 @@ def objects(documents: Iterable[Node], namespace: str = "default") -> Iterator[K
         kind = _lenient_text(node, "kind")
         if kind.endswith("List") and isinstance(node["items"].value, list):
             yield from objects(node["items"], namespace)
-        elif kind:
+        elif kind or (_lenient_text(node, "apiVersion") and node["spec"]):
             metadata = node["metadata"]
             yield KubeObject(
                 kind=kind,

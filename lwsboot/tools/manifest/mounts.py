@@ -39,3 +39,15 @@ def _files_in_volume(volume: Node, related: RelatedObjects, namespace: str) -> I
 def mounts_at(container: Node, *paths: str) -> bool:
     """Returns whether the container mounts a volume at one of these paths."""
     return any(posixpath.normpath(mount["mountPath"].text()) in paths for mount in container["volumeMounts"])
+
+
+def scripts_in_command(spec: Node, container: Node, related: RelatedObjects, namespace: str) -> list[Node]:
+    """Returns each file from a ConfigMap whose name is in the container's command, or in such a file."""
+    files = config_files(spec, container, related, namespace)
+    texts = [*container["command"].texts(), *container["args"].texts()]
+    scripts = []
+    for text in texts:  # The list grows.
+        for path in [path for path in files if posixpath.basename(path) in text]:
+            scripts.append(files.pop(path))
+            texts.append(scripts[-1].text())
+    return scripts

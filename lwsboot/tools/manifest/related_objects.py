@@ -8,8 +8,9 @@ from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
 
 COPY_OF = "inject.lwsboot/copy-of"  # An annotation on an object that `inject` has copied for one job: KIND/NAME.
+_CLAIM = "PersistentVolumeClaim"
 _CLUSTER_SCOPED_KINDS = ("Namespace", "ClusterRole", "ClusterRoleBinding")
-_RELATED_KINDS = ("Service", "ConfigMap", "Role", "RoleBinding", "NetworkPolicy", *_CLUSTER_SCOPED_KINDS)
+_RELATED_KINDS = ("Service", "ConfigMap", "Role", "RoleBinding", "NetworkPolicy", _CLAIM, *_CLUSTER_SCOPED_KINDS)
 _RELATED_API_GROUPS = ("", "rbac.authorization.k8s.io", "networking.k8s.io")
 _KINDS_WITH_PODS = ("Pod", "Deployment", "StatefulSet", "JobSet", "LeaderWorkerSet")
 _PLACEHOLDER_CLUSTER_IP = "192.0.2.1"
@@ -72,6 +73,13 @@ class RelatedObjects:
     def network_policies(self, namespace: str) -> Iterable[KubeObject]:
         """Returns the namespace's NetworkPolicies, whichever pods they select."""
         return self._objects["NetworkPolicy", namespace].values()
+
+    def claim(self, namespace: str, name: str) -> Node | None:
+        """Returns a PersistentVolumeClaim's spec, or None if the claim isn't among the objects."""
+        claim = self._objects[_CLAIM, namespace].get(name)
+        if claim is None:
+            return None
+        return claim.node["spec"]
 
     def config_map(self, namespace: str, name: str) -> dict[str, str] | None:
         """Returns a ConfigMap's data as text, or None if it isn't among the objects."""

@@ -13,6 +13,7 @@ from lwsboot.tools.manifest.tree import Node, TemplateError
 BUILD_FIRST = "plan the output of `kustomize build`"
 RENDER_FIRST = "it is an unrendered template; plan the output of `helm template`"
 _HELM_EXPRESSION = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
+_SINGLE_VALUE = re.compile(r"\{\{ *\.?(?!(?:else|end)\b)([A-Za-z][\w.]{0,200}) *(?:\| *default\b[^{}|\n]*)?\}\}")
 _CRD = "CustomResourceDefinition"
 _WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", _CRD)
 _WITH_PODS_ELSEWHERE = ("LLMInferenceService", "DynamoGraphDeployment")
@@ -62,9 +63,7 @@ def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
             loaded.skipped.append(SkippedObject("the file", f"it is a Kustomize patch; {BUILD_FIRST}", name, 1))
         else:
             try:
-                loaded.objects.extend(
-                    loading.objects(yaml_parser.parse(text, name, unread_kinds=_WITHOUT_RANKS), namespace)
-                )
+                loaded.objects.extend(loading.objects(_parse(text, name), namespace))
             except TemplateError as error:
                 template_errors.append(error)
                 loaded.skipped.append(SkippedObject("the file", RENDER_FIRST, name, error.line))
@@ -77,18 +76,38 @@ def load(paths: Iterable[str], namespace: str = "default") -> LoadedFiles:
     return loaded
 
 
+def _parse(text: str, name: str) -> list[Node]:
+    """Parses a file. A template that isn't Helm's, and has only single values, gets placeholders that YAML accepts."""
+    try:
+        return yaml_parser.parse(text, name, unread_kinds=_WITHOUT_RANKS)
+    except TemplateError as error:
+        with_placeholders = _SINGLE_VALUE.sub(lambda match: f"__{match[1].upper().replace('.', '_')}__", text)
+        has_more_than_values = _HELM_EXPRESSION.search(text) or re.search(r"\{[{%]", with_placeholders)
+        if has_more_than_values:
+            raise
+        try:
+            return yaml_parser.parse(with_placeholders, name, unread_kinds=_WITHOUT_RANKS)
+        except Error:
+            raise error from None
+
+
 def _skipped_patch_of(source: KubeObject) -> SkippedObject:
     what = f"the patch of {source.kind} {source.name}"
     reason = f"it isn't applied, so errors here are only warnings; {BUILD_FIRST}"
     return SkippedObject(what, reason, source.node.file, source.node.line, is_patched=True)
 
 
-def is_a_template(source: KubeObject) -> bool:
+def is_helm_template(source: KubeObject) -> bool:
     """Returns whether the object is a Helm template that happens to be valid YAML.
 
-    Outside its name only Helm's expressions count, since other braces may be a chat template, or a program's own.
+    Only Helm's expressions count, since other braces may be a placeholder, a chat template, or a program's own.
     """
-    return "{{" in source.name or _has_helm_expression(source.node)
+    return _has_helm_expression(source.node)
+
+
+def is_a_template(source: KubeObject) -> bool:
+    """Returns whether the object can't be planned until a template engine has rendered it."""
+    return "{{" in source.name or is_helm_template(source)
 
 
 def _has_helm_expression(node: Node) -> bool:

@@ -20,8 +20,10 @@ class FieldError(Error):
         fix = "Correct it."
         if isinstance(node.value, str):
             actual = quoted(mask_text(node.value, keep_code=False))
-            if "{{" in actual or "${" in actual:
+            if "{{" in actual:
                 fix = RENDER_FIRST
+            elif "${" in actual:
+                fix = "Fill in the placeholder first."
         elif node.value is None:
             actual = "missing"
         else:
@@ -51,7 +53,7 @@ class Node:
 
     __slots__ = (
         *("is_bare", "depth", "end", "entries", "file", "key", "key_node"),
-        *("line", "source_lines", "start", "tag", "target", "value", "weight"),
+        *("line", "source_lines", "start", "tag", "target", "value", "was_placeholder", "weight"),
     )
 
     def __init__(self, value: "dict[str, Node] | list[Node] | str | None", file: str, line: int, key: str = "") -> None:
@@ -67,6 +69,7 @@ class Node:
         self.source_lines: tuple[int, str] | None = None  # A multi-line scalar's first line number, and its lines.
         self.weight = 1  # The number of nodes in it, with aliases expanded.
         self.depth = 1  # The number of levels in it, with aliases expanded.
+        self.was_placeholder = False  # Its text has a stand-in for a placeholder.
         # These two are set only when parsing with exact spans.
         self.entries: Sequence[tuple[Node, Node]] = ()  # A mapping's keys and values as written, `<<` too.
         self.key_node: Node | None = None

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from lwsboot.core.base import limits
 from lwsboot.core.base.errors import Error
 from lwsboot.tools.manifest import kinds
-from lwsboot.tools.manifest.admission import checks
+from lwsboot.tools.manifest.admission import checks, kind_names
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.job.admission import check_scripts
 from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.placeholders import Filling, Placeholder
 from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.skipped_objects import (
     BUILD_FIRST,
@@ -19,6 +21,9 @@ from lwsboot.tools.manifest.skipped_objects import (
     is_another_job,
 )
 from lwsboot.tools.manifest.tree import FieldError
+
+STAND_IN_NUMBER = 2
+_OTHER_NUMBER = 16  # It is above the usual number of devices in a pod, so that a comparison with that changes.
 
 Refusal = Finding | FieldError  # After a FieldError, the rest of its object wasn't read.
 
@@ -30,17 +35,34 @@ class AdmissionResult(NamedTuple):
     related: RelatedObjects
     refusals: list[tuple[KubeObject, Refusal]]
     skipped: list[SkippedObject]
+    placeholders: Sequence[Placeholder] = ()
+    # These are the files in which a placeholder stands for a number, filled with another one.
+    with_other_numbers: "AdmissionResult | None" = None
 
     @property
     def files_with_workloads(self) -> set[str]:
         """The names of the files that hold a workload, even one that was refused or skipped."""
         files = set()
         for workload in self.workloads:
-            files.add(workload.source.node.file)
-            files.add(workload.spec_source.node.file)
+            files |= _files_of(workload)
         files.update(source.node.file for source, _ in self.refusals)
         files.update(skipped.file for skipped in self.skipped if skipped.is_a_workload)
         return files
+
+
+def admit_with_placeholders(objects: Sequence[KubeObject], skipped: Sequence[SkippedObject] = ()) -> AdmissionResult:
+    """Does what `admit` does, after it has filled any placeholders with stand-ins."""
+    filling = Filling(objects)
+    result = admit(filling.objects(STAND_IN_NUMBER), skipped)._replace(placeholders=filling.placeholders)
+    if files := filling.files_with_numbers:
+        other = admit(filling.objects(_OTHER_NUMBER))
+        workloads = [workload for workload in other.workloads if _files_of(workload) & files]
+        return result._replace(with_other_numbers=other._replace(workloads=workloads))
+    return result
+
+
+def _files_of(workload: Workload) -> set[str]:
+    return {workload.source.node.file, workload.spec_source.node.file}
 
 
 def admit(objects: Sequence[KubeObject], skipped: Sequence[SkippedObject] = ()) -> AdmissionResult:
@@ -78,10 +100,12 @@ def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Findi
 
     workloads = kinds.expand(source, related)
     if not kind:
+        kind_names.check_unknown_kind(source)
         if is_another_job(source):
             yield SkippedObject(title, f"{_describe_unknown_kind(source)} is not supported", *place)
         return
-    if not all(workload.is_worth_planning() for workload in workloads):
+    if not all(workload.is_worth_planning(related) for workload in workloads):
+        kind_names.check_version(source, kind)
         return
     if checks.is_patch(source, workloads):
         yield SkippedObject(title, f"it has no pod template, so it is treated as a patch; {BUILD_FIRST}", *place)
@@ -89,7 +113,7 @@ def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Findi
 
     yield from checks.check_object(source, kind)
     for workload in workloads:
-        refusals = list(checks.check_workload(workload, kind))
+        refusals = [*checks.check_workload(workload, kind), *check_scripts(workload, related)]
         yield from refusals
         if not any(refusal.code in checks.UNPLANNABLE for refusal in refusals):
             yield workload

@@ -125,6 +125,11 @@ class ContainerView(NamedTuple):
             defaults.update(self.pod.env_by_container.get(container_name, {}))
         return {**defaults, **env, **self.pod.env_last.get(container_name, {})}
 
+    def entries_in_effect(self) -> list[Node]:
+        """Returns the entries of `env:` without those that the controller replaces."""
+        replaced = {*self.pod.env_before, *self.pod.env_last.get(self.container["name"].text(), {})}
+        return [entry for entry in self.container["env"] if entry["name"].text() not in replaced]
+
     def env_from_outside(self, for_real: bool = False) -> dict[str, str]:
         """Returns the variables that are defined before the container's own `env:`."""
         env: dict[str, str] = {}

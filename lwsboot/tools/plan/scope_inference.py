@@ -34,7 +34,10 @@ def infer_scope(simulator: StartSimulator) -> str | None:
     if trial.fits(None, _WRONG_NUMBERS):
         return None
     # A misspelt leader fits no scope, so the second round ignores the leader.
-    for unwanted_events in (_WRONG_NUMBERS_OR_LEADER, _WRONG_NUMBERS):
+    rounds = [_WRONG_NUMBERS_OR_LEADER, _WRONG_NUMBERS]
+    if trial.names_the_groups_leader():
+        rounds = [_WRONG_NUMBERS_OR_LEADER]
+    for unwanted_events in rounds:
         for scope in scopes:
             if trial.fits(scope, unwanted_events):
                 return scope
@@ -65,6 +68,16 @@ class _ScopeTrial:
             if any(note.event in unwanted_events for note in launch.notes):
                 return False
         return True
+
+    def names_the_groups_leader(self) -> bool:
+        """Returns whether the command names the whole group's leader, which is in another template and takes part."""
+        if not self._pods or not self._has_peers_in_other_templates:
+            return False
+        launch = _preview(self._simulator, self._pods[0], None)
+        if not launch or launch.group.rank == 0:
+            return False
+        names = [setting.fact.value for config in launch.framework_configs for setting in config.checked_settings]
+        return any(host_in(name).partition(".")[0] == launch.group.leader.host for name in names)
 
     def is_the_only_job(self) -> bool:
         """Returns whether this template's pods are the whole job, beside other tasks such as a dashboard."""

@@ -63,7 +63,7 @@ def check(target: FoundWorkload, all_workloads: Sequence[FoundWorkload], reader:
     if target.is_reconstructed:
         note = f"{target.title} is reconstructed from its {target.live.part_kind}s, and not linted"
         return LiveLintResult(not_checked=[note])
-    if not workload.is_worth_planning():
+    if not workload.is_worth_planning(RelatedObjects([], is_live=True)):
         return LiveLintResult()
     objects = [other.live.workload.source for other in all_workloads]
     objects += _read_related_objects(target.live.data, reader)

@@ -1,5 +1,8 @@
 """For every code, a manifest that triggers it and a near twin that has no finding at all."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from lwsboot.tools import lint
@@ -16,6 +19,7 @@ from tests.support.manifests import (
     template,
     with_podinfo,
 )
+from tests.tools.lint import test_every_controller
 from tests.tools.lint.test_edge_cases import JUDGEMENTS
 from tests.tools.manifest.refused_manifests import CASES
 from tests.tools.operator_manifests import TRAPS
@@ -598,7 +602,9 @@ def test_rule(code, severity, make):
 
 
 def test_every_code_is_tested():
-    assert {rule[0] for rule in (*RULES, *CASES, *JUDGEMENTS, *TRAPS.values())} == set(lint.RULES)
+    codes = {rule[0] for rule in (*RULES, *CASES, *JUDGEMENTS, *TRAPS.values())}
+    under_every_controller = set(re.findall(r'found\("([-a-z]+)"', Path(test_every_controller.__file__).read_text()))
+    assert codes | under_every_controller == set(lint.RULES)
     assert len(lint.RULES) == sum(map(len, lint.TOPICS.values()))
 
 

@@ -190,7 +190,7 @@ CASES = [
         "template.metadata.annotations: {A.b/C: x/y}",
     ),
     ("invalid-pod", "lws", "main.image: null", ""),
-    ("invalid-pod", "lws", "pod.serviceAccountName: $KSA_NAME", "pod.serviceAccountName: default"),
+    ("invalid-pod", "lws", "pod.serviceAccountName: My_Account", "pod.serviceAccountName: default"),
     ("invalid-pod", "lws", "main.name: vLLM", "main.name: 1st"),
     ("invalid-pod", "lws", MOUNT, f"{MOUNT}; shape.volumeClaimTemplates: [{CLAIM}]"),
     ("invalid-pod", "statefulset", MOUNT, f"{MOUNT}; spec.volumeClaimTemplates: [{CLAIM}]"),

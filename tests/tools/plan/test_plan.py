@@ -106,7 +106,7 @@ def test_exit_codes_lines_and_silencing(tmp_path):
     "text", ["", "# nothing\n---\n", "just: values\n", "- 1\n", "kind: Deployment\nspec: 3\n", "kind: [Job]\n"]
 )
 def test_a_file_without_a_workload_says_so(text):
-    done = lwsboot("plan", "-", stdin=text)
+    done = lwsboot("plan", "--allow-empty", "-", stdin=text)
     assert (done.returncode, "<stdin> has no workload" in done.stderr) == (0, True)
 
 

@@ -1,6 +1,6 @@
 """Finds what the API server or a webhook would refuse, or would accept and then fail to create.
 
-`check_object` checks an object as it is sent. `check` checks one workload, of which an object may hold several.
+`check_object` checks an object as it is sent. `check_workload` checks one workload, and an object may hold several.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,11 +37,14 @@ def _holds_template(node: Node) -> bool:
     return False
 
 
+def fields_of(kind: Kind) -> schema.Fields:
+    """Returns the types of the fields in a whole object of this kind."""
+    return field_types.of_object(kind.api_version, field_types.of_spec(kind.label) or kind.spec_fields)
+
+
 def check_object(source: KubeObject, kind: Kind) -> Iterator[Finding]:
     """Yields what is wrong with an object's fields and metadata, and what its kind refuses in the object as a whole."""
-    spec_fields = field_types.of_spec(kind.label) or kind.spec_fields
-    object_fields = field_types.of_object(kind.api_version, spec_fields)
-    yield from schema.check(source.node, object_fields, kind.is_custom)
+    yield from schema.check(source.node, fields_of(kind), kind.is_custom)
     yield from names.metadata(source.node["metadata"])
     yield from kind.object_admission_errors(source)
 
@@ -50,11 +53,12 @@ def check_workload(workload: Workload, kind: Kind) -> Iterator[Finding]:
     """Yields what is wrong with a workload's pod templates and names. Raises FieldError if it can't be read further."""
     claimed_volumes = {claim["metadata"]["name"].text() for claim in workload.additions.volume_claims()}
     for template in workload.templates():
+        added_volumes = claimed_volumes.union(workload.additions.volume_names(template))
         containers = template.spec["containers"]
         if not list(containers):
             raise FieldError(containers, "a list of containers")
         yield from names.metadata(template.node["metadata"])
-        yield from pod.check(template.spec, claimed_volumes)
+        yield from pod.check(template.spec, added_volumes)
         yield from _check_subdomain(workload, template)
         yield from _check_full_hostnames(workload, template)
     metadata = workload.source.node["metadata"]

@@ -25,9 +25,9 @@ _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _PROBE_HANDLERS = {"exec", "httpGet", "tcpSocket", "grpc"}
 
 
-def check(spec: Node, claimed_volumes: Collection[str]) -> Iterator[Finding]:
-    """Yields the reasons to refuse a pod's spec. `claimed_volumes` are those that its controller adds for claims."""
-    volume_names = {volume["name"].text() for volume in spec["volumes"]}.union(claimed_volumes)
+def check(spec: Node, added_volumes: Collection[str]) -> Iterator[Finding]:
+    """Yields the reasons to refuse a pod's spec. `added_volumes` are the names of those that its controller adds."""
+    volume_names = {volume["name"].text() for volume in spec["volumes"]}.union(added_volumes)
     main_names = {container["name"].text() for container in spec["containers"]}
     for container in (*spec["initContainers"], *spec["containers"]):
         yield from _check_name(container["name"], "container")
@@ -108,6 +108,8 @@ def _check_resources(resources: Node) -> Iterator[Finding]:
     limits = resources["limits"]
     for name in dict.fromkeys(_given_keys(requests) + _given_keys(limits)):
         node = requests[name] or limits[name]
+        if resources["requests"][name].was_placeholder or resources["limits"][name].was_placeholder:
+            continue
         yield from _check_resource(node, name, amount(requests[name]), amount(limits[name]))
 
 

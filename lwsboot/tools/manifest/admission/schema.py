@@ -168,14 +168,14 @@ def _check_number(node: Node, expected: Scalar) -> None:
 
 
 def _check_unquoted(node: Node) -> Iterator[Finding]:
-    if node.scalar_type() == "text":
+    if node.scalar_type() == "text" and not node.was_placeholder:  # A template engine may need the quotes.
         yield error("invalid-field", node, f"{node.key or 'an item'} is in quotes, which make it text", "Remove them.")
 
 
 def _check_text(node: Node, expected: Scalar) -> Iterator[Finding]:
     read_as = node.scalar_type()
     is_allowed_number = read_as == "number" and expected.kind == "number or text"
-    if read_as == "text" or is_allowed_number:
+    if read_as == "text" or is_allowed_number or node.was_placeholder:
         _check_choice(node, expected.choices)
         return
     what = "a number"

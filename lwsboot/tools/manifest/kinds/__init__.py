@@ -37,7 +37,7 @@ def kind_of(source: KubeObject) -> Kind | None:
     for kind in candidates:
         if kind.api_group != source.api_group:
             continue
-        if kind.naming.other_versions_differ and source.node["apiVersion"].value != kind.api_version:
+        if source.node["apiVersion"].text().rpartition("/")[2] in kind.naming.other_versions:
             return None
         return kind
     if candidates and not candidates[0].naming.is_in_other_groups:

@@ -20,6 +20,8 @@ from lwsboot.tools.manifest.kinds.tasks import LiveTaskJob, TaskDns, TaskJob, ch
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
 
+OLD_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2")  # PyTorchJob and TFJob have had these.
+
 
 class KubeflowJob(TaskJob):
     """A job of one of Kubeflow's operators. Its tasks are its roles, in lower case."""
@@ -137,9 +139,35 @@ class _ServicePerPodDns(KubeflowDns):
         return ""
 
 
-class _Restarts(RestartsUntilDone):
+class KubeflowRestarts(RestartsUntilDone):
+    """The restarts and the end of a Kubeflow job. Its first role decides when it has succeeded."""
+
     workload: KubeflowJob
 
+    def are_asked_for(self, template: Template) -> bool:
+        spec = self.workload.spec
+        policy = self.workload.replica_specs[template.title]["restartPolicy"].text()
+        has_retries = spec["runPolicy"]["backoffLimit"].number(0) > 0
+        return policy in ("OnFailure", "ExitCode") or has_retries or bool(spec["elasticPolicy"])
+
+    def must_complete(self, template: Template) -> bool:
+        roles = [role for role in ("launcher", "master", "chief", "worker") if role in self.workload.replica_specs]
+        return template.title in roles[:1]
+
+    def restart_after_success(self, template: Template) -> tuple[Node, str] | None:
+        policy = self.workload.replica_specs[template.title]["restartPolicy"]
+        if policy.text() != "Always":
+            return None
+        return policy, "Set `restartPolicy: OnFailure` or `Never`."
+
+    def setting_that_keeps_running(self, template: Template) -> tuple[Node, str] | None:
+        run_policy = self.workload.spec["runPolicy"]
+        if run_policy["cleanPodPolicy"].text("None") != "None" or run_policy["ttlSecondsAfterFinished"]:
+            return None
+        return run_policy["cleanPodPolicy"], "Set `runPolicy.cleanPodPolicy: Running`. The default is None."
+
+
+class _Restarts(KubeflowRestarts):
     def pod_restarts_alone(self, template: Template) -> bool:
         policy = self.workload.replica_specs[template.title]["restartPolicy"]
         return policy.text() != "Never" or template.has_own_restart_policy

@@ -1,6 +1,6 @@
 """The kind MPIJob v2beta1, as the MPI Operator 0.8 makes its pods. Those of v1 have no DNS names, so it is left out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from lwsboot.core.controllers import mpijob
@@ -16,6 +16,7 @@ from lwsboot.tools.manifest.kinds.job.workload import controller_labels, generat
 from lwsboot.tools.manifest.kinds.kubeflow import (
     KubeflowDns,
     KubeflowJob,
+    KubeflowRestarts,
     LiveKubeflowJob,
     check_common_rules,
     check_single_replica,
@@ -41,6 +42,7 @@ class MPIJob(KubeflowJob):
         self.ranks = _Ranks(self)
         self.dns = _Dns(self)
         self.additions = _Additions(self)
+        self.restarts = KubeflowRestarts(self)
 
     @property
     def launcher_is_worker(self) -> bool:
@@ -142,6 +144,11 @@ class _Dns(KubeflowDns):
 class _Additions(ControllerAdditions):
     workload: MPIJob
 
+    def volume_names(self, template: Template) -> Iterable[str]:
+        if template.is_mpi_worker:
+            return ["ssh-auth"]
+        return ["ssh-auth", "mpi-job-config"]
+
     def mounted_files(self, template: Template, container: str) -> Mapping[str, str]:
         if _has_hostfile(template, container):
             return {HOSTFILE: self._hostfile}
@@ -192,5 +199,5 @@ KIND = Kind(
     controller="mpijob",
     admission_errors=_admission_errors,
     live=_LiveMPIJob,
-    naming=KindNaming(is_in_other_groups=True, other_versions_differ=True),
+    naming=KindNaming(is_in_other_groups=True, other_versions=("v1", "v1alpha1", "v1alpha2")),
 )

@@ -9,6 +9,7 @@ from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.kubeflow import (
+    OLD_VERSIONS,
     LiveKubeflowJob,
     TrainingOperatorJob,
     check_common_rules,
@@ -148,5 +149,5 @@ KIND = Kind(
     controller="pytorchjob",
     admission_errors=_admission_errors,
     live=_LivePyTorchJob,
-    naming=KindNaming(is_in_other_groups=True),
+    naming=KindNaming(is_in_other_groups=True, other_versions=OLD_VERSIONS),
 )

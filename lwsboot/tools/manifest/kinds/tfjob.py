@@ -10,6 +10,7 @@ from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.kubeflow import (
+    OLD_VERSIONS,
     LiveKubeflowJob,
     TrainingOperatorJob,
     check_common_rules,
@@ -107,5 +108,5 @@ KIND = Kind(
     controller="tfjob",
     admission_errors=_admission_errors,
     live=_LiveTFJob,
-    naming=KindNaming(is_in_other_groups=True),
+    naming=KindNaming(is_in_other_groups=True, other_versions=OLD_VERSIONS),
 )

@@ -26,6 +26,18 @@ class ControllerAdditions(Topic):
         """Returns the templates of claims, each of which the controller adds to the pods as a volume."""
         return ()
 
+    def volume_names(self, template: Template) -> Iterable[str]:
+        """Returns the names of the other volumes that the controller adds, which a container may mount too."""
+        return ()
+
+    def shared_claims(self) -> Iterable[tuple[str, Node]]:
+        """Returns the name and the spec of each claim that the controller makes once, for all of the pods."""
+        return ()
+
+    def claims_by_path(self) -> Mapping[str, str]:
+        """Returns the name of each claim that the controller mounts in every container, by its path."""
+        return {}
+
     def pod_groups(self) -> Iterable[PodGroup]:
         """Returns the PodGroups that the controller creates for Volcano's scheduler."""
         return ()

@@ -33,7 +33,7 @@ class KindNaming(NamedTuple):
     in_messages: str = ""  # It replaces the name in a list of kinds, where the name alone would mislead.
     aliases: tuple[str, ...] = ()  # The names of other kinds that have the same fields.
     is_in_other_groups: bool = False  # Other API groups have a kind of this name. Otherwise another group is a mistake.
-    other_versions_differ: bool = False  # Its other API versions are other kinds, and no mistake.
+    other_versions: tuple[str, ...] = ()  # Other operators, or older ones, serve these. Any further one is a mistake.
 
 
 class Expansion(NamedTuple):

@@ -40,6 +40,25 @@ class Restarts(Topic):
             return None
         return retries, f"Set `{retries.key}: 0`; a JobSet's `failurePolicy.maxRestarts` restarts all pods together."
 
+    def are_asked_for(self, template: Template) -> bool:
+        """Returns whether the manifest itself asks for restarts, so that the job is meant to resume its work."""
+        if not self.pods_end:  # Such a controller has no other way to go on after a failure.
+            return True
+        has_retries = template.batch is not None and _retries_field(template.batch).number(0) > 0
+        return has_retries or template.spec["restartPolicy"].text() == "OnFailure"
+
+    def must_complete(self, template: Template) -> bool:
+        """Returns whether the job is done only once these pods have completed."""
+        return self.pods_end
+
+    def restart_after_success(self, template: Template) -> tuple[Node, str] | None:
+        """Returns the field by which a pod of a finishing job starts again after a success, and the fix for it."""
+        return None
+
+    def setting_that_keeps_running(self, template: Template) -> tuple[Node, str] | None:
+        """Returns the field because of which these pods keep running once the others are done, and the fix for it."""
+        return None
+
 
 class RestartsUntilDone(Restarts):
     """The restarts of a workload whose pods run to completion."""

@@ -10,6 +10,7 @@ from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
 from lwsboot.tools.manifest.kinds.contract.ranks import Ranks
 from lwsboot.tools.manifest.kinds.contract.restarts import Restarts
 from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import Node
 
 
@@ -54,6 +55,6 @@ class Workload:
         """The kind and the name, for messages. A subclass is therefore named exactly like its kind."""
         return f"{type(self).__name__} {self.name}"
 
-    def is_worth_planning(self) -> bool:
+    def is_worth_planning(self, related: RelatedObjects) -> bool:
         """Returns whether `plan` and the lint should look at this workload. If not, its object is left out."""
         return not self.ranks.missing_setting()

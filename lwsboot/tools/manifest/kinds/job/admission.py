@@ -8,7 +8,15 @@ from lwsboot.core.controllers.job import INDEX_VARIABLE
 from lwsboot.tools.manifest.admission import names
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.kinds.contract.pods import Template
-from lwsboot.tools.manifest.kinds.job.workload import MAX_INDEXED_PARALLELISM, UID_LABELS, Job, uses_index
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.manifest.kinds.job.workload import (
+    MAX_INDEXED_PARALLELISM,
+    UID_LABELS,
+    Job,
+    script_with_index,
+    uses_index,
+)
+from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import FieldError, Node
 
 
@@ -106,3 +114,15 @@ def _check_exit_codes(on_exit_codes: Node, container_names: set[str]) -> Iterato
 
 def _policy_error(node: Node, message: str, fix: str) -> Finding:
     return error("failure-policy", node, message, fix)
+
+
+def check_scripts(workload: Workload, related: RelatedObjects) -> Iterator[Finding]:
+    """Yields an error for each Job that isn't Indexed, though its script in a ConfigMap needs the index."""
+    for template in workload.templates():
+        if template.batch is None:
+            continue
+        mode = template.batch["completionMode"]
+        is_indexed = mode.text() == "Indexed" or (not mode and not workload.ranks.missing_setting())
+        if not is_indexed and (script := script_with_index(template, related, workload.namespace)):
+            message = f"{script.key} uses {INDEX_VARIABLE}, which only an Indexed Job sets"
+            yield error("not-indexed", mode, message, "Set `completionMode: Indexed`.")

@@ -1,15 +1,17 @@
 """The pods that the Job controller makes."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from lwsboot.core.controllers.job import INDEX, INDEX_VARIABLE, NAME, OLD_NAME
-from lwsboot.tools.manifest import containers
+from lwsboot.tools.manifest import containers, mounts
 from lwsboot.tools.manifest.kinds.contract.dns import Dns
 from lwsboot.tools.manifest.kinds.contract.pods import UID, FakePod, Template
 from lwsboot.tools.manifest.kinds.contract.ranks import Ranks
 from lwsboot.tools.manifest.kinds.contract.restarts import RestartsUntilDone
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.related_objects import RelatedObjects
 from lwsboot.tools.manifest.tree import Node
 
 MAX_INDEXED_PARALLELISM = 100_000
@@ -41,14 +43,14 @@ class Job(Workload):
     def pods(self) -> Iterator[FakePod]:
         return make_pods(self.name, self.templates()[0], self.name, self.is_indexed, labels={}, annotations={})
 
-    def is_worth_planning(self) -> bool:
+    def is_worth_planning(self, related: RelatedObjects) -> bool:
         """Returns False for a Job that isn't Indexed, unless it asks for an index, which would fail."""
         if self.is_indexed:
             return True
         for container in containers.worth_planning(self.templates()[0].spec):
             if containers.lwsboot_call(containers.argv(container)) or uses_index(container):
                 return True
-        return False
+        return script_with_index(self.templates()[0], related, self.namespace) is not None
 
 
 class _Ranks(Ranks):
@@ -121,3 +123,14 @@ def make_pods(
 def uses_index(container: Node) -> bool:
     """Returns whether the container's command mentions the variable with the completion index."""
     return any(INDEX_VARIABLE in word for word in containers.argv(container))
+
+
+def script_with_index(template: Template, related: RelatedObjects, namespace: str) -> Node | None:
+    """Returns a script from a ConfigMap that a container runs, and that reads the completion index with no default."""
+    for container in template.spec["containers"]:
+        if any(entry["name"].text() == INDEX_VARIABLE for entry in container["env"]):
+            continue
+        for script in mounts.scripts_in_command(template.spec, container, related, namespace):
+            if re.search(rf"(?m)^[^#\n]*\$({INDEX_VARIABLE}\b|\{{{INDEX_VARIABLE}\}})", script.text()):
+                return script
+    return None

@@ -185,6 +185,21 @@ class _Restarts(RestartsUntilDone):
         has_other_jobs = template.jobs > 1 or len(self.workload.templates()) > 1
         return (restarts_one_job and has_other_jobs) or super().pod_restarts_alone(template)
 
+    def are_asked_for(self, template: Template) -> bool:
+        return self.workload.spec["failurePolicy"]["maxRestarts"].number(0) > 0 or super().are_asked_for(template)
+
+    def must_complete(self, template: Template) -> bool:
+        policy = self.workload.spec["successPolicy"]
+        targets = policy["targetReplicatedJobs"].texts() or [each.title for each in self.workload.templates()]
+        one_is_enough = policy["operator"].text() == "Any" and len(targets) > 1
+        return template.title in targets and not one_is_enough
+
+    def setting_that_keeps_running(self, template: Template) -> tuple[Node, str] | None:
+        if not self.must_complete(template):
+            return None
+        fix = "Name the replicatedJob that does the work in `successPolicy.targetReplicatedJobs`."
+        return self.workload.spec["successPolicy"], fix
+
 
 class JobSetAdditions(ControllerAdditions):
     """The volumes that a JobSet's volumeClaimPolicies add to its pods."""
@@ -194,3 +209,6 @@ class JobSetAdditions(ControllerAdditions):
         for policy in self.workload.spec["volumeClaimPolicies"]:
             claims += policy["templates"]
         return claims
+
+    def shared_claims(self) -> Iterable[tuple[str, Node]]:
+        return [(claim["metadata"]["name"].text(), claim["spec"]) for claim in self.volume_claims()]

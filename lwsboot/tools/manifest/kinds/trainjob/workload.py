@@ -1,6 +1,6 @@
 """A TrainJob together with its runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lwsboot.core.controllers.trainjob import LAUNCHER, NODE
 from lwsboot.core.model.pod import HOSTFILE
@@ -57,6 +57,16 @@ class _Ranks(JobSetRanks):
 
 class _Additions(JobSetAdditions):
     workload: TrainJob
+
+    def volume_names(self, template: Template) -> Iterable[str]:
+        settings = self.workload.settings
+        if settings.has_policy("flux"):
+            return ["flux-install", "flux-curve", "shared-memory", "spack-install"]
+        if not settings.has_policy("mpi") or template.title not in (LAUNCHER, NODE):
+            return []
+        if template.title == LAUNCHER:
+            return ["mpi-ssh-auth", "mpi-hostfile"]
+        return ["mpi-ssh-auth"]
 
     def mounted_files(self, template: Template, container: str) -> Mapping[str, str]:
         settings = self.workload.settings

@@ -14,9 +14,9 @@ from lwsboot.tools.manifest.kinds.contract.additions import ControllerAdditions
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.editing import EditingRules
 from lwsboot.tools.manifest.kinds.contract.pods import UID, FakePod, PodGroup, Template
-from lwsboot.tools.manifest.kinds.contract.restarts import RestartsUntilDone
 from lwsboot.tools.manifest.kinds.tasks import TaskDns, TaskJob, TaskRanks, with_cluster_dns
 from lwsboot.tools.manifest.kinds.volcano.plugins import PUBLISH_UNREADY, PluginOutput, VolcanoPlugins
+from lwsboot.tools.manifest.kinds.volcano.restarts import VolcanoRestarts
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import FieldError, Node
 
@@ -28,7 +28,7 @@ class VolcanoJob(TaskJob):
         super().__init__(source)
         self.ranks = _Ranks(self)
         self.dns = _Dns(self)
-        self.restarts = _Restarts(self)
+        self.restarts = VolcanoRestarts(self)
         self.additions = _Additions(self)
         self.editing = _EditingRules(self)
 
@@ -209,16 +209,6 @@ class _Dns(TaskDns):
         return overlay.to_node(publishes, self.workload.spec["plugins"]["svc"])
 
 
-class _Restarts(RestartsUntilDone):
-    workload: VolcanoJob
-
-    def pod_restarts_alone(self, template: Template) -> bool:
-        policies = (*self.workload.spec["policies"], *self.workload.tasks[template.title]["policies"])
-        if any(policy["action"].text() in ("RestartTask", "RestartPod", "RestartPartition") for policy in policies):
-            return True
-        return template.spec["restartPolicy"].text() != "Never" or template.has_own_restart_policy
-
-
 class _Additions(ControllerAdditions):
     workload: VolcanoJob
 
@@ -227,10 +217,25 @@ class _Additions(ControllerAdditions):
             return {}
         return self.workload.plugin_output.files()
 
+    def volume_names(self, template: Template) -> Iterable[str]:
+        return [f"{self.workload.name}-{plugin}" for plugin in ("svc", "ssh") if plugin in self.workload.plugins]
+
+    def shared_claims(self) -> Iterable[tuple[str, Node]]:
+        volumes = [volume for volume in self.workload.spec["volumes"] if volume["volumeClaim"]]
+        return [(_claim_name(volume), volume["volumeClaim"]) for volume in volumes]
+
+    def claims_by_path(self) -> Mapping[str, str]:
+        return {volume["mountPath"].text(): _claim_name(volume) for volume in self.workload.spec["volumes"]}
+
     def pod_groups(self) -> Iterable[PodGroup]:
         job = self.workload
         _, min_member = job.min_available()
         return [PodGroup(f"{job.name}-{UID}", min_member, job.queue, annotations={})]
+
+
+def _claim_name(volume: Node) -> str:
+    """Volcano makes up a name for a claim that it creates."""
+    return volume["volumeClaimName"].text(f"for {volume['mountPath'].text()}")
 
 
 class _EditingRules(EditingRules):

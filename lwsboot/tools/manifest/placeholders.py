@@ -1,0 +1,208 @@
+"""Fills the placeholders in a file that is meant for envsubst, sed or a template engine, so that it can be planned.
+
+A placeholder in a name becomes a valid name, and one in a number becomes a number. Like those tools, the filling
+replaces it throughout its file. One that stands only in a command or a variable becomes an unknown value.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from typing import NamedTuple
+
+from lwsboot.tools.manifest import kinds, loading
+from lwsboot.tools.manifest.admission import checks, schema
+from lwsboot.tools.manifest.admission.schema import Fields, ListOf, MapOf, Scalar
+from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.skipped_objects import is_helm_template
+from lwsboot.tools.manifest.tree import FieldError, Node
+
+# Shells and the kubelet read these forms too, so in a command they show nothing.
+_VARIABLE = r"\$\{(?P<braced>[A-Za-z_]\w*)(?::?[-=][^${}]*)?\}|\$(?P<bare>[A-Za-z_]\w*)|\$\((?P<kubelet>[A-Za-z_]\w*)\)"
+_MARKED = r"__(?P<underscores>[A-Z][A-Z0-9_]*?)__|<(?P<angles>[A-Za-z][-\w]*(?: [-\w]+){0,5})>"
+_ONLY_IN_FIELDS = (
+    r"\{\{ *(?P<braces>[.\w]+)[^{}]*\}\}|[%@{](?P<enclosed>[A-Za-z_]\w+)[%@}]"
+    r"|(?<![\w$])(?P<capitals>[A-Z]+(?:_[A-Z0-9]+)+)(?!\w)"
+)
+_PLACEHOLDER = re.compile(f"{_VARIABLE}|{_MARKED}|{_ONLY_IN_FIELDS}")
+_IN_PLACE_OF_A_NUMBER = re.compile(r"[A-Z]+|(?i:[-\w]*(template|placeholder|replace|change.?me|todo|xxx|your)[-\w]*)")
+
+# The API server has rules for the text under these keys, and in these mappings.
+_NAMES = {"name", "generateName", "namespace", "serviceName", "subdomain", "hostname", "image", "serviceAccountName"}
+_NAMES |= {"serviceAccount", "priorityClassName", "schedulerName", "runtimeClassName", "claimName", "queue", "key"}
+_MAPS_OF_NAMES = {"labels", "matchLabels", "selector", "nodeSelector"}
+_COMMANDS = {"command", "args", "value"}
+_SERVICE_PORTS = schema.fields({"ports": ListOf(schema.fields({"port nodePort": Scalar("number")}))})
+
+
+class Placeholder(NamedTuple):
+    """One placeholder, at its first place in a file."""
+
+    text: str
+    node: Node
+    stand_in: str  # It is empty for a number, whose stand-in the caller chooses.
+
+
+class Filling:
+    """The placeholders of some objects."""
+
+    def __init__(self, objects: Sequence[KubeObject]) -> None:
+        self._objects = objects
+        self._by_file: dict[str, dict[str, Placeholder]] = defaultdict(dict)  # The inner key is `_name_of` one.
+        for source in objects:
+            for name, placeholder in _placeholders_of(source):
+                known = self._by_file[source.node.file].get(name)
+                if not known or (known.stand_in and not placeholder.stand_in):  # A number suits a name too.
+                    self._by_file[source.node.file][name] = placeholder
+
+    @property
+    def placeholders(self) -> list[Placeholder]:
+        """All placeholders that were found."""
+        return [placeholder for found in self._by_file.values() for placeholder in found.values()]
+
+    @property
+    def files_with_numbers(self) -> set[str]:
+        """The files in which a placeholder stands for a number."""
+        return {placeholder.node.file for placeholder in self.placeholders if not placeholder.stand_in}
+
+    def objects(self, number: int) -> list[KubeObject]:
+        """Returns the objects with their placeholders filled. Those for numbers all get this one."""
+        filled = []
+        for source in self._objects:
+            found = self._by_file.get(source.node.file)
+            if found and not is_helm_template(source):
+                stand_ins = {name: placeholder.stand_in or str(number) for name, placeholder in found.items()}
+                source = next(loading.objects([_filled(source.node, stand_ins)], source.namespace), source)
+                source = source._replace(has_placeholders=True)
+            filled.append(source)
+        return filled
+
+
+def _placeholders_of(source: KubeObject) -> Iterator[tuple[str, Placeholder]]:
+    """Only a workload and its Services are searched, since `plan` judges no other object."""
+    try:
+        kind = kinds.kind_of(source)
+    except FieldError:
+        return
+    if source.kind == "Service":
+        yield from _search(source.node["spec"], _SERVICE_PORTS, "")
+    elif kind and not is_helm_template(source):
+        yield from _search(source.node, checks.fields_of(kind), "")
+
+
+def _search(node: Node, expected: schema.Type, parent_key: str) -> Iterator[tuple[str, Placeholder]]:
+    """`parent_key` is the key of the nearest mapping or list around the node."""
+    if isinstance(expected, Scalar) and (expected.kind != "text" or expected.choices):
+        yield from _in_typed_field(node, expected)
+    elif isinstance(node.value, str):
+        yield from _in_text(node, parent_key)
+    elif isinstance(node.value, list):
+        item_type = expected.item if isinstance(expected, ListOf) else None
+        for item in node.value:
+            yield from _search(item, item_type, node.key)
+    elif isinstance(node.value, dict):
+        for key, child in node.value.items():
+            yield from _in_key(key, child, node.key)
+            yield from _search(child, _type_of_field(expected, key), node.key or parent_key)
+
+
+def _type_of_field(expected: schema.Type, key: str) -> schema.Type:
+    if isinstance(expected, Fields):
+        return expected.known.get(key)
+    if isinstance(expected, MapOf):
+        return expected.value
+    return None
+
+
+def _in_typed_field(node: Node, expected: Scalar) -> Iterator[tuple[str, Placeholder]]:
+    text = _text_of(node)
+    stand_in = ""
+    if expected.choices:
+        stand_in = expected.choices[0]
+    elif expected.kind == "boolean":
+        stand_in = "false"
+    if text in expected.choices:
+        return
+    for match in _PLACEHOLDER.finditer(text):
+        yield _name_of(match), Placeholder(match[0], node, stand_in)
+    if expected.kind in ("number", "quantity") and _IN_PLACE_OF_A_NUMBER.fullmatch(text):
+        yield text, Placeholder(text, node, stand_in)
+
+
+def _in_text(node: Node, parent_key: str) -> Iterator[tuple[str, Placeholder]]:
+    is_a_variable = parent_key in ("env", "secretKeyRef", "configMapKeyRef", "httpHeaders", "items")
+    is_a_name = parent_key in _MAPS_OF_NAMES or (node.key in _NAMES and not is_a_variable)
+    is_in_command = (node.key or parent_key) in _COMMANDS
+    for match in _PLACEHOLDER.finditer(node.text()):
+        name = _name_of(match)
+        if is_a_name:
+            yield name, Placeholder(match[0], node, _as_dns_label(name))
+        elif is_in_command and _is_surely_a_placeholder(match):
+            yield name, Placeholder(match[0], node, f"$({_as_dns_label(name).upper().replace('-', '_')})")
+
+
+def _in_key(key: str, child: Node, parent_key: str) -> Iterator[tuple[str, Placeholder]]:
+    if parent_key not in (*_MAPS_OF_NAMES, "annotations", "limits", "requests"):
+        return
+    for match in _PLACEHOLDER.finditer(key):
+        if match["capitals"] and parent_key == "annotations":  # It is the name of a variable.
+            continue
+        stand_in = _as_dns_label(_name_of(match))
+        if parent_key in ("limits", "requests") and "/" not in key:
+            stand_in = f"example.com/{stand_in}"
+        yield _name_of(match), Placeholder(match[0], child, stand_in)
+
+
+def _is_surely_a_placeholder(match: re.Match[str]) -> bool:
+    """Returns whether it is one even in a command, where `<think>` may be a token and `__FILE__` is rare."""
+    words = match["angles"] or ""
+    return bool(match["underscores"]) or words.isupper() or words.lower().startswith(("your", "my-", "my_"))
+
+
+def _name_of(match: re.Match[str]) -> str:
+    """Returns a text that is equal for all spellings of one placeholder, such as $NAME and ${NAME}."""
+    if variable := match["braced"] or match["bare"]:
+        return f"${variable}"
+    return match[0]
+
+
+def _as_dns_label(name: str) -> str:
+    """Returns a name that is valid everywhere, and short enough for any limit."""
+    words = re.findall(r"[a-z][a-z0-9]*", name.lower())
+    return "-".join(words)[:15].strip("-") or "name"
+
+
+def _text_of(node: Node) -> str:
+    """Returns a scalar's text. YAML takes a placeholder such as {replicas} for a mapping with one key."""
+    if isinstance(node.value, str):
+        return node.value
+    if isinstance(node.value, dict) and not node.is_bare and len(node.value) == 1:
+        ((key, child),) = node.value.items()
+        if child.value is None:
+            return f"{{{key}}}"
+    return ""
+
+
+def _filled(node: Node, stand_ins: Mapping[str, str], parent_key: str = "") -> Node:
+    """Returns a copy of the node with the stand-ins in place of their placeholders."""
+    filled = copy(node)
+    text = _text_of(node)
+    is_name_of_variable = parent_key == "env" and node.key == "name" and "$" not in text
+    if text in stand_ins and not is_name_of_variable:
+        filled.value = stand_ins[text]
+        filled.is_bare = node.is_bare or isinstance(node.value, dict)
+    elif isinstance(node.value, str) and not is_name_of_variable:
+        filled.value = _filled_text(node.value, stand_ins)
+    elif isinstance(node.value, list):
+        filled.value = [_filled(item, stand_ins, node.key) for item in node.value]
+    elif isinstance(node.value, dict):
+        filled.value = {
+            _filled_text(key, stand_ins): _filled(child, stand_ins, node.key or parent_key)
+            for key, child in node.value.items()
+        }
+    filled.was_placeholder = isinstance(filled.value, str) and filled.value != node.value
+    return filled
+
+
+def _filled_text(text: str, stand_ins: Mapping[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda match: stand_ins.get(_name_of(match), match[0]), text)

@@ -1,0 +1,145 @@
+"""`plan` passes nothing that it hasn't read, and doesn't hold a placeholder against a file."""
+
+import json
+
+import pytest
+
+from tests.support import lwsboot
+from tests.support.manifests import container, job, lws, service, statefulset
+from tests.tools.support import plan, text_of
+
+POD = container("lwsboot", "run", "--", "torchrun", "x")
+
+
+@pytest.mark.parametrize("text", ["", "\n", "---\n# Source: a.yaml\n", "Error: no such chart\n"])
+def test_a_pipe_without_an_object(text):
+    done = lwsboot("plan", "-", stdin=text)
+    assert done.returncode == 2 and "nothing to check" in done.stderr
+    assert lwsboot("plan", "--allow-empty", "-", stdin=text).returncode == 0
+
+
+def test_files_that_are_empty_or_hold_no_job(tmp_path):
+    assert lwsboot("plan", tmp_path).returncode == 2
+    (tmp_path / "out.yaml").write_text("")
+    assert lwsboot("plan", tmp_path / "out.yaml").returncode == 2
+    (tmp_path / "values.yaml").write_text("replicas: 2\n")
+    assert lwsboot("plan", "--strict", tmp_path).returncode == 0
+    assert lwsboot("plan", "--strict", "-", stdin=text_of(service("a"))).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("made", "change", "right"),
+    [
+        (lws("a", 2, POD), {"kind": "LeaderWorkerset"}, "LeaderWorkerSet"),
+        (lws("a", 2, POD), {"kind": "LWS"}, "LeaderWorkerSet"),
+        (lws("a", 2, POD), {"kind": None}, "LeaderWorkerSet"),
+        (lws("a", 2, POD), {"apiVersion": "leaderworkerset.x-k8s.io/v2"}, "leaderworkerset.x-k8s.io/v1"),
+        (lws("a", 2, POD), {"apiVersion": "kubeflow.org/v1", "kind": "PytorchJob"}, "PyTorchJob"),
+        (lws("a", 2, POD), {"apiVersion": "kubeflow.org/v2beta2", "kind": "MPIJob"}, "kubeflow.org/v2beta1"),
+        (statefulset("a", 2, POD), {"kind": "Statefulset"}, "StatefulSet"),
+        (statefulset("a", 2, POD), {"apiVersion": "app/v1"}, "apps/v1"),
+        (job("a", 2, POD), {"kind": "Jobs"}, "Job"),
+        (job("a", 2, POD), {"apiVersion": "v1"}, "batch/v1"),
+        (job("a", 2, container("x"), completionMode=None), {"apiVersion": "batch/v2"}, "batch/v1"),
+    ],
+)
+def test_a_misspelt_kind_or_version(made, change, right):
+    findings = plan({**made, **change})[1]
+    assert any(each.code == "invalid-field" and each.message.endswith(f"must be {right}") for each in findings)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("apps/v1 Deployment", "apps/v1 ReplicaSet", "batch/v1 CronJob", "apps.kruise.io/v1beta1 StatefulSet"),
+        *("kubeflow.org/v1 MXJob", "kubeflow.org/v1 JAXJob", "kubeflow.org/v1 Notebook", "kubeflow.org/v1 MPIJob"),
+        *("kubeflow.org/v1alpha2 TFJob", "example.com/v1 Job"),
+    ],
+)
+def test_another_kind_is_no_mistake(name):
+    api_version, kind = name.split()
+    assert plan({**lws("a", 2, POD), "apiVersion": api_version, "kind": kind}) == ([], [])
+
+
+TEMPLATE = """\
+apiVersion: v1
+kind: Service
+metadata:
+  name: @job@
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app: @job@
+  ports:
+  - port: @port@
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: @job@
+spec:
+  completionMode: Indexed
+  completions: @nodes@
+  parallelism: @nodes@
+  backoffLimit: 0
+  template:
+    metadata:
+      labels:
+        app: @job@
+    spec:
+      subdomain: @job@
+      restartPolicy: Never
+      containers:
+      - name: main
+        image: my-image:1
+        command:
+        - torchrun
+        - --nnodes=@nodes@
+        - --nproc-per-node=8
+        - --node-rank=$(JOB_COMPLETION_INDEX)
+        - --master-addr=@job@-0.@job@
+        - train.py
+        resources:
+          requests:
+            nvidia.com/gpu: 8
+          limits:
+            nvidia.com/gpu: @gpus@
+        volumeMounts: [{name: shm, mountPath: /dev/shm}]
+      volumes: [{name: shm, emptyDir: {medium: Memory}}]
+"""
+SPELLINGS = ["${MY_%s}", "$MY_%s", "${MY_%s:-2}", "__%s__", "<%s>", "MY_%s", "{{ %s }}", "{{.%s}}"]
+
+
+def plan_template(spelling, text=TEMPLATE):
+    for name in ("job", "port", "nodes", "gpus"):
+        text = text.replace(f"@{name}@", spelling % name.upper())
+    return json.loads(lwsboot("plan", "-o", "json", "-", stdin=text).stdout)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_what_a_placeholder_hides_is_not_checked(spelling):
+    planned = plan_template(spelling)
+    assert planned["findings"] == []
+    reasons = [each["reason"] for each in planned["not_checked"]]
+    assert sum("it is a placeholder" in reason for reason in reasons) == 4
+    assert "node count" not in [each["what"] for each in planned["checked"]]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS[:4])
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("  clusterIP: None\n", "", "service-not-headless"),
+        ("restartPolicy: Never", "restartPolicy: NEVER", "invalid-field"),
+        ("--master-addr=@job@-0.", "--master-addr=@job@-1.", "wrong-leader"),
+    ],
+)
+def test_the_rest_is_checked(spelling, old, new, code):
+    assert code in [each["code"] for each in plan_template(spelling, TEMPLATE.replace(old, new))["findings"]]
+
+
+@pytest.mark.parametrize(("field", "value"), [("size", "two"), ("name", "My_Job"), ("name", "LLM")])
+def test_a_wrong_value_is_no_placeholder(field, value):
+    given = {"name": "a", "size": 2, field: value}
+    assert [each.severity for each in plan(lws(given["name"], given["size"], POD))[1]][:1] == ["error"]
