@@ -134,5 +134,5 @@ def _check_pod_count(total: int, workload: Workload) -> None:
         node = workload.source.node
         raise Error(
             f"{node.place}: {workload.title} brings the plan to {total} pods; the limit is {limits.PLAN_PODS}",
-            "Plan fewer files at once, or lower `replicas`: further groups only repeat the first.",
+            "Plan fewer files at once, or lower `replicas`.",
         )
