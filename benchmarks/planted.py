@@ -44,11 +44,16 @@ def reference(names: str) -> str:
     return rf"\$\((?:{names})\)|\$\{{(?:{names})(?::?-[^}}]*)?\}}|\$(?:{names})\b"
 
 
+def is_several(count: object) -> bool:
+    """A count may be a placeholder."""
+    return isinstance(count, int) and count > 1
+
+
 def a_pod_more(workload: Data) -> None:
     for each in mappings(workload):
-        if "workerTemplate" in each and each.get("size", 1) > 1:
+        if "workerTemplate" in each and is_several(each.get("size")):
             each["size"] += 1
-        elif each.get("completions", 1) > 1:
+        elif is_several(each.get("completions")):
             each["completions"] = each["parallelism"] = each["completions"] + 1
     if workload["kind"] == "StatefulSet":
         workload["spec"]["replicas"] += 1
