@@ -271,6 +271,8 @@ def _origin(container: PlannedContainer, launch: Launch, value: str) -> str:
     if not reason:
         return f"`${name}` {_origin_of_variable(container, name)}"
     is_a_command_substitution = reason.endswith("output")
+    if is_a_command_substitution and name.isupper() and container.workload.source.has_placeholders:
+        return f"`{name}` is a placeholder"
     if is_a_command_substitution:
         return f"`$({name})` {reason}"
     return f"`${name}` {reason}"

@@ -52,7 +52,7 @@ def _possible_sizes(container: PlannedContainer) -> set[int]:
         sizes.add(launch.group.size)
         if launch.group.subgroup:
             sizes.add(launch.group.subgroup.size)
-        if len(workload.templates()) > 1:  # The leader may only direct the others.
+        if len(workload.templates()) > 1 and launch.group.rank > 0:  # Their leader may only direct them.
             sizes.add(launch.group.size - 1)
     return sizes
 

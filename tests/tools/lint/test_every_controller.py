@@ -275,3 +275,14 @@ def test_a_volume_that_the_operator_adds(kind, volume):
         return workload(kind, container(*TRAIN, volumeMounts=[{"name": name, "mountPath": "/keys"}]))
 
     assert not found("invalid-pod", mounting(volume)) and found("invalid-pod", mounting("other"))
+
+
+def test_a_leader_with_a_node_count_for_its_entrypoint_counts_itself():
+    def template(*arguments):
+        return {"spec": {"containers": [{"name": "main", "image": "my-image:1", "args": list(arguments)}]}}
+
+    def with_leader(*arguments):
+        group = {"size": 3, "leaderTemplate": template(*arguments), "workerTemplate": template("--nnodes=2")}
+        return workload("LeaderWorkerSet", {}, leaderWorkerTemplate=group)
+
+    assert found("flag-conflict", with_leader("--nnodes=2")) and not found("flag-conflict", with_leader("--route"))
