@@ -10,11 +10,8 @@ _UV = (
     "--with -w --with-editable --with-requirements --from -p --python --extra --group --package --project --directory"
     " --env-file --index --index-url --extra-index-url --default-index --cache-dir --config-file --torch-backend"
 )
-_NCU = (
-    "-o --export -k --kernel-name -c --launch-count -s --launch-skip --set --section --metrics --target-processes"
-    " --replay-mode --log-file --profile-from-start --nvtx-include"
-)
-_EVERY_OPTION = "*"  # Each option of nsys takes a value, even a switch: `--force-overwrite true`.
+_EVERY_OPTION = "*"  # Each option takes a value, as in `--force-overwrite true`, but for the switches listed after it.
+_NCU_SWITCHES = "-f --force-overwrite --nvtx --open-in-ui --quiet --verbose --support-32bit"
 # For each wrapper: its options that take a value, and how many operands it takes before the command.
 _WRAPPERS: dict[str, tuple[str, int]] = {
     "env": ("-u --unset -C --chdir", 0),
@@ -35,10 +32,10 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     "prlimit": ("", 0),
     # These are profilers and tracers.
     "nsys": (_EVERY_OPTION, 1),
-    "ncu": (_NCU, 0),
+    "ncu": (f"{_EVERY_OPTION} {_NCU_SWITCHES}", 0),
     "py-spy": ("-o --output -f --format -d --duration -r --rate", 1),
-    "strace": ("-o -e -s -E -P -u", 0),
-    "compute-sanitizer": ("--tool --log-file --target-processes --error-exitcode", 0),
+    "strace": ("-o -e -s -E -P -u -fo -ffo -fe", 0),
+    "compute-sanitizer": (f"{_EVERY_OPTION} -q --quiet", 0),
 }
 
 
@@ -68,8 +65,7 @@ def _skip_wrappers(words: tuple[str, ...]) -> tuple[int, dict[str, str]]:
         word = words[index]
         name, equals, value = word.partition("=")
         if is_after_wrapper and word.startswith("-"):
-            has_value_attached = bool(equals) or word == "--" or re.fullmatch(r"-\w.+", word) is not None
-            if word in options_with_values or (options_with_values == [_EVERY_OPTION] and not has_value_attached):
+            if _takes_next_word(word, options_with_values):
                 index += 1
         elif is_after_wrapper and equals and name.isidentifier():
             assigned[name] = value
@@ -83,6 +79,13 @@ def _skip_wrappers(words: tuple[str, ...]) -> tuple[int, dict[str, str]]:
             break
         index += 1
     return index, assigned
+
+
+def _takes_next_word(option: str, listed_options: list[str]) -> bool:
+    if listed_options[:1] != [_EVERY_OPTION]:
+        return option in listed_options
+    has_value_attached = "=" in option or re.fullmatch(r"-\w.+", option) is not None
+    return option != "--" and option not in listed_options and not has_value_attached
 
 
 def _interpreted(words: tuple[str, ...], index: int) -> tuple[str, int] | None:

@@ -70,8 +70,8 @@ def findings(
     """
     plans = list(planned)
     candidates = _refusals_and_findings(admitted, plans)
-    if admitted.with_other_numbers:
-        candidates = _independent_of_stand_ins(candidates, admitted, admitted.with_other_numbers)
+    if admitted.with_other_stand_ins:
+        candidates = _independent_of_stand_ins(candidates, admitted, admitted.with_other_stand_ins)
 
     launch_secrets = _launch_secrets(plans)
     secrets: dict[KubeObject, set[str]] = {}  # They are searched for only in the objects that have a finding.
@@ -98,8 +98,8 @@ def _refusals_and_findings(
 def _independent_of_stand_ins(
     candidates: Iterable[tuple[KubeObject, Refusal]], admitted: AdmissionResult, other: AdmissionResult
 ) -> list[tuple[KubeObject, Refusal]]:
-    """Where a placeholder hides a number, only what is found with either of two stand-ins counts."""
-    files = {placeholder.node.file for placeholder in admitted.placeholders if not placeholder.stand_in}
+    """Where a placeholder hides a number or a choice, only what is found with either of two stand-ins counts."""
+    files = admitted.files_with_two_stand_ins
     in_other = {_identity(result) for _, result in _refusals_and_findings(other, plan_all(other))}
     return [
         (source, result)

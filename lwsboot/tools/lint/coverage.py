@@ -15,7 +15,7 @@ from lwsboot.tools.manifest.containers import accelerators, entrypoint, gpus
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.placeholders import Placeholder
 from lwsboot.tools.manifest.tree import FieldError, Node
-from lwsboot.tools.plan.admission import STAND_IN_NUMBER, AdmissionResult
+from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.container import PlannedContainer
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
@@ -25,7 +25,7 @@ _SUBJECTS_BY_CHECK = {
     "ranks": ("rank", "data-parallel rank"),
     "leader": ("leader", "rendezvous"),
 }
-_CHECKS_OF_NUMBERS = ("node count", "GPU count", "TPU hosts")
+_CHECKS_OF_NUMBERS = ("node count", "ranks", "GPU count", "TPU hosts")
 _UNKNOWN_PART = re.compile(r"\$[({]([^)}]*)")  # In a value, $(NAME) and ${NAME} stand for text that isn't known.
 
 
@@ -58,7 +58,7 @@ def checks(admitted: AdmissionResult, planned: Iterable[PlannedWorkload]) -> lis
     """Returns the checks of the skipped objects, then of the planned workloads, then of the refused objects."""
     all_checks = [CoverageCheck(item.what, item.reason, "", item.file, item.line) for item in admitted.skipped]
     all_checks += map(_placeholder_check, admitted.placeholders)
-    files_with_numbers = {each.node.file for each in admitted.placeholders if not each.stand_in}
+    files_with_numbers = {each.node.file for each in admitted.placeholders if each.is_number}
     covered_sources = set()
     for plan in planned:
         covered_sources.add(plan.workload.source)
@@ -72,14 +72,14 @@ def checks(admitted: AdmissionResult, planned: Iterable[PlannedWorkload]) -> lis
             title = f"{source.kind} {source.name}"
             node = source.node
             reason = "the cluster would refuse it"
-            if node.file in files_with_numbers:
+            if node.file in admitted.files_with_two_stand_ins:
                 reason = "the cluster would refuse it, at least with the stand-ins for its placeholders"
             all_checks.append(CoverageCheck("pods", reason, title, node.file, node.line))
     return all_checks
 
 
 def _placeholder_check(placeholder: Placeholder) -> CoverageCheck:
-    reason = f"it is a placeholder, for which the plan has {placeholder.stand_in or STAND_IN_NUMBER}"
+    reason = f"it is a placeholder, for which the plan has {placeholder.stand_in}"
     return CoverageCheck(shorten(placeholder.text, 60), reason, "", placeholder.node.file, placeholder.node.line)
 
 
@@ -271,7 +271,7 @@ def _origin(container: PlannedContainer, launch: Launch, value: str) -> str:
     if not reason:
         return f"`${name}` {_origin_of_variable(container, name)}"
     is_a_command_substitution = reason.endswith("output")
-    if is_a_command_substitution and name.isupper() and container.workload.source.has_placeholders:
+    if is_a_command_substitution and container.workload.source.has_stand_in(f"$({name})"):
         return f"`{name}` is a placeholder"
     if is_a_command_substitution:
         return f"`$({name})` {reason}"

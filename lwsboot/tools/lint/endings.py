@@ -13,7 +13,7 @@ from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import Container, PlannedContainer
 
 _DAEMONS = ("tensorboard", "fluent-bit", "fluentd", "nginx", "dcgm-exporter", "redis-server", "cloud-sql-proxy")
-_STOPS_OTHERS = re.compile(r"\b(pkill|killall|kill)\b|quitquitquit|kubectl +delete")
+_STOPS_OTHERS = re.compile(r"\b(pkill|killall|kill|shutdown)\b|quitquitquit|kubectl +delete")
 
 # These are for the examples.
 _HELPER = {"name": "logs", "image": "busybox:1", "command": ["tail", "-F", "/logs/train.log"]}
@@ -44,7 +44,8 @@ def helper_never_ends(workload: Workload, containers: Containers) -> Iterator[Pr
         if not ending or any(map(_may_stop_others, ending)):
             continue
         for helper in in_pod:
-            if helper not in ending:
+            does_the_work = helper.launchers or helper.mode or helper.is_wired or accelerators(helper.node)
+            if helper not in ending and not does_the_work:
                 yield Problem(
                     helper.node["name"],
                     f"the container {helper.name} never ends, so the pod doesn't complete when {ending[0].name} has "

@@ -25,6 +25,8 @@ def conflicts(container: PlannedContainer) -> Iterator[Problem]:
     if "--nnodes" not in given or launch.group.size == 1:
         return
     nodes = given["--nnodes"]
+    if "nnodes" not in nodes.source and "--node-rank" not in given:  # The nodes may be those of a graph.
+        return
     count = whole_number(nodes.value)
     fix = "Make the arguments agree with the group's size and ranks."
     if (

@@ -58,7 +58,19 @@ def references(container: PlannedContainer) -> Iterator[LeaderReference]:
                     continue
                 hosts.add(host)
                 destination = _destination_of(container, host, setting, position, leader)
+                if destination.sort != "right" and _may_equal_a_placeholder(container, host):
+                    destination = Destination("unknown", "may be what a placeholder stands for")
                 yield LeaderReference(position.participant.name, setting.fact.source, host, leader, destination)
+
+
+def _may_equal_a_placeholder(container: PlannedContainer, host: str) -> bool:
+    """Returns whether the host is written out, where the workload's own name or namespace is a placeholder."""
+    workload = container.workload
+    metadata = workload.source.node["metadata"]
+    if metadata["name"].was_placeholder and workload.name not in host:
+        return True
+    names_a_namespace = host.count(".") >= 2
+    return metadata["namespace"].was_placeholder and names_a_namespace and workload.namespace not in host
 
 
 def _known_hosts(container: PlannedContainer, position: PodPosition) -> Iterator[tuple[str, CheckedSetting]]:
@@ -96,7 +108,7 @@ def _destination_of(
     if _resolves_to_leader(host, position, leader):
         return Destination("right", is_a_pod=True)
     if not host:
-        return Destination("wrong", "is no address")
+        return Destination("wrong", "is not an address")
     if is_ip(host.strip("[]")) or container.template.spec["hostAliases"]:
         return Destination("unknown", "the files can't resolve")
 

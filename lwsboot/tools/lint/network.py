@@ -128,7 +128,9 @@ def mesh_sidecar(workload: Workload, containers: Containers) -> Iterator[Problem
         on_namespace = {}
         if namespace := container.related.namespace(workload.namespace):
             on_namespace = _labels_and_annotations(namespace.node)
-        if misplaced := _misplaced_opt_out(workload, container.template, on_pod):
+        has_a_mesh = _istio_switch(on_pod, on_namespace) or _linkerd_switch(on_pod, on_namespace)
+        may_have_a_mesh = has_a_mesh or not namespace
+        if may_have_a_mesh and (misplaced := _misplaced_opt_out(workload, container.template, on_pod)):
             key, node = misplaced
             message = (
                 f"{key} has no effect here, since the mesh reads it only from the pod. With its proxy, ranks can't "

@@ -17,6 +17,15 @@ def keeps_pods_apart(spec: Node) -> bool:
     return any(term["topologyKey"].text() == HOSTNAME for term in (*anti_affinities, *required_spreads))
 
 
+def keeps_pods_together(spec: Node) -> bool:
+    """Returns whether the pod names its node, or asks for that of other pods."""
+    affinity = spec["affinity"]
+    with_pods = affinity["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    if any(term["topologyKey"].text() == HOSTNAME for term in with_pods):
+        return True
+    return bool(spec["nodeName"] or spec["nodeSelector"][HOSTNAME])
+
+
 def may_share_a_node(spec: Node) -> bool:
     """Returns whether two such pods fit on one node, as far as their ports and devices show."""
     # Under hostNetwork a declared port is a host's port, which the scheduler gives to only one pod.

@@ -160,7 +160,8 @@ def _conflict_problem(note: Note, container: PlannedContainer, containers: Conta
         node = positions.of(container, _size_flag(container))
 
     message = note.message
-    if note.subject == "rank" and (consequence := _consequence_for_ranks(container, containers)):
+    has_real_pods = not container.workload.source.stand_ins
+    if note.subject == "rank" and has_real_pods and (consequence := _consequence_for_ranks(container, containers)):
         message += f": {consequence}"
 
     if note.event == "no-parallel-size":

@@ -18,11 +18,11 @@ from lwsboot.tools.plan.container import PlannedContainer
 
 # Storage of these classes is usually mounted on any number of nodes, whatever the claim's access mode says.
 _SHARED_STORAGE = re.compile(r"(?i)nfs|efs|fsx|lustre|cephfs|filestore|azurefile|gcs|s3|weka|gpfs|beegfs|juicefs|nas")
-_CHECKPOINT_FLAG = re.compile(
-    r"--((checkpoint|ckpt|snapshot)s?[-_](dir|directory|folder)|save[-_](dir|folder)|snapshot[-_]path)"
-)
+_SAVE_FLAG = re.compile(r"--(save[-_](dir|folder)|snapshot[-_](path|dir))")
+_CHECKPOINT_FLAG = re.compile(r"--(checkpoint|ckpt)s?[-_](dir|directory|folder)")  # A server may only read from there.
 _OUTPUT_FLAG = re.compile(r"--output[-_]dir")  # Transformers' Trainer writes its checkpoints there.
 _SAVES_CHECKPOINTS = re.compile(r"--(save[-_]steps|resume[-_]from[-_]checkpoint)\b")
+_TRAINS = re.compile(r"(?i)train|tune|sft|epochs|--resume|--save")
 _MAY_KEEP_FILES = (
     "gsutil",
     "gcloud",
@@ -108,6 +108,8 @@ def _span_nodes(users: list[PlannedContainer]) -> bool:
     """Returns whether the file shows that the pods are meant for different nodes."""
     for user in users:
         spec = user.template.spec
+        if node_sharing.keeps_pods_together(spec):
+            return False
         if node_sharing.keeps_pods_apart(spec):
             return True
         if any(map(accelerators, spec["containers"])) and not node_sharing.may_share_a_node(spec):
@@ -155,8 +157,16 @@ def _checkpoint_folders(call: Call) -> Iterator[tuple[str, str]]:
     """Yields each flag that names a folder for checkpoints, with that folder if it is a plain absolute path."""
     words = [part for word in call.arguments for part in word.split("=", 1)]
     saves_checkpoints = any(map(_SAVES_CHECKPOINTS.match, words))
+    flags_and_scripts = [word for word in (call.program, *words) if word.startswith("--") or word.endswith(".py")]
+    trains = any(map(_TRAINS.search, flags_and_scripts))
+    if "--push_to_hub" in words or "--push-to-hub" in words:
+        return
     for flag, value in pairwise(words):
-        is_for_checkpoints = _CHECKPOINT_FLAG.fullmatch(flag) or (saves_checkpoints and _OUTPUT_FLAG.fullmatch(flag))
+        is_for_checkpoints = (
+            _SAVE_FLAG.fullmatch(flag)
+            or (trains and _CHECKPOINT_FLAG.fullmatch(flag))
+            or (saves_checkpoints and _OUTPUT_FLAG.fullmatch(flag))
+        )
         if is_for_checkpoints and re.fullmatch(r"/[-\w./]{1,200}", value):
             yield flag, posixpath.normpath(value)
 

@@ -116,7 +116,8 @@ def _unset_in(container: Container, defined: set[str]) -> Iterator[tuple[str, Pr
         code = re.sub(r"(?m)(^|\s)#.*", "", text.text())
         for name in dict.fromkeys("".join(groups) for groups in _LWS_REFERENCE.findall(code)):
             is_set_in_script = re.search(rf"(?<![\w$({{]){name}\b|\{{{name}:?=", all_text)
-            if name in defined or is_set_in_script:
+            is_tested = re.search(rf'-[nzv] +"?\$?\{{?{name}\b', all_text)
+            if name in defined or is_set_in_script or is_tested:
                 continue
             fix = f"LeaderWorkerSet sets only {', '.join(_SET_BY_LWS)}{did_you_mean(name, _SET_BY_LWS)}."
             if name in _SET_BY_LWS:

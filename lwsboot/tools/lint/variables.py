@@ -148,9 +148,9 @@ def undefined_variable(workload: Workload, containers: Containers) -> Iterator[P
             for launch in container.launches:
                 defined.update(launch.env)
         problems: dict[str, Problem] = {}
-        if container.meets_peers and not container.unseen_env and not _may_be_a_placeholder(container):
+        if container.meets_peers and not container.unseen_env:
             problems.update(_undefined_references(container, view, defined))
-        if not container.failure:
+        if not container.failure and not _may_be_a_placeholder(container):
             for name, problem in variable_names.unset_lws_references(container, defined):
                 problems.setdefault(name, problem)
         yield from problems.values()
@@ -164,13 +164,16 @@ def _undefined_references(
     text_that_has = _kubelet_references(container, view)
 
     for name in dict.fromkeys([*text_that_has, *setting_that_needs]):
-        if name in defined or not _must_be_in_the_manifest(name):
+        is_a_stand_in = container.workload.source.has_stand_in(f"$({name})")
+        if name in defined or is_a_stand_in or not _must_be_in_the_manifest(name):
             continue
         fix = f"Define {name} in `env:`{did_you_mean(name, defined)}."
         if name in text_that_has and (node := _effective_reference(container, name, text_that_has[name])):
             message = f"nothing defines $({name}), so it stays as written, and a shell runs it as a command"
             yield name, Problem(node, message, fix, is_certain=name in setting_that_needs)
-        elif name in setting_that_needs and not _script_may_set(container, name):
+        elif (
+            name in setting_that_needs and not _script_may_set(container, name) and not _may_be_a_placeholder(container)
+        ):
             setting = setting_that_needs[name]
             message = f"{setting} needs ${name}, which nothing {container.related.where} sets"
             yield name, Problem(positions.of(container, setting), message, fix, is_certain=False)
@@ -225,7 +228,7 @@ def _script_may_set(container: PlannedContainer, name: str) -> bool:
 
 def _may_be_a_placeholder(container: PlannedContainer) -> bool:
     """Returns whether a tool such as envsubst goes through the file, and may replace any reference in it."""
-    return container.workload.source.has_placeholders or container.workload.spec_source.has_placeholders
+    return container.workload.source.is_for_envsubst or container.workload.spec_source.is_for_envsubst
 
 
 def _lwsboot_exports(container: PlannedContainer, name: str) -> bool:

@@ -23,7 +23,16 @@ class KubeObject(NamedTuple):
     name: str
     namespace: str
     node: Node
-    has_placeholders: bool = False  # Its file is meant for a tool such as envsubst, and was filled with stand-ins.
+    stand_ins: tuple[tuple[str, str], ...] = ()  # Each placeholder of its file, with what `plan` has put in its place.
+
+    @property
+    def is_for_envsubst(self) -> bool:
+        """Whether its file has a placeholder such as $NAME, so that any other may be one too."""
+        return any(name.startswith("$") for name, _ in self.stand_ins)
+
+    def has_stand_in(self, text: str) -> bool:
+        """Returns whether this text has taken the place of a placeholder."""
+        return any(stand_in == text for _, stand_in in self.stand_ins)
 
 
 def load(paths: Iterable[str], namespace: str = "default") -> list[KubeObject]:

@@ -22,9 +22,6 @@ from lwsboot.tools.manifest.skipped_objects import (
 )
 from lwsboot.tools.manifest.tree import FieldError
 
-STAND_IN_NUMBER = 2
-_OTHER_NUMBER = 16  # It is above the usual number of devices in a pod, so that a comparison with that changes.
-
 Refusal = Finding | FieldError  # After a FieldError, the rest of its object wasn't read.
 
 
@@ -36,8 +33,12 @@ class AdmissionResult(NamedTuple):
     refusals: list[tuple[KubeObject, Refusal]]
     skipped: list[SkippedObject]
     placeholders: Sequence[Placeholder] = ()
-    # These are the files in which a placeholder stands for a number, filled with another one.
-    with_other_numbers: "AdmissionResult | None" = None
+    with_other_stand_ins: "AdmissionResult | None" = None  # It has the workloads of `files_with_two_stand_ins`.
+
+    @property
+    def files_with_two_stand_ins(self) -> set[str]:
+        """The files in which a placeholder stands for a number or a choice."""
+        return {placeholder.node.file for placeholder in self.placeholders if placeholder.other_stand_in}
 
     @property
     def files_with_workloads(self) -> set[str]:
@@ -53,11 +54,11 @@ class AdmissionResult(NamedTuple):
 def admit_with_placeholders(objects: Sequence[KubeObject], skipped: Sequence[SkippedObject] = ()) -> AdmissionResult:
     """Does what `admit` does, after it has filled any placeholders with stand-ins."""
     filling = Filling(objects)
-    result = admit(filling.objects(STAND_IN_NUMBER), skipped)._replace(placeholders=filling.placeholders)
-    if files := filling.files_with_numbers:
-        other = admit(filling.objects(_OTHER_NUMBER))
+    result = admit(filling.objects(), skipped)._replace(placeholders=filling.placeholders)
+    if files := result.files_with_two_stand_ins:
+        other = admit(filling.objects(with_other_stand_ins=True))
         workloads = [workload for workload in other.workloads if _files_of(workload) & files]
-        return result._replace(with_other_numbers=other._replace(workloads=workloads))
+        return result._replace(with_other_stand_ins=other._replace(workloads=workloads))
     return result
 
 

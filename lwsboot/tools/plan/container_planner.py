@@ -155,7 +155,7 @@ class ContainerPlanner:
         """Returns the pod's fingerprint. Consecutive pods with equal ones share one object, to save memory."""
         extra_values = {}
         if self.container.mode not in ("init", "sidecar"):  # In those modes, the workload has another image.
-            extra_values["image"] = self.container.node["image"].text()
+            extra_values["image"] = self.container.node["image"].text().removesuffix(":latest")
         current = fingerprint.of(launch, extra_values)
         if self._last_fingerprint is None or self._last_fingerprint != current:
             self._last_fingerprint = current

@@ -47,18 +47,18 @@ class Sampler:
         self._on_pod = on_pod
         self._overview = summary
         self._outcomes: dict[str, list[Outcome]] = {}  # These are of the pods that were planned ahead of their turn.
-        self._sameness: dict[int, object] | None = None  # For the group that later ones are compared with.
+        # Later groups are compared with the second one. This has what its planned pods show, by their index.
+        self._second_group: dict[int, object] = {}
+        self._is_in_second_group = False
 
     def plan(self, workload: Workload) -> None:
         """Plans or infers every pod of the workload."""
         ranks = workload.ranks
         group_count = ranks.group_count()
         for number in range(group_count):
-            self._sameness = None
-            if number == _FIRST_GROUPS - 1 and group_count > _FIRST_GROUPS + 1:
-                self._sameness = {}
+            self._is_in_second_group = number == _FIRST_GROUPS - 1 and group_count > _FIRST_GROUPS + 1
             self._plan_group(ranks.pods_of_group(number))
-            if self._sameness and self._is_like_the_planned_group(ranks.pods_of_group(group_count - 1)):
+            if self._is_in_second_group and self._is_like_the_second_group(ranks.pods_of_group(group_count - 1)):
                 if self._overview:
                     self._overview.add_groups_like_the_last(group_count - _FIRST_GROUPS)
                 return
@@ -98,8 +98,8 @@ class Sampler:
     def _plan_pod(self, pod: FakePod, index: int) -> None:
         outcomes = self._derive(pod)
         del self._outcomes[pod.name]
-        if self._sameness is not None:
-            self._sameness[index] = [_what_groups_share(outcome) for outcome in outcomes]
+        if self._is_in_second_group:
+            self._second_group[index] = [_what_groups_share(outcome) for outcome in outcomes]
         for planner, outcome in zip(self._planners_of(pod), outcomes, strict=True):
             pod_plan = planner.record(outcome)
             self._on_pod(pod_plan)
@@ -131,12 +131,11 @@ class Sampler:
             summaries.append((first_summary, second_summary))
         return summaries
 
-    def _is_like_the_planned_group(self, pods: Iterable[FakePod]) -> bool:
-        assert self._sameness
+    def _is_like_the_second_group(self, pods: Iterable[FakePod]) -> bool:
         for index, pod in enumerate(pods):
-            if index in self._sameness:
+            if index in self._second_group:
                 outcomes = [planner.derive(pod) for planner in self._planners_of(pod)]
-                if [_what_groups_share(outcome) for outcome in outcomes] != self._sameness[index]:
+                if [_what_groups_share(outcome) for outcome in outcomes] != self._second_group[index]:
                     return False
         return True
 
@@ -176,7 +175,7 @@ def _what_groups_share(outcome: Outcome) -> object:
     inspected: list[object] = []
     for read in outcome.script_reads:
         if not read.trace:
-            return object()
+            return object()  # It equals nothing, since the script may have looked at anything.
         inspected += [id(read.trace), [step.arguments_with(read.values) for step in read.trace.steps]]
     if outcome.launch:
         inspected += [note_sorts(outcome.launch), _settings_without_group_name(outcome.launch, outcome.pod.group)]

@@ -87,7 +87,10 @@ class SharedReader:
 
 @lru_cache(maxsize=32)
 def _traces_of(words: tuple[str, ...]) -> list[Trace | None]:
-    """Returns the list that holds a command's latest traces. Containers with the same command share it."""
+    """Returns the list of a command's latest traces, which the caller adds to.
+
+    The cache is what keeps those lists, so that containers with the same command share them.
+    """
     return []
 
 

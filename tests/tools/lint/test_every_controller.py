@@ -226,7 +226,10 @@ def test_only_lws_sets_its_variables(kind):
     assert bool(findings) == (kind != "LeaderWorkerSet")
 
 
-@pytest.mark.parametrize("script", ["x ${LWS_ID:-0}", "LWS_ID=3; x $LWS_ID", "x # $LWS_ID", ". /env; x $LWS_ID"])
+@pytest.mark.parametrize(
+    "script",
+    ["x ${LWS_ID:-0}", "LWS_ID=3; x $LWS_ID", "x # $LWS_ID", ". /env; x $LWS_ID", '[ -n "$LWS_ID" ] && x $LWS_ID'],
+)
 def test_a_variable_that_the_script_provides_for(script):
     assert not found("undefined-variable", *in_config_map("LeaderWorkerSet", script))
 
@@ -237,6 +240,9 @@ def test_a_variable_that_the_script_provides_for(script):
         "nsys profile -t cuda,nvtx --force-overwrite true --output=/tmp/a -s none",
         "nsys profile --",
         "ncu -f --set full -o /tmp/a",
+        "ncu --clock-control none --nvtx --devices 0",
+        "compute-sanitizer --leak-check full",
+        "strace -fo /tmp/a",
         "py-spy record -s -o /tmp/a --",
         "strace -f -e trace=network",
         "numactl -N 0 nsys profile",
@@ -252,7 +258,12 @@ def test_a_launcher_behind_a_wrapper(wrapper):
 @pytest.mark.parametrize("kind", ["LeaderWorkerSet", "StatefulSet", "JobSet", "Job", "Volcano Job"])
 @pytest.mark.parametrize(
     ("arguments", "is_reported"),
-    [("--nnodes 3", True), ("--nnodes=2 --node_rank=0", True), ("--nnodes=2 --node-rank=$(R)", False), ("-v", False)],
+    [
+        ("--nnodes 3", True),
+        ("--nnodes=2 --node_rank=0", True),
+        ("--nnodes=2 --node-rank=$(R)", False),
+        ("--num-nodes 99", False),
+    ],
 )
 def test_flags_for_the_images_entrypoint(kind, arguments, is_reported):
     pod = {"containers": [{"name": "main", "image": "my-image:1", "args": arguments.split()}]}
@@ -286,3 +297,35 @@ def test_a_leader_with_a_node_count_for_its_entrypoint_counts_itself():
         return workload("LeaderWorkerSet", {}, leaderWorkerTemplate=group)
 
     assert found("flag-conflict", with_leader("--nnodes=2")) and not found("flag-conflict", with_leader("--route"))
+
+
+def test_the_container_that_does_the_work_is_no_helper():
+    pod = with_helper("echo", "hi")
+    pod["containers"][0]["command"] = ["sh", "-ec", "torchrun --nnodes=2 x; sleep infinity"]
+    assert not found("helper-never-ends", workload("JobSet", pod))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_reported"),
+    [
+        ("train.py --ckpt_dir /a", True),
+        ("generate.py --ckpt_dir /pretrained", False),
+        ("x.py --output_dir /a --save_steps 9", True),
+        ("x.py --output_dir /a --save_steps 9 --push_to_hub", False),
+        ("x.py --output_dir /a", False),
+    ],
+)
+def test_which_folders_are_for_checkpoints(line, is_reported):
+    made = workload("LeaderWorkerSet", container("torchrun", "--nnodes=2", *line.split()))
+    assert bool(found("checkpoints-lost", made)) == is_reported
+
+
+def test_pods_that_name_one_node_may_share_its_claim():
+    pod = {**with_claim(**GPUS), "nodeSelector": {"kubernetes.io/hostname": "a"}}
+    assert not found("one-node-claim", claim("ReadWriteOnce"), workload("JobSet", pod))
+
+
+def test_an_opt_out_in_a_namespace_without_a_mesh():
+    made = workload("JobSet", container(*TRAIN))
+    made["metadata"]["annotations"] = {"sidecar.istio.io/inject": "false"}
+    assert not found("mesh-sidecar", {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}, made)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import lwsboot
-from tests.support.manifests import container, job, lws, service, statefulset
+from tests.support.manifests import container, job, jobset, lws, replicated, service, statefulset
 from tests.tools.support import plan, text_of
 
 POD = container("lwsboot", "run", "--", "torchrun", "x")
@@ -143,3 +143,65 @@ def test_the_rest_is_checked(spelling, old, new, code):
 def test_a_wrong_value_is_no_placeholder(field, value):
     given = {"name": "a", "size": 2, field: value}
     assert [each.severity for each in plan(lws(given["name"], given["size"], POD))[1]][:1] == ["error"]
+
+
+def with_fields(*command, size=2, name="a", pod=None, **fields):
+    return lws(name, size, {**container(*command, **fields), **(pod or {})})
+
+
+def codes(*objects):
+    return [each.code for each in plan(*objects)[1]]
+
+
+WIRED = ("torchrun", "--nnodes=2", "--node-rank=$(LWS_WORKER_INDEX)", "--master-addr=$(LWS_LEADER_ADDRESS)")
+
+
+def test_a_fixed_rank_is_wrong_for_any_number_of_pods():
+    made = with_fields("torchrun", "--nnodes=${N}", "--node-rank=0", WIRED[3], "x", size="${N}")
+    assert codes(made) == ["flag-conflict"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"pod": {"nodeSelector": {"gpu": "NVIDIA_A_LARGE"}, "tolerations": [{"key": "GPU_NODE"}]}},
+        {"image": "my-image:MY_RELEASE", "args": ["--eos", "<EOS>"]},
+        {"image": "${IMAGE}", "args": ["__MODEL__"]},
+    ],
+)
+def test_an_undefined_reference_of_the_kubelet_is_still_found(fields):
+    made = with_fields(*WIRED[:2], "--node-rank=$(NODE_RANK)", WIRED[3], "x", **fields)
+    assert codes(made) == ["undefined-variable"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"name": "LLAMA_70B"},
+        {"imagePullPolicy": "IF_NOT_PRESENT"},
+        {"resources": {"limits": {"nvidia.com/gpu": "ALL"}}},
+    ],
+)
+def test_capitals_that_are_a_mistake(fields):
+    assert [each.severity for each in plan(with_fields(*WIRED, "x", **fields))[1]] == ["error"]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        jobset("s", replicated("a", 1, 2, {**container("x"), "restartPolicy": "${RESTART}"})),
+        with_fields("x", pod={"volumes": [{"name": "${MODEL_STORAGE_PVC}"}, {"name": "${MODEL_STORAGE_PATH}"}]}),
+        with_fields("x", image={"image": None}),
+        with_fields(*WIRED[:3], "--master-addr=llm-0.llm", "x", name="${JOB}"),
+    ],
+    ids=["a choice", "names that begin alike", "braces", "a name that is also written out"],
+)
+def test_no_finding_comes_from_a_stand_in(made):
+    assert codes(text_of(made).replace("image:\n            image: null", "image: {image}")) == []
+
+
+def test_a_secret_that_looks_like_a_placeholder_stays_masked():
+    secret = "Kq9-__AB__-zP71mmQ"
+    made = with_fields("sh", "-c", f"{' '.join(WIRED)} x --to {secret}", env=[{"name": "DB_PASSWORD", "value": secret}])
+    shown = lwsboot("plan", "-v", "-", stdin=text_of(made)).stdout
+    assert "***" in shown and "zP71mmQ" not in shown and "AB" not in shown
