@@ -7,7 +7,7 @@ COPY pyproject.toml README.md LICENSE /source/
 COPY lwsboot /source/lwsboot
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source \
  && pip install --no-cache-dir /wheel/*.whl \
- && python -m lwsboot.bundle.build /opt/lwsboot
+ && PYTHONNODEBUGRANGES=1 python -m lwsboot.bundle.build /opt/lwsboot
 
 FROM ${BASE}
 # This comes first: buildah's cache overlooks a change in what a RUN step only mounts.
@@ -16,10 +16,11 @@ ARG EXTRAS=""
 ARG NEVER_IMPORTED="tests?|pip|setuptools|pkg_resources|wheel|distutils|ensurepip|venv|lib2to3|idlelib|tkinter|turtle\
 |turtledemo|pydoc|pydoc_data|unittest|doctest|sqlite3|curses|dbm|xml|xmlrpc|wsgiref|_pydecimal"
 # Without bytecode, a read-only root would compile every module again at each start.
+# It is a tenth smaller without the column numbers, which only tracebacks use.
 RUN --mount=from=build,source=/wheel,target=/wheel \
     pip install --no-cache-dir --no-compile "$(echo /wheel/*.whl)${EXTRAS}" \
  && python -c "import site, sysconfig; print(sysconfig.get_path('stdlib'), *site.getsitepackages(), sep='\n')" \
-  | python -m compileall -q -f -j 0 --invalidation-mode unchecked-hash -i - \
+  | PYTHONNODEBUGRANGES=1 python -m compileall -q -f -j 0 --invalidation-mode unchecked-hash -i - \
       -x "/(${NEVER_IMPORTED})(/|\\.py)"
 USER 65532:65532
 ENTRYPOINT ["lwsboot", "run", "--"]

@@ -1,7 +1,8 @@
 """Finds this pod's address and interface where no file states them."""
 
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 
 from lwsboot.agent import sockets
 from lwsboot.core.base.parsing import is_loopback
@@ -9,6 +10,8 @@ from lwsboot.core.model.pod import Pod
 
 # These are documentation addresses, which only the default route covers. Nothing is sent to them.
 _BEHIND_DEFAULT_ROUTE = ("203.0.113.254", "2001:db8::fffe")
+_LINK_CHECKS = 40
+_LINK_PAUSE = 0.05
 
 
 def own_address(pod: Pod, leader_ip: str | None) -> str:
@@ -45,6 +48,21 @@ def mtu_of(address: str) -> int | None:
     if not device_stats:
         return None
     return device_stats.mtu
+
+
+def wait_for_links(interfaces: Collection[str]) -> None:
+    """Waits briefly for those of these interfaces that are switched on, but not running.
+
+    The kernel reports a new link up to a second late, and lwsboot may start sooner than that.
+    """
+    import psutil
+
+    devices = set(map(_device_of, interfaces))
+    for _ in range(_LINK_CHECKS):
+        stats = [stats for device, stats in psutil.net_if_stats().items() if device in devices]
+        if not any("up" in each.flags.split(",") and not each.isup for each in stats):
+            return
+        time.sleep(_LINK_PAUSE)
 
 
 def running_interfaces() -> dict[str, list[str]]:

@@ -26,6 +26,7 @@ def build(launch: Launch, identity: str, port: int, is_in_workloads_container: b
     """
     assert launch.roll_call
     group = launch.group
+    network.wait_for_links([network.interface_of(launch.pod_ip) or "", interfaces.gloos_interface(launch) or ""])
     running = network.running_interfaces()
     gpus = None
     if is_in_workloads_container:
