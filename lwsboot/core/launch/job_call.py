@@ -4,7 +4,7 @@ A script may call launchers several times. The job's call is the one that spans 
 evaluation in one pod, are side steps, which lwsboot neither checks nor changes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -36,8 +36,8 @@ def choose(
     env: Mapping[str, str],
     size: int | None = None,
     in_some_pods: Collection[LauncherCall] = (),
-    before_wired_program: Collection[LauncherCall] = (),
-    beside_whole_job: Collection[LauncherCall] = (),
+    precedes_wired_program: Callable[[LauncherCall], bool] = lambda launcher: False,
+    is_beside_whole_job: Callable[[LauncherCall], bool] = lambda launcher: False,
 ) -> SortedCalls:
     """Sorts the launchers. If none would span the group, the nearest count as the job's, so that the checks say why.
 
@@ -48,8 +48,8 @@ def choose(
     side_steps = []
     candidates: list[tuple[Span, LauncherCall]] = []
     for span, launcher in zip(_spans(launchers, env, size), launchers, strict=True):
-        is_outranked = span <= Span.OPEN and launcher in beside_whole_job
-        if is_outranked or _is_surely_a_side_step(launcher, span, in_some_pods, before_wired_program):
+        is_outranked = span <= Span.OPEN and is_beside_whole_job(launcher)
+        if is_outranked or _is_surely_a_side_step(launcher, span, in_some_pods, precedes_wired_program):
             side_steps.append(launcher)
         else:
             candidates.append((span, launcher))
@@ -100,7 +100,7 @@ def _is_surely_a_side_step(
     launcher: LauncherCall,
     span: Span,
     in_some_pods: Collection[LauncherCall],
-    before_wired_program: Collection[LauncherCall],
+    precedes_wired_program: Callable[[LauncherCall], bool],
 ) -> bool:
     if span > Span.OPEN:
         return False
@@ -108,7 +108,7 @@ def _is_surely_a_side_step(
     if launcher in in_some_pods and not spans_from_leader_alone:
         return True
     is_a_helper = span == Span.ONE_POD or (span == Span.OUT_OF_REACH and launcher.call.in_background)
-    return is_a_helper and launcher in before_wired_program
+    return is_a_helper and precedes_wired_program(launcher)
 
 
 def _spans(launchers: Sequence[LauncherCall], env: Mapping[str, str], size: int | None) -> list[Span]:

@@ -73,16 +73,18 @@ def _choose(
     in_some_pods: Sequence[LauncherCall],
 ) -> job_call.SortedCalls:
     all_calls = inputs.parsed_command.calls
-    return job_call.choose(
-        [*borrowed, *here],
-        inputs.variables,
-        size=None if inputs.group.is_alone else inputs.group.size,
-        in_some_pods=in_some_pods,
-        before_wired_program=[
-            launcher for launcher in here if hand_wired.precedes_wired_program(inputs, launcher.call)
-        ],
-        beside_whole_job=[launcher for launcher in here if hand_wired.is_beside_whole_job(all_calls, launcher.call)],
-    )
+
+    def precedes_wired_program(launcher: LauncherCall) -> bool:
+        return launcher in here and hand_wired.precedes_wired_program(inputs, launcher.call)
+
+    def is_beside_whole_job(launcher: LauncherCall) -> bool:
+        return launcher in here and hand_wired.is_beside_whole_job(all_calls, launcher.call)
+
+    size = None
+    if not inputs.group.is_alone:
+        size = inputs.group.size
+    launchers = [*borrowed, *here]
+    return job_call.choose(launchers, inputs.variables, size, in_some_pods, precedes_wired_program, is_beside_whole_job)
 
 
 def _compare_with_other_pod(draft: LaunchDraft, here: Sequence[LauncherCall]) -> _Comparison:

@@ -155,7 +155,7 @@ def _outcome_of_failure(container: PlannedContainer, pod: FakePod, launch: Launc
 
     def read_with_failure(status_of_others: int | None) -> ParsedCommand:
         status_of = partial(_status, failing=failing, status_of_others=status_of_others)
-        return read(words, script_context._replace(status_of=status_of))
+        return read(words, script_context._replace(status_of=status_of, only_programs=[failing.program]))
 
     is_probed = container.node["livenessProbe"] or container.node["startupProbe"]
     if not is_probed and read_with_failure(status_of_others=None).is_endless:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from lwsboot.core.frameworks import hand_wired
 from lwsboot.core.model.command import Call
 from lwsboot.tools.lint import node_sharing, positions
 from lwsboot.tools.lint.contract import Containers, Problem, rule
@@ -155,6 +156,8 @@ def checkpoints_lost(workload: Workload, containers: Containers) -> Iterator[Pro
 
 def _checkpoint_folders(call: Call) -> Iterator[tuple[str, str]]:
     """Yields each flag that names a folder for checkpoints, with that folder if it is a plain absolute path."""
+    if not hand_wired.may_be_the_job(call):
+        return
     words = [part for word in call.arguments for part in word.split("=", 1)]
     saves_checkpoints = any(map(_SAVES_CHECKPOINTS.match, words))
     flags_and_scripts = [word for word in (call.program, *words) if word.startswith("--") or word.endswith(".py")]

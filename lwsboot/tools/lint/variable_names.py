@@ -80,7 +80,8 @@ def _variables_set(container: PlannedContainer) -> dict[str, Node]:
         entries = container.related.config_entries(container.workload.namespace, source["configMapRef"]["name"].text())
         places |= {source["prefix"].text() + key: node for key, node in entries.items()}
     for text in _texts(container):
-        for name in _ASSIGNMENT.findall(text.text()):
+        lines = [line for line in text.text().split("\n") if "NCCL_" in line or "GLOO_" in line]
+        for name in _ASSIGNMENT.findall("\n".join(lines)):
             places.setdefault(name, text.find_word(name) or text)
     return places
 
@@ -110,7 +111,8 @@ def unset_lws_references(planned: PlannedContainer, defined: set[str]) -> Iterat
 def _unset_in(container: Container, defined: set[str]) -> Iterator[tuple[str, Problem]]:
     texts = _texts(container)
     all_text = "\n".join(text.text() for text in texts)
-    if container.unseen_env or re.search(r"(?m)(^|[\s;])(source|\.|eval) ", all_text):
+    names = {"".join(groups) for groups in _LWS_REFERENCE.findall(all_text)}
+    if names <= defined or container.unseen_env or re.search(r"(?m)(^|[\s;])(source|\.|eval) ", all_text):
         return
     for text in texts:
         code = re.sub(r"(?m)(^|\s)#.*", "", text.text())

@@ -110,8 +110,11 @@ def _placeholders_of(source: KubeObject) -> Iterator[tuple[str, Placeholder]]:
     if source.kind == "Service":
         yield from _search(source.node["spec"], _SERVICE_PORTS, "")
     elif kind and not is_helm_template(source):
-        secrets = set(_secrets_in(source.node))
-        for name, placeholder in _search(source.node, checks.fields_of(kind), ""):
+        found = list(_search(source.node, checks.fields_of(kind), ""))
+        secrets = set()
+        if found:
+            secrets = set(_secrets_in(source.node))
+        for name, placeholder in found:
             # Filling a part of a secret would keep it from being masked.
             if name.startswith("$") or not any(placeholder.text in secret for secret in secrets):
                 yield name, placeholder
@@ -175,7 +178,10 @@ def _in_text(node: Node, parent_key: str) -> Iterator[tuple[str, Placeholder]]:
     is_a_dns_name = node.key in _DNS_NAMES and not is_a_variable and parent_key not in _MAPS_OF_NAMES
     is_another_name = parent_key in _MAPS_OF_NAMES or (node.key in _OTHER_NAMES and not is_a_variable)
     is_in_command = (node.key or parent_key) in _COMMANDS
-    for match in _PLACEHOLDER.finditer(_text_of(node)):
+    text = _text_of(node)
+    if not (is_a_dns_name or is_another_name or "__" in text or "<" in text):  # Scripts are long.
+        return
+    for match in _PLACEHOLDER.finditer(text):
         name = _name_of(match)
         if _SET_IN_THE_POD.fullmatch(name):
             continue

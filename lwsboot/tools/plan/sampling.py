@@ -6,7 +6,8 @@ Within a group, a range of pods is inferred from its first two and its last. Tha
 2. So do the three plans, and they have the same notes.
 3. In every pod of the range, each test in the script has the same result, and each calculation counts up evenly.
 
-Otherwise the range is halved. Groups are skipped if neither the script nor a framework looks at what sets them apart.
+Otherwise the range is halved. If neither the script nor a framework looks at what sets the groups apart, the second
+group is inferred from the first, and the others are skipped.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,12 +27,26 @@ _MOST_PODS_IN_A_RANGE = 1024  # This bounds the memory.
 _FIRST_GROUPS = 2  # These are always planned, since the lint compares their pods and the overview shows them.
 
 
-class _Summary(NamedTuple):
-    """All of a container's plan that must count up evenly. The first two fields are what an inferred pod gets."""
+class _Result(NamedTuple):
+    """What is kept of a container in an inferred pod."""
 
     row: OverviewRow
     position: PodPosition | None
+
+
+class _Summary(NamedTuple):
+    """All of a container's plan that must count up evenly."""
+
+    result: _Result
     others: tuple[object, ...]
+
+
+class _RegularRange(NamedTuple):
+    """A range of the first group whose pods were inferred. The same range of another group counts up as it does."""
+
+    length: int
+    shared: list[object]  # This is `_what_groups_share` of its first pod, for each container.
+    summaries: list[tuple[_Summary, _Summary]]  # These are of its first two pods, for each container.
 
 
 class Sampler:
@@ -47,6 +62,8 @@ class Sampler:
         self._on_pod = on_pod
         self._overview = summary
         self._outcomes: dict[str, list[Outcome]] = {}  # These are of the pods that were planned ahead of their turn.
+        self._regular_ranges: dict[int, _RegularRange] = {}  # The key is the index of the first pod.
+        self._is_in_first_group = True
         # Later groups are compared with the second one. This has what its planned pods show, by their index.
         self._second_group: dict[int, object] = {}
         self._is_in_second_group = False
@@ -56,6 +73,7 @@ class Sampler:
         ranks = workload.ranks
         group_count = ranks.group_count()
         for number in range(group_count):
+            self._is_in_first_group = number == 0
             self._is_in_second_group = number == _FIRST_GROUPS - 1 and group_count > _FIRST_GROUPS + 1
             self._plan_group(ranks.pods_of_group(number))
             if self._is_in_second_group and self._is_like_the_second_group(ranks.pods_of_group(group_count - 1)):
@@ -76,11 +94,18 @@ class Sampler:
         if len(pods) <= 3:
             for offset, pod in enumerate(pods):
                 self._plan_pod(pod, index + offset)
+        elif inferred := self._infer_from_first_group(pods, index):
+            self._plan_pod(pods[0], index)
+            for pod, results in zip(pods[1:], inferred, strict=True):
+                self._add_inferred(pod, results)
         elif summaries := self._summaries_if_regular(pods):
+            if self._is_in_first_group:
+                shared = [_what_groups_share(outcome) for outcome in self._derive(pods[0])]
+                self._regular_ranges[index] = _RegularRange(len(pods), shared, summaries)
             self._plan_pod(pods[0], index)
             self._plan_pod(pods[1], index + 1)
             for steps in range(2, len(pods) - 1):
-                self._infer_pod(pods[steps], summaries, steps)
+                self._add_inferred(pods[steps], [_infer(first, first, second, steps) for first, second in summaries])
             self._plan_pod(pods[-1], index + len(pods) - 1)
         else:
             half = len(pods) // 2
@@ -106,11 +131,32 @@ class Sampler:
             if self._overview:
                 self._overview.add(pod_plan)
 
-    def _infer_pod(self, pod: FakePod, summaries: Sequence[tuple[_Summary, _Summary]], steps: int) -> None:
-        for planner, (first, second) in zip(self._planners_of(pod), summaries, strict=True):
-            planner.record_like_the_last(series.extend(first.position, second.position, steps))
+    def _add_inferred(self, pod: FakePod, results: Sequence[_Result]) -> None:
+        for planner, result in zip(self._planners_of(pod), results, strict=True):
+            planner.record_like_the_last(result.position)
             if self._overview:
-                self._overview.add_to_the_last_group(series.extend(first.row, second.row, steps))
+                self._overview.add_to_the_last_group(result.row)
+
+    def _infer_from_first_group(self, pods: Sequence[FakePod], index: int) -> list[list[_Result]] | None:
+        """Returns the results of all pods but the first, if that one is like its counterpart in the first group."""
+        known = self._regular_ranges.get(index)
+        if self._is_in_first_group or not known or known.length != len(pods):
+            return None
+        outcomes = self._derive(pods[0])
+        if [_what_groups_share(outcome) for outcome in outcomes] != known.shared:
+            return None
+        by_container = []
+        for planner, outcome, (first, second) in zip(
+            self._planners_of(pods[0]), outcomes, known.summaries, strict=True
+        ):
+            start = _summary(planner, outcome)
+            if not start:
+                return None
+            try:
+                by_container.append([_infer(start, first, second, steps) for steps in range(1, len(pods))])
+            except series.IrregularError:  # The groups' names are hashes.
+                return None
+        return [list(results) for results in zip(*by_container, strict=True)]
 
     def _summaries_if_regular(self, pods: Sequence[FakePod]) -> list[tuple[_Summary, _Summary]] | None:
         """Returns each container's summaries in the first two pods, if all other pods can be inferred from them."""
@@ -154,7 +200,11 @@ def _summary(planner: ContainerPlanner, outcome: Outcome) -> _Summary | None:
     exports = {name: fact.value for name, fact in launch.env.items() if name != VARIABLE}
     script_values = tuple(read.values for read in outcome.script_reads)
     row = overview.row_of(PodPlan(outcome.pod, planner.container, launch))
-    return _Summary(row, planner.position_of(outcome), (constants, exports, launch.added, script_values))
+    return _Summary(_Result(row, planner.position_of(outcome)), (constants, exports, launch.added, script_values))
+
+
+def _infer(start: _Summary, first: _Summary, second: _Summary, steps: int) -> _Result:
+    return series.extend_like(start.result, first.result, second.result, steps)
 
 
 def _scripts_are_regular(first: Outcome, second: Outcome, distance: int) -> bool:

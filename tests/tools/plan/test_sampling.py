@@ -74,7 +74,7 @@ def test_a_fault_of_one_group_is_found(compare, test, group):
 
 def test_groups_that_only_pass_their_name_on_are_skipped(compare):
     before = 'echo "group $GROUP on $(hostname)"; if [ $RANK = 0 ]; then A=$((RANK * 2)); fi'
-    assert compare(with_script(before, 8, replicas=40)) == ([], 12)
+    assert compare(with_script(before, 8, replicas=40)) == ([], 8)
 
 
 def test_groups_are_planned_if_a_framework_reads_their_index(compare):
@@ -95,6 +95,8 @@ SHAPES = {
     ],
     "data parallelism": [lws("a", 20, container(*RUN, "vllm", "serve", "m", "-dp", "40"), replicas=5)],
     "replicas that span pods": [lws("a", 16, container(*RUN, "vllm", "serve", "m", "-dp", "4", "-tp", "4"))],
+    "hashes as names": [with_script(":", 8, replicas=5, groupIdentity="Hash")],
+    "the first group's leader in all": [with_script("LWS_LEADER_ADDRESS=a-0.a", 8, replicas=5)],
     "every pod fails": [lws("a", 60, container(*RUN, "torchrun", "--nnodes=3", "x"), replicas=5)],
     "ranks that wrap around": [with_script("RANK=$((RANK % 16))", 40)],
     "a rank that starts nothing": [with_script("[ $RANK != 9 ] || exec sleep infinity", 20)],
