@@ -7,8 +7,8 @@ TABLE: dict[str, tuple[str, ...]] = {
     "lightning": (),
     "tensorflow": (),
     "jax": (),
-    "vllm": ("vllm serve", "vllm.entrypoints.cli.main serve", "vllm.entrypoints.openai.api_server"),
-    "sglang": ("sglang serve", "sglang.launch_server"),
+    "vllm": ("vllm serve", "vllm.entrypoints.cli.main serve", "vllm.entrypoints.openai.api_server", "dynamo.vllm"),
+    "sglang": ("sglang serve", "sglang.launch_server", "dynamo.sglang"),
     "ray": (
         *("ray start", "ray.scripts.scripts start", "ray symmetric-run"),
         *("multi-node-serving.sh", "ray_init.sh", "run_cluster.sh"),

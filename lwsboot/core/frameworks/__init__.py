@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from lwsboot.core.frameworks.contract import Framework
 
 _FRAMEWORK_OF = {line: name for name, lines in TABLE.items() for line in lines}
-# These take a framework's flags, and connect the pods in their own way. `plan` checks them; `run` changes nothing.
-LOOK_ALIKES = {"dynamo.vllm": "vllm", "dynamo.sglang": "sglang"}
-LAUNCHER_PROGRAMS = {line.partition(" ")[0] for line in (*_FRAMEWORK_OF, *LOOK_ALIKES)}
+LAUNCHER_PROGRAMS = {line.partition(" ")[0] for line in _FRAMEWORK_OF}
 # The variables that frameworks export. A script is read before they are worked out, so their absence proves nothing.
 EXPORTED = re.compile(
     r"(LWSBOOT|PET|JAX|OMPI_MCA|PRTE_MCA|VLLM_RAY)_.*|MASTER_(ADDR|PORT)|(NODE_|LOCAL_|GROUP_)?RANK|(LOCAL_)?WORLD_SIZE"
@@ -46,7 +44,7 @@ def of(launch: Launch) -> "list[Framework]":
     return [named(name) for name in launch.frameworks if name in TABLE]
 
 
-def each_launcher(all_calls: Iterable[Call], with_look_alikes: bool = False) -> Iterator[LauncherCall]:
+def each_launcher(all_calls: Iterable[Call]) -> Iterator[LauncherCall]:
     """Yields the calls that start a framework. Their arguments begin after any subcommand, such as `serve`."""
     for call in all_calls:
         if call.program not in LAUNCHER_PROGRAMS:
@@ -59,13 +57,11 @@ def each_launcher(all_calls: Iterable[Call], with_look_alikes: bool = False) -> 
             yield LauncherCall(_FRAMEWORK_OF[with_subcommand], call._replace(arguments_at=call.arguments_at + 1))
         elif call.program in _FRAMEWORK_OF:
             yield LauncherCall(_FRAMEWORK_OF[call.program], call)
-        elif with_look_alikes and call.program in LOOK_ALIKES:
-            yield LauncherCall(LOOK_ALIKES[call.program], call)
 
 
-def launchers(all_calls: Iterable[Call], with_look_alikes: bool = False) -> dict[str, Call]:
+def launchers(all_calls: Iterable[Call]) -> dict[str, Call]:
     """Returns the last call of each framework among these calls."""
-    return last_of_each(each_launcher(all_calls, with_look_alikes))
+    return last_of_each(each_launcher(all_calls))
 
 
 def last_of_each(launcher_calls: Iterable[LauncherCall]) -> dict[str, Call]:

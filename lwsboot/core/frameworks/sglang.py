@@ -30,7 +30,7 @@ SYNTAX = FlagSyntax(
         "--tp-size": ("--tensor-parallel-size",),
         "--pp-size": ("--pipeline-parallel-size",),
         "--dp-size": ("--data-parallel-size",),
-        **dict.fromkeys(("--nnodes", "--node-rank", "--host", "--port", "--config"), ()),
+        **dict.fromkeys(("--nnodes", "--node-rank", "--host", "--port", "--config", "--disagg-config"), ()),
     },
     switches={"--enable-dp-attention": ()},
 )
@@ -42,6 +42,10 @@ def configure(setup: Setup) -> None:
     given = setup.given
     given.read_flags(SYNTAX)
     has_read_config = given.read_config_file(SYNTAX)
+    is_dynamo = bool(setup.call and setup.call.program == "dynamo.sglang")
+    if is_dynamo and (section := _dynamo_config_section(setup)):
+        given.hidden_in = given.hidden_in or section
+        has_read_config = False
     parallel_sizes.check_positive(setup, (*SIZES, "--dp-size"))
     setup.check.size(given.get("--nnodes"))
     setup.check.rank(given.get("--node-rank"))
@@ -52,8 +56,17 @@ def configure(setup: Setup) -> None:
         setup.env.export("SGLANG_HOST_IP", setup.pod_ip)
     setup.env.drop_service_link("SGLANG_PORT")
     setup.env.choose_gloo_interface()
-    setup.workload.serve_port = given.number("--port", _SERVING_PORT)
+    if not is_dynamo:  # Dynamo's worker has no HTTP server: its frontend takes the requests.
+        setup.workload.serve_port = given.number("--port", _SERVING_PORT)
     setup.workload.headless = group.rank > 0
+
+
+def _dynamo_config_section(setup: Setup) -> str:
+    """Returns the file from one of whose sections Dynamo takes more flags, or nothing. lwsboot doesn't read it."""
+    config = setup.given.get("--disagg-config") or setup.given.variable("DYN_SGL_DISAGG_CONFIG")
+    if config:
+        return config.value
+    return ""
 
 
 def _check_sizes(setup: Setup, has_read_config: bool) -> None:

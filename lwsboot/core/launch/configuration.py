@@ -66,7 +66,7 @@ def _find_calls(draft: LaunchDraft) -> CommandCalls:
     if "none" in inputs.options.framework:
         return CommandCalls()
     parsed = inputs.parsed_command
-    here = tuple(frameworks.each_launcher(parsed.calls, with_look_alikes=inputs.script_context.is_without_lwsboot))
+    here = tuple(frameworks.each_launcher(parsed.calls))
     if parsed.calls and not parsed.problem and not any(call.in_script for call in parsed.calls):
         calls = CommandCalls(job=here)
     else:
@@ -105,11 +105,6 @@ def _configure_one(draft: LaunchDraft, name: str, calls: Sequence[Call]) -> None
         draft.peers.awaited = (draft.inputs.group.leader,)
         setup = Setup(draft, name, call)
         framework.configure(setup)
-        if call and call.program in frameworks.LOOK_ALIKES:  # Such a call is only checked.
-            setup.flags.added = []
-            setup.flags.missing = []
-            draft.workload.serve_port = None
-            draft.workload.headless = False
         added_flags.deliver(setup, framework)
     draft.framework_configs.append(setup.as_config(last_call))
 

@@ -63,8 +63,6 @@ class Placement:
             return f"{launch.group.me.host} calls no launcher that lwsboot knows"
 
         *earlier, (name, call) = launch.own_job_calls
-        if name not in frameworks.launchers(command.calls):
-            return f"lwsboot doesn't set {call.program} up"
         if program := program_that_may_start_ray(launch):
             return f"{program} may start Ray for {call.program}"
         return self._add_launcher(launch, frameworks.named(name), call, earlier)
@@ -190,7 +188,7 @@ def _has_unknown_ranks(launch: Launch) -> bool:
 
 
 def _count_launchers(command: ParsedCommand) -> int:
-    return len(list(frameworks.each_launcher(command.calls, with_look_alikes=True)))
+    return len(list(frameworks.each_launcher(command.calls)))
 
 
 def _variable_from_lwsboot(launch: Launch) -> str:

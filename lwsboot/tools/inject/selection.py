@@ -102,8 +102,6 @@ def _why_no_launcher(container: Container) -> str:
             if call.is_captured:
                 return f"it calls {framework} inside $(...)"
             return f"it calls {framework} through sudo"
-    if container.launchers:
-        return "it runs no framework that lwsboot sets up"
     return "it runs no framework that lwsboot knows"
 
 

@@ -169,7 +169,7 @@ class Container:
     @cached_property
     def launchers(self) -> Mapping[str, Call]:
         """The job's call of each framework, by the framework's name."""
-        launcher_calls = list(frameworks.each_launcher(self.parsed_command.calls, with_look_alikes=not self.mode))
+        launcher_calls = list(frameworks.each_launcher(self.parsed_command.calls))
         return frameworks.last_of_each(job_call.choose(launcher_calls, {}).job)
 
     @cached_property

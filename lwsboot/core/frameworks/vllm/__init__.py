@@ -48,7 +48,10 @@ def configure(setup: Setup) -> None:
     given.read_flags(SYNTAX)
     has_read_config = given.read_config_file(SYNTAX)
     parallel_sizes.check_positive(setup, SIZES)
-    setup.workload.serve_port = given.number("--port", 8000)
+    if headless.is_dynamo(setup):  # It has no HTTP server: Dynamo's frontend takes the requests.
+        headless.read_dynamo_switch(setup)
+    else:
+        setup.workload.serve_port = given.number("--port", 8000)
     setup.env.drop_service_link("VLLM_PORT")
     if not setup.group.is_alone:
         setup.env.export("VLLM_HOST_IP", setup.pod_ip)
@@ -76,7 +79,8 @@ def _configure_without_ray(setup: Setup, has_read_config: bool) -> None:
         _complete_by_nodes(setup, replicas or 1)
     if replicas != 1:
         data_parallel.move_rpc_port(setup, is_spelt_out)
-    if setup.workload.headless and not has_read_config and given.number("--api-server-count") != 0:
+    may_set_server_count = not has_read_config and not headless.is_dynamo(setup)  # Dynamo refuses that flag.
+    if setup.workload.headless and may_set_server_count and given.number("--api-server-count") != 0:
         setup.flags.added += ["--api-server-count", "0"]  # The file that can't be read from here may set it.
     if "--headless" in given:
         setup.workload.headless = True

@@ -2,11 +2,46 @@
 
 from lwsboot.core.frameworks.setup import Setup
 from lwsboot.core.frameworks.vllm.flags import ADDRESS, SYNTAX
+from lwsboot.core.model.pod import Fact
+
+_DYNAMO_VARIABLE = "DYN_VLLM_HEADLESS"
+
+
+def is_dynamo(setup: Setup) -> bool:
+    """Returns whether the call is Dynamo's worker, which takes the flags of vLLM's engine but not of its server."""
+    return bool(setup.call and setup.call.program == "dynamo.vllm")
+
+
+def read_dynamo_switch(setup: Setup) -> None:
+    """Takes Dynamo's variable for --headless, if it is on and no flag overrules it."""
+    choice = _dynamo_choice(setup)
+    if choice and not _is_off(choice):
+        setup.given.setdefault("--headless", choice)
+
+
+def _dynamo_choice(setup: Setup) -> Fact | None:
+    if setup.call and "--no-headless" in setup.call.arguments:
+        return Fact("false", "--no-headless")
+    return setup.given.variable(_DYNAMO_VARIABLE)
+
+
+def _is_off(choice: Fact) -> bool:
+    is_unknown = "$" in choice.value  # A script makes the value, and so decides by itself.
+    return not is_unknown and choice.value.strip().lower() not in ("true", "1", "yes", "on")
+
+
+def _refuse_dynamo_switched_off(setup: Setup) -> None:
+    choice = _dynamo_choice(setup)
+    if choice and "--headless" not in setup.given:
+        cause = f"{choice.source} turns --headless off, but this pod has rank {setup.group.rank} and holds no engine"
+        setup.check.conflict(cause, setting=choice.source)
 
 
 def make_headless(setup: Setup) -> None:
     """Adds --headless, and removes whatever would make vLLM refuse or ignore it."""
     given = setup.given
+    if is_dynamo(setup):
+        _refuse_dynamo_switched_off(setup)
     setup.flags.add("--headless")
     if given.number("--api-server-count") != 0:
         setup.flags.require("--headless", "a worker starts a server of its own and fails, while the leader waits")
