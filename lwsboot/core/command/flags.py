@@ -15,6 +15,7 @@ class FlagSyntax(NamedTuple):
     switches: Mapping[str, tuple[str, ...]] = {}
     ends_at_operand: bool = False  # What follows the script is the script's. Then `switches` must be complete.
     abbreviations: bool = True
+    ends_at_dashes: bool = True  # What follows `--` is no flag.
 
     def flag_for(self, spelling: str) -> str | None:
         """Returns the flag that this spelling stands for, or None if it is unknown or ambiguous."""
@@ -40,10 +41,14 @@ def read(arguments: Sequence[str], syntax: FlagSyntax) -> dict[str, Fact]:
 def scan(arguments: Sequence[str], syntax: FlagSyntax) -> Iterator[tuple[str, Fact, slice]]:
     """Yields each known flag with its value, and the words that it takes up."""
     index = 0
-    while index < len(arguments) and arguments[index] != "--":
+    while index < len(arguments):
         start = index
         word = arguments[index]
         index += 1
+        if word == "--":
+            if syntax.ends_at_dashes:
+                return
+            continue
         if not word.startswith("-"):
             if syntax.ends_at_operand and word != LWSBOOT_ARGS:
                 return

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lwsboot.core.command.calls import calls
-from lwsboot.core.framework_table import TABLE
+from lwsboot.core.framework_table import NEED_A_CLOSER_LOOK, TABLE
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.launch import Launch
 
@@ -54,9 +54,14 @@ def each_launcher(all_calls: Iterable[Call]) -> Iterator[LauncherCall]:
             continue
         with_subcommand = " ".join((call.program, *call.arguments[:1]))
         if call.arguments and with_subcommand in _FRAMEWORK_OF:
-            yield LauncherCall(_FRAMEWORK_OF[with_subcommand], call._replace(arguments_at=call.arguments_at + 1))
+            launcher = LauncherCall(_FRAMEWORK_OF[with_subcommand], call._replace(arguments_at=call.arguments_at + 1))
         elif call.program in _FRAMEWORK_OF:
-            yield LauncherCall(_FRAMEWORK_OF[call.program], call)
+            launcher = LauncherCall(_FRAMEWORK_OF[call.program], call)
+        else:
+            continue
+        name = launcher.framework
+        if name not in NEED_A_CLOSER_LOOK or named(name).command_line.is_its_call(launcher.call):
+            yield launcher
 
 
 def launchers(all_calls: Iterable[Call]) -> dict[str, Call]:

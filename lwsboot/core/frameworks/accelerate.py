@@ -29,10 +29,10 @@ _DEFAULT_CONFIG = "default_config.yaml"
 _TOTAL = "--num_processes $(LWSBOOT_NUM_PODS)"
 
 
-def node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
-    """Returns what the call says about its nodes."""
-    given = flags.read(call.arguments, SYNTAX)
-    settings = node_settings_from_flags(call, SYNTAX, "--num-machines", ("--machine-rank",), ("--main-process-ip",))
+def node_settings(call: Call, env: Mapping[str, str], syntax: FlagSyntax = SYNTAX) -> NodeSettings:
+    """Returns what the call says about its nodes. A program that passes its flags on to accelerate has its `syntax`."""
+    given = flags.read(call.arguments, syntax)
+    settings = node_settings_from_flags(call, syntax, "--num-machines", ("--machine-rank",), ("--main-process-ip",))
     if "--num-processes" in given and given["--num-processes"].value == "1":
         return settings._replace(nodes="1")
     if (
@@ -46,6 +46,11 @@ def node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
 def configure(setup: Setup) -> None:
     """Checks the call and its config file, and adds the flags for the group."""
     setup.given.read_flags(SYNTAX)
+    complete(setup)
+
+
+def complete(setup: Setup) -> None:
+    """Does so for flags that have been read already, from accelerate's call or from one that passes them on."""
     setup.check.leader_listens_everywhere = True
     on_command_line = set(setup.given)
     _read_config(setup)
@@ -53,7 +58,7 @@ def configure(setup: Setup) -> None:
         return
     is_for_one_machine = setup.given.number("--num-machines") == 1  # Then a script is told to take lwsboot's flags.
     is_completed = not setup.script_context.is_without_lwsboot and not setup.group.is_alone
-    if is_completed and (setup.flags.are_passed_on(SYNTAX) or is_for_one_machine):
+    if is_completed and (setup.flags.are_passed_on(setup.given.syntax) or is_for_one_machine):
         _overrule_shared_file(setup, on_command_line)
     _check_group(setup)
     _add_group(setup)
@@ -113,7 +118,7 @@ def _is_set_up_by_variables(setup: Setup, on_command_line: set[str]) -> bool:
         return False
     if not _starts_several_processes(setup):
         return all(given.variable(name) for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK", "MASTER_ADDR"))
-    states_total = "--num-processes" in given and setup.flags.are_passed_on(SYNTAX)
+    states_total = "--num-processes" in given and setup.flags.are_passed_on(setup.given.syntax)
     return bool(given.variable("PET_NNODES")) and not states_total
 
 
@@ -158,7 +163,7 @@ def _count_processes(setup: Setup) -> None:
         source = given["--num-processes"].source
         parallel_sizes.divide_total(setup, given.number("--num-processes"), source, _TOTAL, setting=source)
         return
-    if setup.options.slots and setup.flags.are_passed_on(SYNTAX):
+    if setup.options.slots and setup.flags.are_passed_on(setup.given.syntax):
         setup.workload.processes = setup.options.slots
         setup.flags.add("--num_processes", setup.options.slots * setup.group.size)
         return

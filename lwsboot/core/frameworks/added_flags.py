@@ -52,7 +52,9 @@ def _insert(setup: Setup, framework: Framework, call: Call) -> None:
     if not command:
         return
     _check_version(setup, framework)
-    if framework.command_line.is_launcher:
+    if framework.command_line.takes_flags_last:
+        index = len(command)
+    elif framework.command_line.is_launcher:
         index = call.arguments_at
     elif "--" in command[call.arguments_at :]:
         index = command.index("--", call.arguments_at)
@@ -78,7 +80,11 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
         _warn(setup, f"lwsboot can't tell whether the script gives {call.program} {names}")
         return
     _check_version(setup, framework)
-    place = "among its flags" if framework.serves else "before its other arguments"
+    place = "before its other arguments"
+    if framework.serves:
+        place = "among its flags"
+    elif framework.command_line.takes_flags_last:
+        place = "after its other arguments"
     setup.check.conflict(
         f"in the script, {call.program} gets no {names}, so {effect}",
         f"lwsboot adds no flag inside a script. Give the call that spans the pods $LWSBOOT_ARGS, {place}.\n"

@@ -15,4 +15,6 @@ def config_in(text: str | None) -> Mapping[str, object] | None:
         return None
     if isinstance(nested := config.get("deepspeed_config"), dict):  # accelerate takes these for flags too.
         config = {**nested, **config}
+    if isinstance(variables := config.get("ENV"), dict):  # ms-swift sets these, unless the pod has them.
+        config |= {f"ENV.{name}": value for name, value in variables.items()}
     return {key: value for key, value in config.items() if not isinstance(value, dict | list)}

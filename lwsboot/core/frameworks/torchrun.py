@@ -42,12 +42,19 @@ SYNTAX = FlagSyntax(
     ends_at_operand=True,
 )
 _OR_ALONE = "Remove it. If the pods are meant to work alone, set LWSBOOT_SCOPE to pod instead."
+# These don't train, but start accelerate or torchrun too.
+_OTHER_AXOLOTL_LAUNCHERS = ("axolotl evaluate", "axolotl inference", "axolotl merge-sharded-fsdp-weights")
 _COMPARED_IN_ROLL_CALL = ("--nproc-per-node", "--rdzv-backend", "--rdzv-id", "--max-restarts")
 
 
 def configure(setup: Setup) -> None:
     """Checks the call against the group, and sets the PET_ variables that it lacks."""
     setup.given.read_flags(SYNTAX)
+    complete(setup)
+
+
+def complete(setup: Setup) -> None:
+    """Does so for flags that have been read already, from torchrun's call or from one that passes them on."""
     setup.check.leader_listens_everywhere = True
     _refuse_standalone(setup)
     _give_node_count(setup)
@@ -250,6 +257,8 @@ def _variables_may_harm_side_step(setup: Setup) -> bool:
     is_static = not backend or backend.value == "static"
     if any(_reads_the_variables(side_step, is_static) for side_step in setup.draft.calls.side_steps):
         return True
+    if setup.framework == "axolotl" and setup.draft.inputs.called_among(_OTHER_AXOLOTL_LAUNCHERS):
+        return True
     # A script that can't be read may hold such a call, and a call that is wired by hand needs no variable.
     has_unread_script = bool(setup.draft.calls.unread_scripts)
     return has_unread_script and "torchrun" not in setup.options.framework and _is_wired_by_hand(setup, is_static)
@@ -272,11 +281,14 @@ def _reads_the_variables(side_step: LauncherCall, is_static: bool) -> bool:
     if name == "torchrun":
         given = flags.read(call.arguments, SYNTAX)
         return not (is_static and "--standalone" in given and "--nnodes" in given)
+    if name in ("axolotl", "swift"):
+        return True
     return name == "torch" and call.program != "deepspeed"  # accelerate starts its processes through torchrun.
 
 
-def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
-    given = {flag: fact.value for flag, fact in flags.read(call.arguments, SYNTAX).items()}
+def node_settings(call: Call, env: Mapping[str, str], syntax: FlagSyntax = SYNTAX) -> NodeSettings:
+    """Returns what the call says about its nodes. A program that passes its flags on to torchrun has its `syntax`."""
+    given = {flag: fact.value for flag, fact in flags.read(call.arguments, syntax).items()}
 
     def value(flag: str) -> str:
         return given.get(flag) or env.get(_variable_for(flag), "")
@@ -289,14 +301,14 @@ def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
         has_rank=bool(value("--node-rank")),
         is_given_a_rank=value("--rdzv-backend") not in ("", "static"),
         names_a_peer=any(not is_loopback(host_in(address)) for address in addresses),
-        may_hide_flags=call.in_script and flags.unclear(call.arguments, SYNTAX) is not None,
+        may_hide_flags=call.in_script and flags.unclear(call.arguments, syntax) is not None,
         reads_variables=True,
     )
 
 
 FRAMEWORK = Framework(
     configure,
-    CommandLine(SYNTAX, is_launcher=True, node_settings=_node_settings, rank_settings=("--node-rank", "PET_NODE_RANK")),
+    CommandLine(SYNTAX, is_launcher=True, node_settings=node_settings, rank_settings=("--node-rank", "PET_NODE_RANK")),
     Ports(fixed=(_STATIC_PORT, _C10D_PORT), early=(_STATIC_PORT, _C10D_PORT)),
     processes=Processes(one_per_gpu=True),
     variables=Variables(prefixes=("TORCH_", "PYTORCH_")),

@@ -49,6 +49,14 @@ class LaunchInputs(NamedTuple):
         """Returns whether any of the command's scripts has the text."""
         return any(text in script for script in self.parsed_command.scripts)
 
+    def called_among(self, subcommands: Sequence[str]) -> str:
+        """Returns the first of these, such as `swift infer`, that this pod's command calls, or nothing."""
+        for call in self.parsed_command.calls:
+            line = " ".join((call.program, *call.arguments[:1]))
+            if line in subcommands:
+                return line
+        return ""
+
 
 class CommandCalls(NamedTuple):
     """The launchers in the command, sorted into the job's calls and side steps."""

@@ -7,7 +7,7 @@ from lwsboot.core.model.command import Call
 from lwsboot.core.model.pod import Fact
 
 # What a setting stands for. Unlike a leader, a rendezvous may be on any pod of the group, or outside it.
-Subject = Literal["node count", "rank", "data-parallel rank", "leader", "rendezvous", "parallel size"]
+Subject = Literal["node count", "rank", "process rank", "data-parallel rank", "leader", "rendezvous", "parallel size"]
 
 
 class CheckedSetting(NamedTuple):

@@ -10,6 +10,7 @@ Event = Literal[
     "conflict",
     "flag-dropped",
     "flags-not-added",
+    "idle-pods",
     "interface",
     "module-replaced",
     "mpirun-on-worker",

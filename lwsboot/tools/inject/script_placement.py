@@ -19,7 +19,7 @@ _VARIABLE = re.compile(r"\$[{(]*([A-Z][A-Z0-9_]*)")
 _LWSBOOT_VARIABLE = re.compile(r"LWSBOOT_\w*")
 _IDENTITY_VARIABLE = re.compile(r"LWS_(LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)|JOB_COMPLETION_INDEX")
 _REPLACES_PATH = re.compile(r"(?<!\w)PATH=(?![^\s;]*\$\{?PATH)")
-_RANK_SUBJECTS = ("node count", "rank", "data-parallel rank")
+_RANK_SUBJECTS = ("node count", "rank", "process rank", "data-parallel rank")
 
 
 @dataclass

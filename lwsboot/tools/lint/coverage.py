@@ -22,7 +22,7 @@ from lwsboot.tools.plan.workload_plan import PlannedWorkload
 # The checks that compare a framework's settings with the group, each with the subjects of those settings.
 _SUBJECTS_BY_CHECK = {
     "node count": ("node count",),
-    "ranks": ("rank", "data-parallel rank"),
+    "ranks": ("rank", "process rank", "data-parallel rank"),
     "leader": ("leader", "rendezvous"),
 }
 _CHECKS_OF_NUMBERS = ("node count", "ranks", "GPU count", "TPU hosts")

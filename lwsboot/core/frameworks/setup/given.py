@@ -19,6 +19,7 @@ class GivenSettings(dict[str, Fact]):
         super().__init__()
         self._draft = draft
         self._call = call
+        self.syntax = FlagSyntax({})  # The one by which the flags were read.
         self.in_config_file: set[str] = set()
         self.hidden_in = ""  # The first shell variable or unreadable file that may hold more flags.
 
@@ -29,6 +30,7 @@ class GivenSettings(dict[str, Fact]):
 
     def read_flags(self, syntax: FlagSyntax) -> None:
         """Reads the flags on the command line."""
+        self.syntax = syntax
         if not self._call:
             return
         self.update(flags.read(self._call.arguments, syntax))
