@@ -16,6 +16,7 @@ class FlagSyntax(NamedTuple):
     ends_at_operand: bool = False  # What follows the script is the script's. Then `switches` must be complete.
     abbreviations: bool = True
     ends_at_dashes: bool = True  # What follows `--` is no flag.
+    may_name_peers: bool = True  # If no flag can, it doesn't matter what a shell variable holds.
 
     def flag_for(self, spelling: str) -> str | None:
         """Returns the flag that this spelling stands for, or None if it is unknown or ambiguous."""
@@ -69,6 +70,8 @@ def scan(arguments: Sequence[str], syntax: FlagSyntax) -> Iterator[tuple[str, Fa
 
 def unclear(arguments: Sequence[str], syntax: FlagSyntax) -> str | None:
     """Returns the first word that may be or hold flags that `scan` can't see."""
+    if not syntax.may_name_peers:
+        return None
     scanned: set[int] = set()
     for _, _, span in scan(arguments, syntax):
         scanned.update(range(span.start, span.stop))
@@ -86,7 +89,8 @@ def unclear(arguments: Sequence[str], syntax: FlagSyntax) -> str | None:
 
 def _may_hold_flags(word: str) -> bool:
     is_a_flag_with_value = word.startswith("-") and "=" in word
-    is_unknown = "${" in word and "LWSBOOT_ARGS" not in word and not is_a_flag_with_value
+    is_a_config_file = word.endswith((".yaml", ".yml"))
+    is_unknown = "${" in word and "LWSBOOT_ARGS" not in word and not is_a_flag_with_value and not is_a_config_file
     return is_unknown or word.startswith(" -")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import quoted
+from lwsboot.core.command.flags import FlagSyntax
 from lwsboot.core.frameworks import launcher_variables, ray, ray_driver, torch_env
 from lwsboot.core.frameworks.contract import (
     CommandLine,
@@ -150,7 +151,12 @@ def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
 
 FRAMEWORK = Framework(
     configure,
-    CommandLine(is_launcher=True, node_settings=_node_settings, rank_settings=("NODE_RANK",)),
+    CommandLine(
+        FlagSyntax({}, may_name_peers=False),
+        is_launcher=True,
+        node_settings=_node_settings,
+        rank_settings=("NODE_RANK",),
+    ),
     Ports(fixed=(torch_env.PORT,), early=(torch_env.PORT,)),
     processes=Processes(one_per_gpu=True),
     variables=Variables(prefixes=("TORCH_", "PYTORCH_", "NPROC_PER_NODE", "RDZV_ID")),

@@ -7,7 +7,6 @@ and failing that torchrun reads its own PET_ variable.
 from collections.abc import Mapping
 
 from lwsboot.core.base.parsing import whole_number
-from lwsboot.core.command import flags
 from lwsboot.core.command.flags import FlagSyntax
 from lwsboot.core.frameworks import launcher_variables, ray, ray_driver, torch_env
 from lwsboot.core.frameworks.contract import (
@@ -27,7 +26,7 @@ from lwsboot.core.model.pod import Fact
 
 _VARIABLES = ("NNODES", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT", "NPROC_PER_NODE")
 _ON = ("y", "yes", "t", "true", "on", "1")
-SYNTAX = FlagSyntax({"--use-ray": ()}, abbreviations=False)
+SYNTAX = FlagSyntax({"--use-ray": ()}, abbreviations=False, may_name_peers=False)
 
 
 def configure(setup: Setup) -> None:
@@ -35,7 +34,7 @@ def configure(setup: Setup) -> None:
     if ray.is_chosen(setup):  # Then only the leader runs it, as a driver.
         return
     given = setup.given
-    given.update(_ray_flag(setup.call))
+    given.read_flags(SYNTAX)
     is_config_known = _read_config(setup)
     if given.text("--use-ray").lower() in _ON:
         ray_driver.require_cluster(setup, given["--use-ray"])
@@ -58,13 +57,6 @@ def _as_optional_unless_rank(variable: LauncherVariable) -> LauncherVariable:
     if variable.name == "NODE_RANK":
         return variable
     return variable._replace(effect="")
-
-
-def _ray_flag(call: Call | None) -> dict[str, Fact]:
-    """Only this flag is read. No word that a script hides can hold a rank or a node count."""
-    if not call:
-        return {}
-    return flags.read(call.arguments, SYNTAX)
 
 
 def _read_config(setup: Setup) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from lwsboot.core.base.errors import ConflictError
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import counted
+from lwsboot.core.command.flags import FlagSyntax
 from lwsboot.core.frameworks import ray, ray_driver
 from lwsboot.core.frameworks.contract import CommandLine, Distribution, InjectRules
 from lwsboot.core.frameworks.node_settings import NodeSettings
@@ -105,6 +106,7 @@ def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:
 FRAMEWORK = ray.FRAMEWORK._replace(
     configure=configure,
     command_line=CommandLine(
+        FlagSyntax({}, may_name_peers=False),
         is_its_call=may_be_the_job,
         is_replaced=True,
         node_settings=_node_settings,

@@ -71,7 +71,7 @@ ALONE = [
     (sh(f"{EXPORTS}; python download.py; torchrun --standalone train.py"), "--standalone"),
     (sh(f"{EXPORTS}; torchrun --nnodes 1 --node-rank $NODE_RANK train.py; python upload.py"), "--nnodes is '1'"),
     (sh(f"python wait.py --host {LEADER}; accelerate launch --num_processes 2 train.py"), "$LWSBOOT_ARGS"),
-    (sh("axolotl train config.yaml && tail -f /dev/null"), "--framework NAME"),
+    (sh("trainer fit config.yaml && tail -f /dev/null"), "--framework NAME"),
     (sh("pip install xarray; vllm serve m -tp 2"), "$LWSBOOT_ARGS"),
     ("python train.py --gpu-id 1 --local_rank 1", "--framework NAME"),
     ("tune run --nnodes 1 recipe", "--nnodes is '1'"),
