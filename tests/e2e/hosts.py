@@ -24,7 +24,7 @@ def _inside(holder, *command):
     return ["nsenter", "-t", str(holder.pid), "--net", "--uts", "--mount", *map(str, command)]
 
 
-def run_on_two_hosts(tmp_path, venv, arguments, addresses, host_network=False):
+def run_on_two_hosts(tmp_path, venv, arguments, addresses, host_network=False, env=None, wrapper=(), timeout=180):
     """Runs an LWS group of two. With `host_network`, each has a node's name and a useless default route."""
     with _holder() as first, _holder() as second:
         for holder in (first, second) if host_network else ():  # Before eth1, since NCCL takes the oldest.
@@ -58,8 +58,8 @@ def run_on_two_hosts(tmp_path, venv, arguments, addresses, host_network=False):
             subprocess.run(_inside(holder, "sh", "-ec", script), check=True)
             processes.append(
                 (
-                    _inside(holder, LWSBOOT, "run", "--podinfo", root / "etc/podinfo", *arguments),
-                    venv_env(venv) | case["env"],
+                    _inside(holder, *wrapper, LWSBOOT, "run", "--podinfo", root / "etc/podinfo", *arguments),
+                    venv_env(venv) | case["env"] | (env or {}),
                 )
             )
         started = [
@@ -67,7 +67,7 @@ def run_on_two_hosts(tmp_path, venv, arguments, addresses, host_network=False):
             for command, env in processes
         ]
         try:
-            return [process.communicate(timeout=180)[0] for process in started]
+            return [process.communicate(timeout=timeout)[0] for process in started]
         finally:
             for process in started:
                 process.kill()

@@ -29,6 +29,10 @@ class Start(NamedTuple):
             return self._replace(options=f"--framework {framework}")
         if "LWSBOOT_SLOTS" in message:
             return self._replace(options="--slots 1")
+        if self.line.startswith("axolotl"):
+            flags = re.search(r"that is (--num_processes \S+)\.|the pods (\$LWSBOOT_ARGS), after its other", message)
+            assert flags, f"no fix in: {message}"
+            return self._replace(line=f"{self.line} {flags[1] or flags[2]}")
         flags = re.search(r"that is (--num_processes \S+)\.|the pods (\$LWSBOOT_ARGS), before its other", message)
         assert flags, f"no fix in: {message}"
         return self._replace(line=re.sub(r"^(accelerate launch|\w+)", rf"\1 {flags[1] or flags[2]}", self.line))
@@ -45,6 +49,14 @@ JAX = {"JAX_COORDINATOR_ADDRESS": f"{LEADER}:1234"}
 MASTER = {"MASTER_ADDR": LEADER, "MASTER_PORT": "29511"}
 ACCELERATE = f"accelerate launch --num_machines 2 --main_process_ip {LEADER} --num_processes 2"
 DEEPSPEED = f"deepspeed --master_addr {LEADER}"
+# The fine-tuners' own launchers run, and start all_reduce.py in place of their trainers.
+STAND_IN = {"PYTHONPATH": "/workloads/tuners", "STAND_IN_TRAINER": "1"}
+COMPOSER = {**STAND_IN, "MOCKED_MODULES": "torchvision,mcli"}
+CONFIG = "/workloads/tuners/config.yaml"
+BY_VARIABLES = {**STAND_IN, **MASTER, "NNODES": "2", "NODE_RANK": RANK}
+LLAMAFACTORY = f"llamafactory-cli train {CONFIG}"
+AXOLOTL = f"axolotl train {CONFIG}"
+TWO_MACHINES = ACCELERATE.removeprefix("accelerate launch ")
 
 # A program without a launcher doesn't show its framework, so where it is partly wired the user names it.
 ROWS = {
@@ -73,6 +85,51 @@ ROWS = {
             Start(f"{DEEPSPEED} --hostfile /workloads/two_pods.hostfile --no_ssh --node_rank {RANK} {SUM}"),
             Start(f"{DEEPSPEED} --num_gpus 1 {SUM}"),
             Start(f"deepspeed {SUM}"),
+        ),
+    ),
+    "llamafactory": Row(
+        "tuners",
+        2,
+        (
+            Start(LLAMAFACTORY, {**BY_VARIABLES, "FORCE_TORCHRUN": "1", "NPROC_PER_NODE": "1"}),
+            Start(LLAMAFACTORY, {**STAND_IN, **MASTER, "NNODES": "2"}),
+            Start(f"lmf train {CONFIG}", STAND_IN),
+        ),
+    ),
+    "swift": Row(
+        "tuners",
+        2,
+        (
+            Start("swift sft --model m", BY_VARIABLES),
+            Start("swift rlhf --model m", {**STAND_IN, "NPROC_PER_NODE": "1"}),
+            Start(f"swift pt {CONFIG}", STAND_IN),
+        ),
+    ),
+    "axolotl-accelerate": Row(
+        "tuners",
+        2,
+        (
+            Start(f"{AXOLOTL} -- {TWO_MACHINES} --machine_rank {RANK} --multi_gpu", STAND_IN),
+            Start(f"{AXOLOTL} -- {TWO_MACHINES}", STAND_IN),
+            Start(AXOLOTL, STAND_IN),
+        ),
+    ),
+    "axolotl-torchrun": Row(
+        "tuners",
+        2,
+        (
+            Start(f"{AXOLOTL} --launcher torchrun -- --nnodes 2 --node_rank {RANK} --master_addr {LEADER}", STAND_IN),
+            Start(f"{AXOLOTL} --launcher torchrun -- --rdzv_endpoint {LEADER}:29400", STAND_IN),
+            Start(f"{AXOLOTL} --launcher torchrun", STAND_IN),
+        ),
+    ),
+    "composer": Row(
+        "tuners",
+        2,
+        (
+            Start(f"composer --world_size 2 --node_rank {RANK} {SUM}", {**COMPOSER, **MASTER}),
+            Start(f"composer -n 1 --master_addr {LEADER} {SUM}", COMPOSER),
+            Start(f"composer {SUM}", COMPOSER),
         ),
     ),
     "lightning": Row(

@@ -10,7 +10,7 @@ export E2E_VENVS=${E2E_VENVS:-${TMPDIR:-/tmp}/lwsboot-venvs}
 case $1 in
   core) frameworks=(torch) ;;
   fast) frameworks=(torch tensorflow jax other_python sglang) ;;
-  heavy) frameworks=(torch launchers tensorflow jax ray vllm openmpi mpich) ;;
+  heavy) frameworks=(torch launchers tuners tensorflow jax ray vllm dynamo openmpi mpich) ;;
   kubeflow) frameworks=(torch tensorflow) ;;
   *) frameworks=() ;;
 esac
