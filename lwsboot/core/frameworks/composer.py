@@ -45,9 +45,8 @@ def is_mosaics(call: Call) -> bool:
     script_at = 0
     for flag, fact, span in flags.scan(call.arguments, SYNTAX):
         script_at = span.stop
-        if fact.source == "-n":
-            return fact.value.isdigit() or fact.value.startswith("$")
-        if flag != "--verbose":
+        may_be_phps = flag == "--verbose" or (fact.source == "-n" and not fact.value.isdigit())
+        if not may_be_phps:
             return True
     return any(word.endswith(".py") for word in call.arguments[script_at : script_at + 1])
 

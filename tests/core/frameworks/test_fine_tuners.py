@@ -56,6 +56,7 @@ def test_a_launcher_is_recognised(command, framework):
         "composer install --no-dev",
         "composer -n install",
         "composer -v -n update",
+        "composer -n $TASK",
         "composer --no-interaction --working-dir app install",
         "composer exec tool.py",
         "composer update -m",
