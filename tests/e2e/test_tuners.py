@@ -88,6 +88,7 @@ def test_dynamo_answers_from_two_pods(tmp_path):
     env = {
         **VLLM_ON_CPU,
         "DYN_DISCOVERY_BACKEND": "file",
+        "DYN_ENDPOINT_TYPES": "completions",  # The model has no chat template.
         "MOCKED_MODULES": "transformers.models.qwen2_vl.image_processing_qwen2_vl",
     }
     logs = run(tmp_path, "dynamo", line, while_workers_stay(tmp_path, leaders_script), **env)
