@@ -22,12 +22,12 @@ from lwsboot.tools.manifest.tree import FieldError, Node
 # Shells and the kubelet read these forms too, so in a command they show nothing.
 _VARIABLE = r"\$\{(?P<braced>[A-Za-z_]\w*)(?::?[-=][^${}]*)?\}|\$(?P<bare>[A-Za-z_]\w*)|\$\((?P<kubelet>[A-Za-z_]\w*)\)"
 _MARKED = (
-    r"(?<![A-Za-z0-9])__(?P<underscores>[A-Z][A-Z0-9_]*?)__(?![A-Za-z0-9])"
+    r"__(?P<underscores>[A-Z][A-Z0-9_]*?)__"
     r"|<(?P<angles>[A-Za-z][-\w]*(?: [-\w]+){0,5})>"
 )
 _ONLY_IN_FIELDS = (
     r"\{\{ *(?P<braces>[.\w]+)[^{}]*\}\}|[%@{](?P<enclosed>[A-Za-z_]\w+)[%@}]"
-    r"|(?<![\w$])(?P<capitals>[A-Z]+(?:_[A-Z]+)+)(?!\w)"
+    r"|(?<![\w$])(?P<capitals>[A-Z]+(?:_[A-Z]+)+|PLACEHOLDER|CHANGEME|REPLACEME|TODO|XXX+)(?!\w)"
 )
 _PLACEHOLDER = re.compile(f"{_VARIABLE}|{_MARKED}|{_ONLY_IN_FIELDS}")
 _IN_PLACE_OF_A_NUMBER = re.compile(

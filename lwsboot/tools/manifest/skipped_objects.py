@@ -13,7 +13,7 @@ from lwsboot.tools.manifest.tree import Node, TemplateError
 BUILD_FIRST = "plan the output of `kustomize build`"
 RENDER_FIRST = "it is an unrendered template; plan the output of `helm template`"
 _HELM_EXPRESSION = re.compile(r'\{\{-?(?:[^{}\n]{0,200}\.(?:Values|Release|Chart)\.| *include ")')
-_SINGLE_VALUE = re.compile(r"\{\{ *\.?(?!(?:else|end)\b)([A-Za-z][\w.]{0,200}) *(?:\| *default\b[^{}|\n]*)?\}\}")
+_SINGLE_VALUE = re.compile(r"\{\{\{? *\.?(?!(?:else|end)\b)([A-Za-z][\w.]{0,200}) *(?:\| *default\b[^{}|\n]*)?\}\}\}?")
 _CRD = "CustomResourceDefinition"
 _WITHOUT_RANKS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "DaemonSet", "CronJob", _CRD)
 _WITH_PODS_ELSEWHERE = ("LLMInferenceService", "DynamoGraphDeployment")

@@ -108,7 +108,7 @@ spec:
         volumeMounts: [{name: shm, mountPath: /dev/shm}]
       volumes: [{name: shm, emptyDir: {medium: Memory}}]
 """
-SPELLINGS = ["${MY_%s}", "$MY_%s", "${MY_%s:-2}", "__%s__", "<%s>", "MY_%s", "{{ %s }}", "{{.%s}}"]
+SPELLINGS = ["${MY_%s}", "$MY_%s", "${MY_%s:-2}", "__%s__", "<%s>", "MY_%s", "{{ %s }}", "{{.%s}}", "{{{%s}}}"]
 
 
 def plan_template(spelling, text=TEMPLATE):
@@ -193,8 +193,9 @@ def test_capitals_that_are_a_mistake(fields):
         with_fields("x", pod={"volumes": [{"name": "${MODEL_STORAGE_PVC}"}, {"name": "${MODEL_STORAGE_PATH}"}]}),
         with_fields("x", image={"image": None}),
         with_fields(*WIRED[:3], "--master-addr=llm-0.llm", "x", name="${JOB}"),
+        with_fields("x", name="PLACEHOLDER"),
     ],
-    ids=["a choice", "names that begin alike", "braces", "a name that is also written out"],
+    ids=["a choice", "names that begin alike", "braces", "a name that is also written out", "one word"],
 )
 def test_no_finding_comes_from_a_stand_in(made):
     assert codes(text_of(made).replace("image:\n            image: null", "image: {image}")) == []
