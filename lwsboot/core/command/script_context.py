@@ -24,7 +24,7 @@ class ScriptContext(NamedTuple):
     has_file: Callable[[str], bool | None] = lambda path: None  # It returns None where the image can't be seen.
     version_of: Callable[[Call, str], tuple[int, ...]] = lambda call, framework: ()  # Empty where it is unknown.
     gpus: Callable[[], int | None] = lambda: None
-    # The lint asks with this what a failure would lead to. It may go by the program and its first two arguments.
+    # The lint asks with this what a failure would lead to. It must not go by a pod's own values.
     status_of: Callable[[Call], int | None] | None = None
     only_programs: Collection[str] = ()  # If it names any, the reader may leave out the calls of other programs.
     # `plan` reads scripts through this, to share the work between pods.

@@ -84,6 +84,9 @@ def _check_nodes(setup: Setup, overrides: Mapping[str, str]) -> None:
     size = setup.group.size
     nodes = whole_number(overrides.get(_NODES, ""))
     if not nodes:
+        if size > 1 and _has_default_node_count(setup.call, overrides):
+            cause = f"verl is given no {_NODES}, whose default is 1, so it trains in only one of {size} pods"
+            setup.draft.note("warning", "idle-pods", cause, f"to train on all, give {_NODES}={size}")
         return
     cause = f"{_NODES} is {nodes}, but the group has {counted(size, 'pod')}"
     fix = f"Give {_NODES}=$(LWSBOOT_NUM_PODS)."
@@ -94,6 +97,13 @@ def _check_nodes(setup: Setup, overrides: Mapping[str, str]) -> None:
         setup.check.conflict(cause, f"{fix}\n{alternatives}", setting=_NODES)
     elif nodes < size and not _has_other_pools(overrides):  # That may be meant, for a head without GPUs.
         setup.draft.note("warning", "idle-pods", cause, f"to train on all, give {_NODES}={size}", _NODES)
+
+
+def _has_default_node_count(call: Call | None, overrides: Mapping[str, str]) -> bool:
+    """A config of the user's, or arguments that lwsboot can't see, may give the count."""
+    if not call or call.program not in _TRAINERS or _NODES in overrides:
+        return False
+    return not any(word.startswith(("--config", "-c", "$")) for word in call.arguments)
 
 
 def _node_settings(call: Call, env: Mapping[str, str]) -> NodeSettings:

@@ -125,7 +125,7 @@ class _Recorder(Symbols):
         )
 
     def _status_of(self, call: Call) -> int | None:
-        words = tuple(map(self.pin, call.words[: call.arguments_at + 2]))
+        words = tuple(map(self.peek, call.words))
         return self.look_up(_status, words, call.start, call.arguments_at, call.program, call.is_captured)
 
     def look_up(self, function: Callable[..., T], *arguments: Hashable) -> T:

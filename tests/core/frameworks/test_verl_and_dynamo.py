@@ -75,6 +75,7 @@ def test_verl_is_refused_in_the_pod_and_in_the_plan(launch, command, fragment):
 
 def test_verl_may_leave_pods_to_other_work(launch):
     assert events(launch(f"{PPO} trainer.nnodes=2", size=3)) == ["idle-pods"]
+    assert events(launch(PPO)) == ["idle-pods"] and events(launch(f"{PPO} --config-name=mine")) == []
     assert events(launch(f"{PPO} trainer.nnodes=1 rollout.nnodes=1")) == []
 
 

@@ -329,3 +329,9 @@ def test_an_opt_out_in_a_namespace_without_a_mesh():
     made = workload("JobSet", container(*TRAIN))
     made["metadata"]["annotations"] = {"sidecar.istio.io/inject": "false"}
     assert not found("mesh-sidecar", {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}, made)
+
+
+@pytest.mark.parametrize(("ending", "is_reported"), [("", False), ("; true", True)])
+def test_a_failed_launcher_that_is_known_by_a_later_argument(ending, is_reported):
+    line = f"composer -n 1 --world_size 2 --node_rank $JOB_COMPLETION_INDEX --master_addr a-0 train.py{ending}"
+    assert bool(found("swallowed-failure", workload("JobSet", container("sh", "-c", line)))) == is_reported
