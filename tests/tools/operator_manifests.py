@@ -94,7 +94,7 @@ def _mpi(flags, **changes):
 
 def _with_sidecar_first(manifest, path, is_broken):
     listed = manifest["spec"][path[0]][path[1]]["template"]["spec"]["containers"]
-    listed.insert(0 if is_broken else 1, {"name": "logs", "image": "my-image:1", "command": ["tail", "-f", "x"]})
+    listed.insert(0 if is_broken else 1, {"name": "logs", "image": "my-image:1", "command": ["upload", "x"]})
     return [manifest]
 
 

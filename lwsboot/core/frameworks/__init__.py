@@ -25,6 +25,12 @@ EXPORTED = re.compile(
     r"|TF_CONFIG|RAY_ADDRESS|TORCHELASTIC_RUN_ID|(PL_TRAINER|LT)_NUM_NODES"
     r"|.*_HOST_(IP|FILE)|.*_SOCKET_IFNAME"
 )
+# Scripts for other launchers use these names too, so they count only where one of these frameworks runs.
+EXPORTED_BY_SOME = {
+    "NNODES": ("llamafactory", "swift"),
+    "NPROC_PER_NODE": ("llamafactory", "swift"),
+    "FORCE_TORCHRUN": ("llamafactory",),
+}
 
 
 @cache

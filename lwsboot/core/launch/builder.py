@@ -70,7 +70,7 @@ def _configure_frameworks(request: LaunchRequest, group: Group, env: LaunchEnv) 
 def _new_draft(request: LaunchRequest, group: Group, env: LaunchEnv, rank: int, options: Options) -> LaunchDraft:
     """Starts a draft for this pod; or with another `rank`, for the pod of that rank as far as it can be guessed."""
     variables = dict(env.before_frameworks)
-    script_context = _with_exports_left_open(request.script_context, variables)
+    script_context = _with_exports_left_open(request, env.command or (), variables)
     if rank != group.rank:
         from lwsboot.core.launch import other_pods
 
@@ -90,13 +90,21 @@ def _new_draft(request: LaunchRequest, group: Group, env: LaunchEnv, rank: int, 
     return LaunchDraft(inputs, env.command)
 
 
-def _with_exports_left_open(context: ScriptContext, env: Mapping[str, str]) -> ScriptContext:
+def _with_exports_left_open(request: LaunchRequest, command: Sequence[str], env: Mapping[str, str]) -> ScriptContext:
     """A script is read before the frameworks are configured, so what they may set or drop counts as unknown."""
+    context = request.script_context
     if context.is_without_lwsboot:
         return context
 
+    def is_exported_here(name: str) -> bool:
+        exporters = frameworks.EXPORTED_BY_SOME.get(name)
+        if not exporters:
+            return frameworks.EXPORTED.fullmatch(name) is not None
+        in_command = frameworks.launchers(calls.read_for_any_pod(command, context).calls)
+        return any(each in in_command or each in request.options.framework for each in exporters)
+
     def absence(name: str) -> Absence:
-        if name in env or frameworks.EXPORTED.fullmatch(name):
+        if name in env or is_exported_here(name):
             return "unknown"
         return context.absence(name)
 

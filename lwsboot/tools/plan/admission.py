@@ -9,7 +9,6 @@ from lwsboot.tools.manifest import kinds
 from lwsboot.tools.manifest.admission import checks, kind_names
 from lwsboot.tools.manifest.findings import Finding
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
-from lwsboot.tools.manifest.kinds.job.admission import check_scripts
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.placeholders import Filling, Placeholder
 from lwsboot.tools.manifest.related_objects import RelatedObjects
@@ -114,7 +113,7 @@ def _admit_object(source: KubeObject, related: RelatedObjects) -> Iterator[Findi
 
     yield from checks.check_object(source, kind)
     for workload in workloads:
-        refusals = [*checks.check_workload(workload, kind), *check_scripts(workload, related)]
+        refusals = [*checks.check_workload(workload, kind), *kind.errors_with_related(workload, related)]
         yield from refusals
         if not any(refusal.code in checks.UNPLANNABLE for refusal in refusals):
             yield workload

@@ -77,7 +77,7 @@ CONTRADICTIONS = [
     ("lmf train a.yaml", {"USE_KT": "1"}, "USE_KT is '1'"),
     ("lmf train a.yaml", {"USE_RAY": "1"}, "--framework ray"),
     ("lmf train a.yaml", {"RDZV_ID": "a", "NNODES": "3"}, "NNODES is '3'"),
-    (sh("NNODES=${NNODES:-1} lmf train a.yaml"), {}, "NNODES is '1'"),
+    (sh("NNODES=1 lmf train a.yaml"), {}, "NNODES is '1'"),
     (sh(f"lmf train a.yaml; if [ {RANK} = 0 ]; then lmf train b.yaml; fi"), {}, "call of lmf would read too"),
     ("swift sft --model m", {"NNODES": "4"}, "NNODES is '4'"),
     ("swift sft --model m", {"PET_NNODES": "1"}, "PET_NNODES is '1'"),
@@ -293,3 +293,9 @@ def test_composer_whose_flags_are_hidden_gets_no_guessed_size(launch):
     started = launch(sh("composer -v -m $(cat flags) train"))
     assert added(started) == MEETING
     assert "flags-not-added" in events(started)
+
+
+def test_a_default_in_the_script_gives_way_to_lwsboots_value(launch):
+    assert exports(launch(sh("NNODES=${NNODES:-1} lmf train a.yaml")))["NNODES"] == "2"
+    with refused("--nnodes"):  # torchrun doesn't get that variable.
+        launch(sh("torchrun --nnodes ${NNODES:-1} x.py"))

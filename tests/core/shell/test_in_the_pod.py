@@ -62,10 +62,12 @@ def test_a_scripts_own_secret_stays_out_of_the_log(lws_env):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_script_is_not_taken_to_lack_what_lwsboot_exports(launch, name):
-    origins = launch("python x", framework=name).origins
+    command = {"axolotl": "axolotl train a.yaml --launcher torchrun"}.get(name, "python x")
+    origins = launch(command, framework=name).origins
     exported = [variable for variable, origin in origins.items() if origin == "framework"]
     assert exported
-    assert [variable for variable in exported if not frameworks.EXPORTED.fullmatch(variable)] == []
+    others = [variable for variable in exported if not frameworks.EXPORTED.fullmatch(variable)]
+    assert [variable for variable in others if name not in frameworks.EXPORTED_BY_SOME.get(variable, ())] == []
 
 
 @pytest.mark.parametrize(

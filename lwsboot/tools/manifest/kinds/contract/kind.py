@@ -67,6 +67,8 @@ class Kind(NamedTuple):
     # kind. The first is called with each instance of `workload`, and the second once for an object that holds several.
     admission_errors: Callable[[Any], Iterable[Finding]] = lambda workload: ()
     object_admission_errors: Callable[[KubeObject], Iterable[Finding]] = lambda source: ()
+    # This one is for rules that need other objects too, such as a ConfigMap.
+    errors_with_related: Callable[[Any, RelatedObjects], Iterable[Finding]] = lambda workload, related: ()
 
     live: type[LiveWorkload] = LiveWorkload
     naming: KindNaming = KindNaming()

@@ -3,6 +3,7 @@
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, KindNaming, Sample
 from lwsboot.tools.manifest.kinds.job import admission
+from lwsboot.tools.manifest.kinds.job.admission import check_scripts
 from lwsboot.tools.manifest.kinds.job.live import LiveJob
 from lwsboot.tools.manifest.kinds.job.workload import Job
 
@@ -20,6 +21,7 @@ KIND = Kind(
     sample_spec,
     controller="job",
     admission_errors=admission.check,
+    errors_with_related=check_scripts,
     live=LiveJob,
     naming=KindNaming(in_messages="Indexed Job", is_in_other_groups=True),
 )

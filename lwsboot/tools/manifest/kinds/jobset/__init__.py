@@ -3,6 +3,7 @@
 from lwsboot.tools.manifest.kinds import job
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.kinds.contract.kind import Kind, Sample
+from lwsboot.tools.manifest.kinds.job.admission import check_scripts
 from lwsboot.tools.manifest.kinds.jobset import admission
 from lwsboot.tools.manifest.kinds.jobset.live import LiveJobSet
 from lwsboot.tools.manifest.kinds.jobset.workload import JobSet
@@ -19,5 +20,6 @@ KIND = Kind(
     _sample_spec,
     controller="jobset",
     admission_errors=admission.check,
+    errors_with_related=check_scripts,
     live=LiveJobSet,
 )
