@@ -25,13 +25,13 @@ BENCHMARKS = {
     "restarts": roll_call_pods.restarts,
     "status": status.against_kubectl,
 }
+OUTCOMES = {True: "met", False: "MISSED", None: "no target"}
 
 results = []
 for name in sys.argv[1:] or BENCHMARKS:
     for result in BENCHMARKS[name]():
         print(
-            f"| {result.measure} | {result.ours} | {result.baseline} | {result.ratio} | "
-            f"{'met' if result.met else 'MISSED'} |",
+            f"| {result.measure} | {result.ours} | {result.baseline} | {result.ratio} | {OUTCOMES[result.met]} |",
             flush=True,
         )
         results.append(result)
@@ -39,4 +39,4 @@ Path("build").mkdir(exist_ok=True)
 Path("build/bench.json").write_text(json.dumps([result._asdict() for result in results], indent=1))
 if latencies := [result.series for result in results if result.series]:
     plot.draw(latencies, "docs/latency.svg")
-sys.exit(not all(result.met for result in results))
+sys.exit(False in (result.met for result in results))

@@ -15,7 +15,7 @@ class Result(NamedTuple):
     ours: str
     baseline: str
     ratio: str
-    met: bool
+    met: bool | None  # It is None without a target.
     series: tuple[str, dict[str, float]] | None = None  # For the plot.
 
 

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from collections.abc import Iterator
-from math import inf
 from pathlib import Path
 from statistics import median
 
@@ -91,7 +90,7 @@ def plan_speed() -> Iterator[Result]:
                 f"{groups}x{size}.yaml", yaml.safe_dump(lws("a", size, script_of_100_lines(), replicas=groups))
             )
 
-        for title, scripts_differ, target in (("one script", False, 8), ("a script each", True, inf)):
+        for title, scripts_differ, target in (("one script", False, 8), ("a script each", True, None)):
             whole = saved("repository.yaml", repository(scripts_differ))
             reading = ("libyaml's reading", [sys.executable, "-c", READ_WITH_LIBYAML, whole])
             yield _compare(f"`plan`, 1,800 objects and 60 jobs with {title}", ["plan", whole], *reading, target)
@@ -101,8 +100,13 @@ def plan_speed() -> Iterator[Result]:
         yield _compare("`inject`, one group of 1,000", ["inject", job(1, 1000)], *small, target=8)
 
 
-def _compare(title: str, arguments: list[str], base_title: str, base_command: list[str], target: float) -> Result:
+def _compare(
+    title: str, arguments: list[str], base_title: str, base_command: list[str], target: float | None
+) -> Result:
     runs = [(usage([LWSBOOT, *arguments]).cpu, usage(base_command).cpu) for _ in range(5)]
     cpu, base = (median(column) for column in zip(*runs, strict=True))
     ratio = cpu / base
-    return Result(title, f"{cpu:.2f} s", f"{base_title}: {base:.2f} s", f"{ratio:.1f}x the CPU", ratio <= target)
+    met = None
+    if target:
+        met = ratio <= target
+    return Result(title, f"{cpu:.2f} s", f"{base_title}: {base:.2f} s", f"{ratio:.1f}x the CPU", met)

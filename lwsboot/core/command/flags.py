@@ -21,6 +21,8 @@ class FlagSyntax(NamedTuple):
     def flag_for(self, spelling: str) -> str | None:
         """Returns the flag that this spelling stands for, or None if it is unknown or ambiguous."""
         spelling = spelling.replace("_", "-")
+        if spelling in self.valued or spelling in self.switches:
+            return spelling
         flag_by_spelling = {}
         for flag, other_spellings in {**self.valued, **self.switches}.items():
             for name in (flag, *other_spellings):
