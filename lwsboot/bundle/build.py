@@ -69,7 +69,9 @@ def _copy_modules(runtime: Path) -> None:
         assert spec and spec.origin, f"{name} is not installed"
         shutil.copytree(Path(spec.origin).parent, runtime / "packages" / name, ignore=_UNUSED)
     _keep_only_bytecode(standard_library, runtime, optimize=2)
-    _keep_only_bytecode(runtime / "packages", runtime, optimize=0)  # Their docstrings are help and error texts.
+    for part in ("core", "agent", "tools"):
+        _keep_only_bytecode(runtime / "packages" / "lwsboot" / part, runtime, optimize=2)
+    _keep_only_bytecode(runtime / "packages", runtime, optimize=0)  # The other docstrings are help and error texts.
     (runtime / "lwsboot-start.py").write_text(_START_SCRIPT)
 
 
