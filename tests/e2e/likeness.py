@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections import ChainMap
 from pathlib import Path
 
 import yaml
@@ -123,7 +124,11 @@ def assert_plan_equals_pods(ns, objects, create=None):
         )
         entries = base64.b64decode(re.search(r"ENVIRON (\S+)", log)[1]).decode().split("\0")[:-1]
         env = dict(each.split("=", 1) for each in entries if not OF_THE_RUNTIME.fullmatch(each.partition("=")[0]))
-        assert comparable(view.env()) == comparable(masked(env, replacements))
+        # The plan leaves out the variables of the Services that don't matter to the container.
+        links = {}
+        if view.pod.template.spec["enableServiceLinks"].is_true(True):
+            links = dict(ChainMap(*view.related.service_links(view.namespace).values()))
+        assert comparable(view._replace(service_links=links).env()) == comparable(masked(env, replacements))
         shown = json.loads(re.search(r"(?ms)^\{$.*?^\}$", log)[0])
         assert comparable({key: planned[key] for key in shown}) == comparable(masked(shown, replacements))
     assert plan("--pod", planned["name"])["pods"][-1] == planned

@@ -26,12 +26,18 @@ from tests.tools.support import admitted, inject, plan, text_of
 IN_TURN = re.compile(r"LeaderReady|exclusive-topology|dependsOn|InOrder")
 REFUSAL = re.compile(r"is invalid|denied the request|is too long")
 AFTER_LWS_0_10 = {"groupIdentity", "scheduling", "maxGroupRestarts", "restartBackoff"}
+# These need Kubeflow or Volcano, or have placeholders to fill.
+NOT_FOR_THIS_CLUSTER = re.compile(r"(?m)^apiVersion: \S*(kubeflow\.org|volcano\.sh)/|: \$\{POOL\}")
+EXAMPLE_NAMES = {path.name for path in EXAMPLES}
 MOST_PODS = 16  # A larger workload gets only the dry run.
 CLUSTER = Namespace("")  # Each object names its own.
 
 
 def manifests():
     named = {path.name: path.read_text() for path in (*EXAMPLES, *sorted((DATA / "lint").glob("*.yaml")))}
+    named = {
+        name: text for name, text in named.items() if name in EXAMPLE_NAMES or not NOT_FOR_THIS_CLUSTER.search(text)
+    }
     named["injected"] = inject(named["before-inject.yaml"])
     for number, (code, _, make) in enumerate(RULES):
         named |= {f"lint {number} {code}": text_of(*make(True)), f"lint {number} {code}, mended": text_of(*make(False))}
