@@ -1,6 +1,7 @@
 """Checks the flags that a container gives to its image's own ENTRYPOINT. Since that is unknown, it only warns."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.command import flags
@@ -62,4 +63,5 @@ def _possible_sizes(container: PlannedContainer) -> set[int]:
 def _has_several_pods_in_a_job(container: PlannedContainer) -> bool:
     first_group = container.workload.ranks.pods_of_group(0)
     pods = (pod for pod in first_group if pod.template.title == container.template.title)
-    return next(pods, None) is not None and next(pods, None) is not None
+    first_two = list(islice(pods, 2))
+    return len(first_two) == 2

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from lwsboot.core.frameworks import hand_wired
 from lwsboot.core.model.command import Call
@@ -95,7 +95,8 @@ def _claims_of(container: PlannedContainer) -> set[str]:
 def _are_several_pods(users: list[PlannedContainer]) -> bool:
     titles = {user.template.title for user in users}
     pods = (pod for pod in users[0].workload.pods() if pod.template.title in titles)
-    return next(pods, None) is not None and next(pods, None) is not None
+    first_two = list(islice(pods, 2))
+    return len(first_two) == 2
 
 
 def _is_on_shared_storage(claim_spec: Node) -> bool:

@@ -14,17 +14,32 @@ from lwsboot.tools.plan.container import Container, PlannedContainer
 
 # NCCL and its plugins read hundreds of variables. These are the ones that manifests set most.
 _COMMON_NAMES = [
-    *(
-        "GLOO_SOCKET_IFNAME",
-        "NCCL_SOCKET_IFNAME",
-        "NCCL_SOCKET_FAMILY",
-        "NCCL_SOCKET_NTHREADS",
-        "NCCL_NSOCKS_PERTHREAD",
-    ),
-    *("NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_TIMEOUT", "NCCL_IB_RETRY_CNT"),
-    *("NCCL_IB_QPS_PER_CONNECTION", "NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ", "NCCL_NET_PLUGIN", "NCCL_CROSS_NIC"),
-    *("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_NVLS_ENABLE", "NCCL_CUMEM_ENABLE"),
-    *("NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE", "NCCL_BUFFSIZE", "NCCL_TOPO_FILE", "NCCL_MNNVL_ENABLE"),
+    "GLOO_SOCKET_IFNAME",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_SOCKET_NTHREADS",
+    "NCCL_NSOCKS_PERTHREAD",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_IB_GID_INDEX",
+    "NCCL_IB_TIMEOUT",
+    "NCCL_IB_RETRY_CNT",
+    "NCCL_IB_QPS_PER_CONNECTION",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_NET_GDR_READ",
+    "NCCL_NET_PLUGIN",
+    "NCCL_CROSS_NIC",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_SHM_DISABLE",
+    "NCCL_NVLS_ENABLE",
+    "NCCL_CUMEM_ENABLE",
+    "NCCL_DEBUG",
+    "NCCL_DEBUG_SUBSYS",
+    "NCCL_DEBUG_FILE",
+    "NCCL_BUFFSIZE",
+    "NCCL_TOPO_FILE",
+    "NCCL_MNNVL_ENABLE",
 ]
 _ASSIGNMENT = re.compile(r"(?m)^[^#\n]*?(?<![\w$])(?<!\$\{)((?:NCCL|GLOO)_[A-Za-z0-9_]{1,60})=")
 _LWS_REFERENCE = re.compile(r"(?<![$\\])\$(?:\((LWS_\w+)\)|\{(LWS_\w+)(?!\w|:?[-=+])|(LWS_\w+))")
@@ -51,8 +66,10 @@ def misspelt_variable(workload: Workload, containers: Containers) -> Iterator[Pr
         texts = [text.text() for text in _texts(container)]
         for name, node in places.items():
             meant = name_meant(name)
-            is_read_by_the_user = any(re.search(rf"\$[({{]?{re.escape(name)}\b", text) for text in meant and texts)
-            if meant and meant not in places and not is_read_by_the_user:
+            if not meant or meant in places:
+                continue
+            is_read_by_the_user = any(re.search(rf"\$[({{]?{re.escape(name)}\b", text) for text in texts)
+            if not is_read_by_the_user:
                 yield Problem(node, f"nothing reads {name}, so it has no effect", f"Write {meant}.")
 
 
