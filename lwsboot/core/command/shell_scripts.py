@@ -79,5 +79,4 @@ def script_of(shell: ShellStart, directory: str | None, read_file: Callable[[str
 
 def never_ends(call: Call) -> bool:
     """Returns whether the call is `sleep infinity` or the like, with no wrapper but `exec`."""
-    is_unwrapped = call.words[: call.start] in ((), ("exec",))
-    return is_unwrapped and call.arguments in _ENDLESS_ARGUMENTS.get(call.program, ())
+    return not call.is_wrapped and call.arguments in _ENDLESS_ARGUMENTS.get(call.program, ())

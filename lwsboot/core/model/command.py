@@ -53,6 +53,11 @@ class Call(NamedTuple):
         return self.words[self.arguments_at :]
 
     @property
+    def is_wrapped(self) -> bool:
+        """Whether another program, such as `timeout`, starts this one. The shell's `exec` doesn't count."""
+        return self.words[: self.start] not in ((), ("exec",))
+
+    @property
     def interpreter(self) -> str | None:
         """The Python that runs the program, if the call names one."""
         if is_python(self.words[self.start]):

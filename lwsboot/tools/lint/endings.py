@@ -62,20 +62,19 @@ def _runs_for_ever(container: Container) -> bool:
     if command.problem or not command.calls:
         return False
     last = command.calls[-1]
-    if last.repeated or last.in_background or last.is_captured or last.start > 1:  # A wrapper may set a timeout.
+    if last.repeated or last.in_background or last.is_captured or last.is_wrapped:  # A wrapper may set a timeout.
         return False
     return never_ends(last) or _is_a_daemon(last)
 
 
 def _is_a_daemon(call: Call) -> bool:
-    has_only_exec = call.words[: call.start] in ((), ("exec",))
     options = " ".join(call.arguments)
     if call.program == "tail":
         follows = re.search(r"(^| )(-[a-z]*[fF]|--follow)", options) is not None
-        return has_only_exec and follows and "--pid" not in options and not call.is_piped
+        return follows and "--pid" not in options and not call.is_piped
     if call.program == "sshd":
-        return has_only_exec and re.search(r"(^| )-[a-z]*D", options) is not None
-    return has_only_exec and call.program in _DAEMONS
+        return re.search(r"(^| )-[a-z]*D", options) is not None
+    return call.program in _DAEMONS
 
 
 def _may_stop_others(container: Container) -> bool:
