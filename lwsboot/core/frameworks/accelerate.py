@@ -72,6 +72,19 @@ def complete(setup: Setup) -> None:
     _require_flags(setup)
 
 
+def check_config_for_several_machines(setup: Setup) -> bool:
+    """Returns whether the config file is for several machines. If so, it is checked as it stands, and gets no flags."""
+    on_command_line = set(setup.given)
+    _read_config(setup)
+    if (setup.given.number("--num-machines") or 1) == 1:
+        for flag in set(setup.given) - on_command_line:
+            del setup.given[flag]
+        return False
+    setup.check.leader_listens_everywhere = True
+    _check_group(setup)
+    return True
+
+
 def _read_config(setup: Setup) -> None:
     given = setup.given
     if given.has_any("--config-file", "--cpu"):

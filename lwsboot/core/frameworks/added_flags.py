@@ -97,10 +97,10 @@ def _check_call_without_them(setup: Setup, framework: Framework, call: Call) -> 
 def _is_still_missing(setup: Setup, missing: MissingFlag) -> bool:
     if missing.is_in_the_way or missing.variable in setup.draft.exports:
         return False
-    return not missing.since or _version(setup) >= missing.since
+    return not missing.since or version_of(setup) >= missing.since
 
 
-def _version(setup: Setup) -> tuple[int, ...]:
+def version_of(setup: Setup) -> tuple[int, ...]:
     """Returns the framework's version, or nothing where it is unknown or the script may change it."""
     calls = setup.draft.inputs.parsed_command.calls
     may_change = any(call.program in _INSTALLERS or "install" in call.words for call in calls)
@@ -114,7 +114,7 @@ def _check_version(setup: Setup, framework: Framework) -> None:
     flags = [word for word in setup.flags.added if word in features]
     if not flags or setup.script_context.is_without_lwsboot:
         return
-    version = _version(setup)
+    version = version_of(setup)
     for flag in flags:
         first, _, remedy = features[flag]
         if version and version < first:

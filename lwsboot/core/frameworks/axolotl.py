@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from lwsboot.core.command import flags
 from lwsboot.core.command.flags import FlagSyntax
-from lwsboot.core.frameworks import accelerate, ray, ray_driver, torch, torchrun
+from lwsboot.core.frameworks import accelerate, added_flags, ray, ray_driver, torch, torchrun
 from lwsboot.core.frameworks.contract import (
     CommandLine,
     Distribution,
@@ -23,6 +23,7 @@ from lwsboot.core.model.command import Call
 from lwsboot.core.model.pod import Fact
 
 _OTHER_SWITCHES = ("--standalone", "--use-ray", "--no-use-ray", "--no-accelerate")
+_PASSES_FLAGS_ON = (0, 12)
 _BEFORE_0_12 = "That version passes no flags on. Run `accelerate launch -m axolotl.cli.train`, or use a newer image."
 SYNTAX = FlagSyntax(
     valued={**accelerate.SYNTAX.valued, **torchrun.SYNTAX.valued, "--launcher": (), "--cloud": ()},
@@ -51,7 +52,8 @@ def configure(setup: Setup) -> None:
         torchrun.complete(setup)
     else:
         _refuse_unseen_call(setup)
-        accelerate.complete(setup)
+        if not _works_by_config_file(setup):
+            accelerate.complete(setup)
         setup.env.choose_gloo_interface()
 
 
@@ -97,6 +99,14 @@ def _is_spelt(setup: Setup, spelling: str) -> bool:
     return given is not None and given.source == spelling
 
 
+def _works_by_config_file(setup: Setup) -> bool:
+    """An old axolotl passes no flags on, so its users write accelerate's default config file for each pod."""
+    version = added_flags.version_of(setup)
+    if not version or version >= _PASSES_FLAGS_ON:
+        return False
+    return accelerate.check_config_for_several_machines(setup)
+
+
 def _refuse_unseen_call(setup: Setup) -> None:
     """accelerate needs flags, which can't reach a call that lwsboot doesn't see."""
     if setup.call or not setup.draft.command or setup.flags.are_passed_on(SYNTAX) or setup.group.size == 1:
@@ -134,7 +144,7 @@ FRAMEWORK = _TORCHRUN._replace(
         uses_gloo="without GPUs",
     ),
     distribution=Distribution(
-        package="axolotl", features={"--num_machines": VersionRange((0, 12), remedy=_BEFORE_0_12)}
+        package="axolotl", features={"--num_machines": VersionRange(_PASSES_FLAGS_ON, remedy=_BEFORE_0_12)}
     ),
     inject=InjectRules(supplied_flags=(*_ACCELERATE.inject.supplied_flags, *_TORCHRUN.inject.supplied_flags)),
 )

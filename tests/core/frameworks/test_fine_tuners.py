@@ -266,6 +266,22 @@ def test_axolotl_that_passes_no_flags_on_is_refused(launch, tmp_path):
         launch("axolotl train a.yaml --num-processes 2", env={"PYTHONPATH": str(tmp_path)})
 
 
+def test_axolotl_that_passes_no_flags_on_works_with_a_config_file_for_each_pod(launch, tmp_path):
+    (tmp_path / "axolotl-0.11.0.dist-info").mkdir()
+    (tmp_path / "accelerate").mkdir()
+    config = tmp_path / "accelerate/default_config.yaml"
+    env = {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path)}
+    group = f"distributed_type: MULTI_GPU\nnum_machines: 2\nnum_processes: 2\nmain_process_ip: {name_of(0)}\n"
+    config.write_text(f"{group}machine_rank: 1")
+    assert launch("axolotl train a.yaml", env=env).command == ("axolotl", "train", "a.yaml")
+    config.write_text(f"{group}machine_rank: 0")
+    with refused("machine_rank"):
+        launch("axolotl train a.yaml", env=env)
+    config.write_text("distributed_type: MULTI_GPU\nnum_machines: 1\nnum_processes: 2")
+    with refused("came with 0.12"):
+        launch("axolotl train a.yaml", env=env)
+
+
 # Composer
 
 
