@@ -32,5 +32,5 @@ TABLE: dict[str, tuple[str, ...]] = {
     ),
 }
 # For these, the program's name isn't enough. Their modules decide, by `is_its_call`.
-NEED_A_CLOSER_LOOK = ("axolotl", "composer", "verl")
+WITH_AMBIGUOUS_CALLS = ("axolotl", "composer", "verl")
 PROGRAMS = {name: tuple(line.split()[0] for line in lines) for name, lines in TABLE.items()}

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lwsboot.core.command.calls import calls
-from lwsboot.core.framework_table import NEED_A_CLOSER_LOOK, TABLE
+from lwsboot.core.framework_table import TABLE, WITH_AMBIGUOUS_CALLS
 from lwsboot.core.model.command import Call, LauncherCall
 from lwsboot.core.model.launch import Launch
 
@@ -66,7 +66,7 @@ def each_launcher(all_calls: Iterable[Call]) -> Iterator[LauncherCall]:
         else:
             continue
         name = launcher.framework
-        if name not in NEED_A_CLOSER_LOOK or named(name).command_line.is_its_call(launcher.call):
+        if name not in WITH_AMBIGUOUS_CALLS or named(name).command_line.is_its_call(launcher.call):
             yield launcher
 
 

@@ -38,15 +38,15 @@ SYNTAX = FlagSyntax(
 _REFUSES = "Composer refuses to start"
 
 
-def is_mosaics(call: Call) -> bool:
+def is_mosaicml_call(call: Call) -> bool:
     """Returns whether the call is of this Composer. PHP's takes a subcommand, and a -n that has no number."""
     if call.interpreter:
         return True
     script_at = 0
     for flag, fact, span in flags.scan(call.arguments, SYNTAX):
         script_at = span.stop
-        may_be_phps = flag == "--verbose" or (fact.source == "-n" and not fact.value.isdigit())
-        if not may_be_phps:
+        exists_in_php_composer = flag == "--verbose" or (fact.source == "-n" and not fact.value.isdigit())
+        if not exists_in_php_composer:
             return True
     return any(word.endswith(".py") for word in call.arguments[script_at : script_at + 1])
 
@@ -180,7 +180,7 @@ FRAMEWORK = Framework(
     CommandLine(
         SYNTAX,
         is_launcher=True,
-        is_its_call=is_mosaics,
+        is_its_call=is_mosaicml_call,
         node_settings=_node_settings,
         rank_settings=("--node-rank", "NODE_RANK"),
     ),

@@ -25,7 +25,7 @@ class CommandLine(NamedTuple):
     syntax_by_program: Mapping[str, FlagSyntax] = {}  # For the programs whose flags differ from `syntax`.
     is_launcher: bool = False  # A launcher's flags go before the script. A server's go after the model.
     takes_flags_last: bool = False  # It is a launcher that passes on the flags at the end of its own.
-    # Tells its calls from others of the same name. It is asked only if the table lists it in NEED_A_CLOSER_LOOK.
+    # Tells its calls from others of the same name. It is asked only if the table lists it in WITH_AMBIGUOUS_CALLS.
     is_its_call: Callable[[Call], bool] = lambda call: True
     is_replaced: bool = False  # `configure` may replace the whole command, so this framework is configured last.
     # Reads from a call and its env how many nodes the call is meant for. This tells the job's call from side steps.

@@ -195,7 +195,7 @@ def _summary(planner: ContainerPlanner, outcome: Outcome) -> _Summary | None:
     constants = (
         note_sorts(launch),
         frozenset([launch.group.leader, launch.headless, launch.group.rank == 0]),
-        frozenset(enumerate(id(read.trace) for read in outcome.script_reads)),
+        frozenset(enumerate(read.trace for read in outcome.script_reads)),
     )
     exports = {name: fact.value for name, fact in launch.env.items() if name != VARIABLE}
     script_values = tuple(read.values for read in outcome.script_reads)
@@ -226,7 +226,7 @@ def _what_groups_share(outcome: Outcome) -> object:
     for read in outcome.script_reads:
         if not read.trace:
             return object()  # It equals nothing, since the script may have looked at anything.
-        inspected += [id(read.trace), [step.arguments_with(read.values) for step in read.trace.steps]]
+        inspected += [read.trace, [step.arguments_with(read.values) for step in read.trace.steps]]
     if outcome.launch:
         inspected += [note_sorts(outcome.launch), _settings_without_group_name(outcome.launch, outcome.pod.group)]
     elif outcome.error:

@@ -6,6 +6,7 @@ each calculation with them is a step of the trace. Another pod only has to repea
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -55,8 +56,9 @@ class Step(NamedTuple):
         return True
 
 
-class Trace(NamedTuple):
-    """The way of one pod through a script."""
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The way of one pod through a script. Pods that go the same way share one object, which equals only itself."""
 
     look_ups: tuple[Step, ...]  # These read the script's context, which their function takes first.
     steps: tuple[Step, ...]

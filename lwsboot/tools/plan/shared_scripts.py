@@ -65,7 +65,9 @@ class SharedReader:
             return None
         trace = script_trace.record(call._replace(words=words), written_values, context)
         traces[:] = [trace, *traces[: _TRACES_KEPT - 1]]
-        return trace and _try_trace(trace, written_values, context)
+        if not trace:
+            return None
+        return _try_trace(trace, written_values, context)
 
     def _with_symbols(self, word: str, written_values: list[str]) -> str:
         """Returns the word with a symbol for each value that was put into it, and adds those values to the list."""
