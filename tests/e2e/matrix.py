@@ -18,6 +18,8 @@ class Start(NamedTuple):
 
     def in_form(self, form):
         """Returns the command and the container's variables. A script sets its variables by itself."""
+        if form == "command" and "\n" in self.line:  # The kubelet fills in the references.
+            return ["sh", "-ec", self.line], self.env
         if form == "command":
             return shlex.split(self.line), self.env
         exports = "".join(f"export {name}={json.dumps(value)}\n" for name, value in self.env.items())
@@ -29,6 +31,9 @@ class Start(NamedTuple):
             return self._replace(options=f"--framework {framework}")
         if "LWSBOOT_SLOTS" in message:
             return self._replace(options="--slots 1")
+        if "among its flags" in message:
+            assert "$LWSBOOT_ARGS" in message, message
+            return self._replace(line=f"{self.line} $LWSBOOT_ARGS")
         if self.line.startswith("axolotl"):
             flags = re.search(r"that is (--num_processes \S+)\.|the pods (\$LWSBOOT_ARGS), after its other", message)
             assert flags, f"no fix in: {message}"
@@ -57,6 +62,27 @@ BY_VARIABLES = {**STAND_IN, **MASTER, "NNODES": "2", "NODE_RANK": RANK}
 LLAMAFACTORY = f"llamafactory-cli train {CONFIG}"
 AXOLOTL = f"axolotl train {CONFIG}"
 TWO_MACHINES = ACCELERATE.removeprefix("accelerate launch ")
+# verl's real trainer starts, and connects to Ray. A stand-in then reports from each node of that cluster.
+VERL = "python -m verl.trainer.main_ppo actor_rollout_ref.actor.use_dynamic_bsz=true critic.enable=false"
+ON_RAY = {"PYTHONPATH": "/workloads/tuners", "STAND_IN_TASK_RUNNER": "1"}
+RAY_BY_HAND = f"""if [ {RANK} = 0 ]; then
+  ray start --head --port 6379 --include-dashboard false
+  until [ $(ray status | grep -c ' node_') = 2 ]; do sleep 1; done
+  {VERL} trainer.nnodes=2
+  ray stop --force
+else
+  until ray start --address {LEADER}:6379; do sleep 1; done
+  while ray health-check --address {LEADER}:6379; do sleep 1; done
+fi"""
+# Dynamo's real parser reads the flags, and all_reduce.py takes the place of the engine.
+DYNAMO = "python -m dynamo.vllm --model /workloads/tuners --discovery-backend file -tp 2"
+ENGINE = {"PYTHONPATH": "/workloads/tuners", "STAND_IN_ENGINE": "1"}
+DYNAMO_NODES = f"{DYNAMO} --nnodes 2 --master-addr {LEADER}"
+DYNAMO_BY_HAND = f"""if [ {RANK} = 0 ]; then
+  {DYNAMO_NODES} --node-rank 0
+else
+  {DYNAMO_NODES} --node-rank {RANK} --headless
+fi"""
 
 # A program without a launcher doesn't show its framework, so where it is partly wired the user names it.
 ROWS = {
@@ -131,6 +157,16 @@ ROWS = {
             Start(f"composer -n 1 --master_addr {LEADER} {SUM}", COMPOSER),
             Start(f"composer {SUM}", COMPOSER),
         ),
+    ),
+    "verl": Row(
+        "tuners",
+        2,
+        (Start(RAY_BY_HAND, ON_RAY), Start(f"{VERL} trainer.nnodes=2", ON_RAY), Start(VERL, ON_RAY)),
+    ),
+    "dynamo": Row(
+        "dynamo",
+        2,
+        (Start(DYNAMO_BY_HAND, ENGINE), Start(DYNAMO_NODES, ENGINE), Start(DYNAMO, ENGINE)),
     ),
     "lightning": Row(
         "launchers",
