@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from lwsboot.core.base.parsing import whole_number
+from lwsboot.core.model.framework_config import FrameworkConfig
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.roll_call import comparison
 from lwsboot.tools.lint import framework_configs, job_pods, leader_address, positions
@@ -135,6 +137,37 @@ def pods_differ(workload: Workload, containers: Containers) -> Iterator[Problem]
             if difference.is_fatal or _looks_accidental(difference, member_by_name):
                 reported_settings.add(setting)
                 yield _difference_problem(difference, container)
+    if not any(map(_is_port_setting, reported_settings)):
+        yield from _other_ports_at_computed_addresses(containers)
+
+
+def _other_ports_at_computed_addresses(containers: Containers) -> Iterator[Problem]:
+    """A script may look up its leader's address. That could lead to a Service with another port, so this only warns."""
+    launches = [(container, launch) for container in containers for launch in container.launches]
+    leaders_ports = {}
+    for _, launch in launches:
+        for config in launch.framework_configs:
+            if launch.group.rank == 0:
+                leaders_ports[launch.group.leader, config.framework] = _port_of(config)
+    for container, launch in launches:
+        for config in launch.framework_configs:
+            port = _port_of(config)
+            leaders_port = leaders_ports.get((launch.group.leader, config.framework))
+            is_computed = config.in_script and config.leader and "$" in config.leader.value
+            if is_computed and config.port and port and leaders_port and port != leaders_port:
+                message = (
+                    f"{launch.group.me.host} connects to port {port} of an address that its script works out, "
+                    f"but {config.framework} in {launch.group.leader.host} listens on port {leaders_port}"
+                )
+                fix = "Make the port the same in every pod, unless that address is not the leader's."
+                yield Problem(positions.of(container, config.port.source), message, fix, is_certain=False)
+                return
+
+
+def _port_of(config: FrameworkConfig) -> int | None:
+    if not config.port:
+        return None
+    return whole_number(config.port.value.rpartition(":")[2])
 
 
 def _has_own_rule(setting: str, container: PlannedContainer, has_wrong_leader: bool) -> bool:

@@ -398,6 +398,17 @@ JUDGEMENTS = [
         1,
     ),
     (
+        "pods-differ",
+        W,
+        "port 6380 of an address that its script works out",
+        lambda port: pair(
+            "ray start --head --block",
+            f"ray start --block --address $(getent hosts $LWS_LEADER_ADDRESS | cut -d' ' -f1):{port}",
+        ),
+        6380,
+        6379,
+    ),
+    (
         "launchers-differ",
         E,
         "only joins Ray",
