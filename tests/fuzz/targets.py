@@ -7,11 +7,12 @@ from contextlib import redirect_stderr, suppress
 
 import click
 
+from lwsboot.agent.connections.codec import MessageBuffer, ProtocolError
+from lwsboot.agent.connections.server import Connection
 from lwsboot.agent.pod.etc_files import parse_hosts, parse_resolv_conf
 from lwsboot.agent.roll_call import messages, verdicts
 from lwsboot.agent.roll_call.progress import ProgressLog
 from lwsboot.agent.roll_call.registry import Registration, Registry
-from lwsboot.agent.roll_call.server import Connection
 from lwsboot.core import downward, gates, options, pipeline
 from lwsboot.core.base import limits
 from lwsboot.core.base.encoding import decode, encode
@@ -141,9 +142,9 @@ def manifests(data):
 def roll_call(data):
     """As the leader hears it, and as a worker does."""
     registry, progress_log, stderr = Registry(THREE, DEFAULT_PORT), ProgressLog(Deadline(0)), io.StringIO()
-    with suppress(messages.ProtocolError), redirect_stderr(stderr):
-        for message in messages.MessageBuffer().add(data):
-            assert messages.decode(messages.encode(message).rstrip()) == message
+    with suppress(ProtocolError), redirect_stderr(stderr):
+        for message in MessageBuffer(messages.CODEC).add(data):
+            assert messages.CODEC.decode(messages.encode(message).rstrip()) == message
             if isinstance(message, messages.RollCallState):
                 progress_log.update(message)
                 encode(progress_log.timed_out().cause)
@@ -153,7 +154,7 @@ def roll_call(data):
                 if reason := registry.reason_to_reject(message):
                     assert reason.isprintable()
                 else:
-                    registry.add(Registration(Connection(None, "10.0.0.9"), message, 0, message.clock))
+                    registry.add(Registration(Connection(None, "10.0.0.9", messages.CODEC), message, 0, message.clock))
     assert all(line.startswith("lwsboot: ") and line.isprintable() for line in stderr.getvalue().split("\n")[:-1])
     for decision in verdicts.on_check_ins(registry):
         assert decision.private.message.isprintable() and decision.public.message.isprintable()

@@ -6,6 +6,7 @@ It runs in the server's thread. The leader's main thread takes part like any oth
 import time
 from math import inf
 
+from lwsboot.agent.connections.server import Connection
 from lwsboot.agent.roll_call import verdicts
 from lwsboot.agent.roll_call.messages import (
     CheckIn,
@@ -19,7 +20,7 @@ from lwsboot.agent.roll_call.messages import (
 from lwsboot.agent.roll_call.missing_pods import MissingPodCheck
 from lwsboot.agent.roll_call.registry import Registration, Registry
 from lwsboot.agent.roll_call.ring import RingCheck
-from lwsboot.agent.roll_call.server import Connection, Server
+from lwsboot.agent.roll_call.server import RollCallServer
 from lwsboot.agent.roll_call.verdicts import Decision
 from lwsboot.core.model.group import Member
 from lwsboot.core.model.launch import Launch
@@ -35,7 +36,7 @@ _CLOSE_TIMEOUT = 2.0  # The time for the pods to disconnect, which shows that th
 class Coordinator:
     """The MessageHandler of the leader's server."""
 
-    def __init__(self, launch: Launch, server: Server) -> None:
+    def __init__(self, launch: Launch, server: RollCallServer) -> None:
         assert launch.roll_call
         self._group = launch.group
         self._server = server

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
+from lwsboot.agent.connections.client import NoAnswerError, PeerClosedError, connect
 from lwsboot.agent.dns import uncached
 from lwsboot.agent.dns.resolver import Resolver
 from lwsboot.agent.roll_call import client
-from lwsboot.agent.roll_call.client import Client, NoAnswerError, PeerClosedError
+from lwsboot.agent.roll_call.client import Client
 from lwsboot.agent.roll_call.messages import CheckIn
 from lwsboot.agent.wait.leader_search import LeaderSearch
 from lwsboot.agent.wait.names import poll_interval
@@ -126,7 +127,7 @@ class CoordinatorSearch:
     def _check_in_at(self, address: str) -> FoundCoordinator:
         # A message of the leader may list every pod.
         message_limit = limits.ROLL_CALL_MESSAGE_BYTES * 4 + 1024 * self._launch.group.size
-        connection = Client(client.connect(address, self._port, self._connect_timeout), message_limit)
+        connection = Client(connect(address, self._port, self._connect_timeout), message_limit)
         try:
             name = connection.identify()
             if name != self._leader.name:  # A pod that has got the leader's old address must not see the check-in.

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from lwsboot.agent import kube
+from lwsboot.agent.connections.client import NoAnswerError
 from lwsboot.agent.dns import uncached
 from lwsboot.agent.dns.resolver import Resolver
-from lwsboot.agent.roll_call.client import NoAnswerError, failure_to_reach
+from lwsboot.agent.roll_call.client import failure_to_reach
 from lwsboot.core.model.group import Member
 from lwsboot.core.model.launch import Launch
 from lwsboot.core.system.background import BackgroundCall

@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from lwsboot.agent.connections.server import Connection
 from lwsboot.agent.roll_call.messages import CheckIn, ConnectivityReport
-from lwsboot.agent.roll_call.server import Connection
 from lwsboot.core.base.parsing import is_dns_label, is_ip
 from lwsboot.core.base.wording import quoted
 from lwsboot.core.model.fingerprint import Fingerprint

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from math import inf
 
+from lwsboot.agent.connections.server import Server
 from lwsboot.agent.roll_call import verdicts
 from lwsboot.agent.roll_call.messages import ConnectivityReport, ConnectivityRequest, PeerAddresses, encode
 from lwsboot.agent.roll_call.registry import Registration, Registry
-from lwsboot.agent.roll_call.server import Server
 from lwsboot.agent.roll_call.verdicts import BrokenLink
 
 _SLOW_CHECK = 4.0  # A pod that hasn't reported after this long is named in the logs.

@@ -9,9 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from lwsboot.agent import late_values
+from lwsboot.agent.connections.client import NoAnswerError
 from lwsboot.agent.dns.resolver import Resolver
 from lwsboot.agent.roll_call import check_in, coordinator
-from lwsboot.agent.roll_call.client import Client, NoAnswerError
+from lwsboot.agent.roll_call.client import Client
 from lwsboot.agent.roll_call.connectivity import AddressesByRank, ConnectivityCheck
 from lwsboot.agent.roll_call.coordinator_search import CoordinatorSearch, FoundCoordinator
 from lwsboot.agent.roll_call.listener import PortInUseError, enough_descriptors, listen
@@ -25,7 +26,7 @@ from lwsboot.agent.roll_call.messages import (
     StartSignal,
 )
 from lwsboot.agent.roll_call.progress import ProgressLog
-from lwsboot.agent.roll_call.server import Server
+from lwsboot.agent.roll_call.server import RollCallServer
 from lwsboot.agent.wait.names import NameWait
 from lwsboot.agent.wait.progress import Progress
 from lwsboot.agent.wait.state import WaitState
@@ -95,7 +96,7 @@ class Session:
     def _serve_in_background(self, listener: socket.socket, max_connections: int) -> Iterator[Client]:
         """Runs this pod's server for the duration, and yields the main thread's connection to it."""
         main_end, server_end = socket.socketpair()
-        server = Server(listener, server_end, self._launch.group.me.name, max_connections)
+        server = RollCallServer(listener, server_end, self._launch.group.me.name, max_connections)
         handler = None
         if self._is_leader:
             handler = coordinator.Coordinator(self._launch, server)

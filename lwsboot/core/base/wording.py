@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+_UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
+
 
 def printable(text: str) -> str:
     """Returns the text on one line, with its control codes escaped."""
@@ -56,3 +58,16 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def dotted(version: Sequence[int]) -> str:
     """Returns a version in the form 1.2.3."""
     return ".".join(map(str, version))
+
+
+def format_duration(seconds: float) -> str:
+    """Returns the duration in at most two units, such as `45s`, `5m` or `2h10m`."""
+    total = max(round(seconds), 0)
+    for unit_seconds, unit, smaller_seconds, smaller_unit in _UNITS:
+        if total < unit_seconds:
+            continue
+        text = f"{total // unit_seconds}{unit}"
+        if remainder := total % unit_seconds // smaller_seconds:
+            text += f"{remainder}{smaller_unit}"
+        return text
+    return f"{total}s"

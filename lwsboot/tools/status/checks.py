@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from lwsboot.core.base.wording import shorten
+from lwsboot.core.base.wording import format_duration, shorten
 from lwsboot.tools.status import (
     admission,
     blame,
@@ -19,7 +19,6 @@ from lwsboot.tools.status import (
 )
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
-from lwsboot.tools.status.timeline import format_duration
 from lwsboot.tools.status.verdict import State, Verdict
 
 _Check = Callable[[GroupStatus], Verdict | None]

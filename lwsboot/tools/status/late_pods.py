@@ -1,11 +1,10 @@
 """Checks for one pod that is late because of its node, image, volumes, init containers, probe or shutdown."""
 
-from lwsboot.core.base.wording import counted, shorten, some_of
+from lwsboot.core.base.wording import counted, format_duration, shorten, some_of
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.objects import seconds
 from lwsboot.tools.status.pod_status import PodStatus
-from lwsboot.tools.status.timeline import format_duration
 from lwsboot.tools.status.verdict import KUBELET_SECONDS, SCHEDULER_SECONDS, Verdict
 
 # The reasons of the events by which an autoscaler says whether it adds a node for a pod.

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from lwsboot.core.base.wording import counted
+from lwsboot.core.base.wording import counted, format_duration
 from lwsboot.core.render.table import columns
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.report import GroupResult
-from lwsboot.tools.status.timeline import Timeline, format_duration
+from lwsboot.tools.status.timeline import Timeline
 
 MAX_ROWS = 24
 _MAX_UNFOLDED_PODS = 12

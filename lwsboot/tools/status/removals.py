@@ -7,14 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lwsboot.core.base.wording import shorten
+from lwsboot.core.base.wording import format_duration, shorten
 from lwsboot.core.pod_causes import condition
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.container_exits import exits_of
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.objects import deleted, last_seen, seconds
-from lwsboot.tools.status.timeline import format_duration
 from lwsboot.tools.status.verdict import Verdict
 
 _EVICTION_FIX = "see that node, and the pod's requests and priority"

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from lwsboot.core.base.wording import counted, printable
+from lwsboot.core.base.wording import counted, format_duration, printable
 from lwsboot.core.render.table import columns
 from lwsboot.tools.manifest import kinds
 from lwsboot.tools.status import pod_table
 from lwsboot.tools.status.live_lint import LiveFinding
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.report import GroupResult, Report
-from lwsboot.tools.status.timeline import STAGE_SYMBOLS, Timeline, format_duration
+from lwsboot.tools.status.timeline import STAGE_SYMBOLS, Timeline
 from lwsboot.tools.status.verdict import Verdict
 
 _STATE_COLORS = {"running": "green", "finished": "green", "starting": "cyan", "stuck": "red", "failing": "red"}

@@ -12,7 +12,6 @@ STAGE_SYMBOLS = {"scheduling": ".", "init": "i", "pulling": "p", "unready": "#"}
 _ENDED = ("finished", "failed")
 _MIN_STRAGGLER_SECONDS = 2  # The timestamps are whole seconds, so less means nothing.
 # Each row has a unit's seconds and letter, and those of the next smaller unit.
-_UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
 class Timeline(NamedTuple):
@@ -96,16 +95,3 @@ def _idle_accelerator_minutes(pods: Sequence[PodStatus], last_start: float) -> f
 
 def _accelerators(pod: PodStatus) -> int:
     return sum(map(accelerators, pod.expected.template.spec["containers"]))
-
-
-def format_duration(seconds: float) -> str:
-    """Returns the duration in at most two units, such as `45s`, `5m` or `2h10m`."""
-    total = max(round(seconds), 0)
-    for unit_seconds, unit, smaller_seconds, smaller_unit in _UNITS:
-        if total < unit_seconds:
-            continue
-        text = f"{total // unit_seconds}{unit}"
-        if remainder := total % unit_seconds // smaller_seconds:
-            text += f"{remainder}{smaller_unit}"
-        return text
-    return f"{total}s"

@@ -18,7 +18,7 @@ UNHURRIED = {
     "agent.roll_call.missing_pods._CONNECT_TIMEOUT": LONG,
     "agent.roll_call.client.REPLY_TIMEOUT": LONG,
     "agent.roll_call.connectivity._RING_TIMEOUT": LONG,
-    "agent.roll_call.server._UNREGISTERED_TIMEOUT": LONG,
+    "agent.connections.server._UNREGISTERED_TIMEOUT": LONG,
     "agent.roll_call.coordinator.SILENCE_TIMEOUT": LONG,
     "agent.roll_call.ring._SLOW_CHECK": LONG,
     "agent.roll_call.coordinator._CLOSE_TIMEOUT": LONG,
@@ -55,7 +55,7 @@ class Client:
         return self.send(check_in._replace(**changes))
 
     def receive(self, kind):
-        while not isinstance(message := messages.decode(self._lines.readline()), kind):
+        while not isinstance(message := messages.CODEC.decode(self._lines.readline()), kind):
             pass
         return message
 

@@ -71,7 +71,7 @@ def test_a_flood_of_idle_or_slow_connections(pods, beginning):
 
 
 def test_an_idle_connection_is_closed_in_time(pods):
-    pods.start(0, 2, settings={"agent.roll_call.server._UNREGISTERED_TIMEOUT": 0.1})
+    pods.start(0, 2, settings={"agent.connections.server._UNREGISTERED_TIMEOUT": 0.1})
     assert pods.client().rest() == b""
 
 
@@ -183,7 +183,7 @@ class TestWhatListensInTheLeadersPlace:
                 ConnectivityRequest(0, "a", 2222, ["127.0.0.1"]),
             )
             connection.sendall(b"".join(map(messages.encode, said)))
-            assert [type(messages.decode(lines.readline())) for _ in range(3)] == [
+            assert [type(messages.CODEC.decode(lines.readline())) for _ in range(3)] == [
                 IdentifyRequest,
                 messages.CheckIn,
                 ConnectivityReport,
@@ -195,4 +195,4 @@ class TestWhatListensInTheLeadersPlace:
 
 
 def test_a_later_release_may_add_fields():
-    assert messages.decode(b'{"v":1,"say":"Go","verdicts":[],"steer_nccl":true,"new":1}') == StartSignal([], True)
+    assert messages.CODEC.decode(b'{"v":1,"say":"Go","verdicts":[],"steer_nccl":true,"new":1}') == StartSignal([], True)

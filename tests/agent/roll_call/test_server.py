@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from lwsboot.agent.roll_call.messages import Ping, encode
-from lwsboot.agent.roll_call.server import Server
+from lwsboot.agent.roll_call.server import RollCallServer
 
 
 class Listening:
@@ -33,7 +33,7 @@ def serve_a_rush(room, turns):
         for _ in range(300):
             stack.enter_context(socket.create_connection(listener.getsockname())).sendall(encode(Ping()))
         handler = Listening(listener, turns)
-        Server(listener, own_end, "leader", room).serve(handler)
+        RollCallServer(listener, own_end, "leader", room).serve(handler)
     return handler
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from lwsboot.agent.connections.client import NoAnswerError
 from lwsboot.agent.roll_call import coordinator, session
-from lwsboot.agent.roll_call.client import NoAnswerError
 from lwsboot.agent.roll_call.messages import Ping
 from lwsboot.core.system.background import Deadline
 

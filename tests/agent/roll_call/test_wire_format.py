@@ -58,7 +58,7 @@ CASES = [
 @pytest.mark.parametrize(("message", "data"), CASES, ids=[type(message).__name__ for message, _ in CASES])
 def test_a_message_has_the_bytes_of_version_1(message, data):
     assert messages.encode(message) == data
-    decoded = messages.decode(data)
+    decoded = messages.CODEC.decode(data)
     assert (type(decoded), decoded) == (type(message), message)
 
 
