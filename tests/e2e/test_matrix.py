@@ -34,14 +34,17 @@ def manifest(venv, start, form, with_lwsboot=True, wrapper=THEN_STAY):
     return lasting_lws("m", 2, pod_spec([*wrapper, *boot, *command], "lwsboot-pytorch:test", venv, env))
 
 
-def logs_of(ns, made):
+def logs_of(ns, made, workers_end=True):
     """Waits until both pods have ended, or one has been refused: its peer would then wait for it."""
     ns.clear()
     ns.apply(made)
 
     def ended():
         logs = [ns.log(host) for host in HOSTS]
-        return logs if all("EXIT=" in log for log in logs) or any(map(is_refusal, logs)) else None
+        if any(map(is_refusal, logs)):
+            return logs
+        logs = logs if workers_end else logs[:1]
+        return all("EXIT=" in log for log in logs) and logs
 
     return eventually(ended, 300, 0.5)
 
@@ -66,7 +69,8 @@ def test_cell(ns, counts, framework, form, wiring):
     if wiring == "by-hand":
         assert_one_job(logs_of(ns, manifest(venv, start, form, with_lwsboot=False)), world)
     while True:
-        logs = logs_of(ns, manifest(venv, start, form))
+        # Ray's head stays with the leader's container, and its workers with it. The leader reports for all.
+        logs = logs_of(ns, manifest(venv, start, form), workers_end=framework != "verl")
         refusal = next(filter(is_refusal, logs), None)
         planned = api.plan(text=text_of(manifest(venv, start, form, wrapper=())))
         assert bool(planned.errors) == bool(refusal), (planned.errors, logs)
