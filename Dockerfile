@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends binutils gcc li
 COPY pyproject.toml README.md LICENSE /source/
 COPY lwsboot /source/lwsboot
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source \
- && pip install --no-cache-dir /wheel/*.whl \
+ && pip install --no-cache-dir "$(echo /wheel/*.whl)[watchdog]" \
  && PYTHONNODEBUGRANGES=1 python -m lwsboot.bundle.build /opt/lwsboot
 
 FROM ${BASE}

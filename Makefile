@@ -35,7 +35,7 @@ e2e-kubeflow: $(VENV)/.dev
 	tests/e2e/run.sh kubeflow $(BIN)/pytest -q tests/e2e -m kubeflow $(ARGS)
 
 e2e-soak: $(VENV)/.dev
-	tests/e2e/run.sh image $(BIN)/pytest -q -s tests/e2e -m soak $(ARGS)
+	tests/e2e/run.sh core $(BIN)/pytest -q -s tests/e2e -m soak $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet matplotlib
@@ -67,5 +67,5 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(BIN)/python -m pip install --quiet --editable '.[dev,kubernetes]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,kubernetes,watchdog]'
 	touch $@

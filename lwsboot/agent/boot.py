@@ -29,12 +29,18 @@ def run(flags: Mapping[str, str], command: tuple[str, ...]) -> NoReturn:
             process.find_program(command[0], env)  # A misspelt launcher is no framework either, and that says more.
         raise
     _check_exec_can_work(launch)
-    launch = Startup(launch, execs=True).run()
+    startup = Startup(launch, execs=True)
+    launch = startup.run()
     if launch.frameworks and launch.group.size > 1:
         from lwsboot.core.render.masked import exec_message
 
         log.info("exec", exec_message(launch))
-    process.execute(launch.command or (), launch.environment())
+    environment = launch.environment()
+    if launch.has_watchdog:
+        from lwsboot.agent.watchdog import start
+
+        environment |= start.start(launch, startup.context.addresses)
+    process.execute(launch.command or (), environment)
 
 
 def prepare(

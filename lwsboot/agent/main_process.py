@@ -62,7 +62,7 @@ def _in_container(env: Mapping[str, str]) -> bool:
 
 def find(own_env: Mapping[str, str]) -> MainProcess | None:
     """Returns the oldest process in this container that is a waiting `lwsboot run`, or that one has started."""
-    for pid in _same_container():
+    for pid in same_container():
         try:
             env = parse_environ(_read(pid, "environ"))
             words = _read(pid, "cmdline").split(b"\0")[:-1]
@@ -86,7 +86,7 @@ def _run_arguments(words: list[bytes]) -> tuple[str, ...] | None:
     return None
 
 
-def _same_container() -> Iterator[int]:
+def same_container() -> Iterator[int]:
     """Yields the oldest first. Containers that share a PID namespace still have a mount namespace each."""
     try:
         own_namespace = os.readlink("/proc/self/ns/mnt")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lwsboot.agent import main_process
 from lwsboot.agent.pod import read
+from lwsboot.agent.process_env import original_env
 from lwsboot.core import options
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.parsing import is_ip, is_loopback, whole_number
@@ -37,16 +38,31 @@ class _ProbedPod(NamedTuple):
         return self.pod.address(self.options).value
 
 
-def run(kind: str, serve_port: int | None, path: str | None, flags: Mapping[str, str]) -> None:
+def run(
+    kind: str, serve_port: int | None, path: str | None, flags: Mapping[str, str], fails_on_stall: bool = False
+) -> None:
     """Returns if the probe passes. Otherwise it logs why, and exits with 1."""
     if path is not None and not re.fullmatch(r"/[!-~]*", path):
         raise Error("--path must start with / and hold no spaces", "For example: --path /health")
-    if kind == "live" and not (serve_port or path):
-        return
-    problem = _find_problem(kind, serve_port, path, flags)
+    problem = None
+    if fails_on_stall:
+        problem = _find_stall(kind, flags)
+    if not problem and (kind == "ready" or serve_port or path):
+        problem = _find_problem(kind, serve_port, path, flags)
     if problem:
         log.info("probe", f"not {kind}: {problem}")
         raise SystemExit(1)
+
+
+def _find_stall(kind: str, flags: Mapping[str, str]) -> str | None:
+    """Without a watchdog the probe passes, since the end of the watchdog must not end the job."""
+    from lwsboot.agent.watchdog import status_file
+
+    if kind != "live":
+        raise Error("--fail-on-stall is for `probe live`", "Use it in the container's livenessProbe.")
+    env = original_env()
+    log.use_format(flags.get("log-format") or env.get("LWSBOOT_LOG_FORMAT", ""))
+    return status_file.stall_of_this_pod(env)
 
 
 def _find_problem(kind: str, serve_port: int | None, path: str | None, flags: Mapping[str, str]) -> str | None:

@@ -1,10 +1,11 @@
 """Makes the bundle from the running Python: `python -m lwsboot.bundle.build DIR`.
 
-It needs glibc 2.34 or newer, cc and strip.
+It needs glibc 2.34 or newer, cc, strip and py-spy.
 """
 
 import compileall
 import importlib.util
+import os
 import py_compile
 import re
 import shutil
@@ -12,6 +13,8 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+
+from lwsboot.agent.watchdog import py_spy
 
 _PACKAGES = ("lwsboot", "click", "tenacity", "psutil", "dns", "yaml", "tree_sitter", "tree_sitter_bash")
 _UNUSED = shutil.ignore_patterns(
@@ -55,6 +58,7 @@ def build(root: Path) -> None:
     runtime = root / "runtime"
     _copy_modules(runtime)
     _copy_interpreter(runtime)
+    _copy_watchdogs_files(runtime)
     _compile_launcher(root / "bin")
     subprocess.run(["chmod", "-R", "a+rX", root], check=True)
     _check_imports(runtime)
@@ -99,6 +103,16 @@ def _copy_interpreter(runtime: Path) -> None:
     for name, source in _shared_libraries([Path(sys.executable), *extension_modules]).items():
         libraries.append(shutil.copy(source, runtime / "lib" / name))
     subprocess.run(["strip", "--strip-unneeded", python, *extension_modules, *libraries], check=True)
+
+
+def _copy_watchdogs_files(runtime: Path) -> None:
+    """Copies py-spy, and the hook for the workload's Python. That may be any release, so the hook stays source code."""
+    program = py_spy.find_program(os.environ)
+    if not program:
+        raise SystemExit("the bundle needs py-spy: pip install py-spy")
+    subprocess.run(["strip", "-o", runtime / "bin" / "py-spy", program], check=True)
+    hook = Path("lwsboot/agent/watchdog/python_hook/sitecustomize.py")
+    shutil.copy(Path(__file__).parents[2] / hook, runtime / "packages" / hook)
 
 
 def _shared_libraries(binaries: list[Path]) -> dict[str, Path]:

@@ -21,6 +21,10 @@ def main(program: str = "lwsboot", *first_arguments: str) -> None:
             _run_without_click(arguments[1:])
         if arguments[:1] == ["probe"]:
             _probe_without_click(arguments[1:])
+        if arguments[:1] in (["watchdog"], ["watchdog-snapshot"]):
+            from lwsboot.cli import watchdog
+
+            watchdog.run(arguments)
         from lwsboot.cli import commands
 
         sys.exit(commands.dispatch(arguments, program))
@@ -41,7 +45,9 @@ def _probe_without_click(arguments: Sequence[str]) -> None:
     """This returns only if the command line needs click."""
     from lwsboot.agent import plain_arguments, probe
 
-    plain = plain_arguments.split(arguments[1:], ("serve-port", "path"))
+    words = [word for word in arguments[1:] if word != "--fail-on-stall"]
+    fails_on_stall = len(words) < len(arguments[1:])
+    plain = plain_arguments.split(words, ("serve-port", "path"))
     if not arguments or arguments[0] not in probe.KINDS or not plain:
         return
     flags, extra_words = plain
@@ -51,7 +57,7 @@ def _probe_without_click(arguments: Sequence[str]) -> None:
     if extra_words or (port_text and not is_valid_port):
         return
     path = flags.pop("path", None)
-    probe.run(arguments[0], port, path, flags)
+    probe.run(arguments[0], port, path, flags, fails_on_stall)
     gc.freeze()  # Collecting garbage at exit would be a tenth of a probe's CPU time.
     sys.exit(0)
 

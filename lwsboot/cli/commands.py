@@ -9,7 +9,7 @@ from lwsboot import __version__
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import did_you_mean
 
-COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status")
+COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status", "stacks")
 
 
 class LazyGroup(click.Group):
@@ -45,6 +45,7 @@ def lwsboot() -> None:
       lwsboot local --size 3 -- torchrun train.py
       lwsboot inject manifest.yaml --image my-lwsboot:1 | kubectl apply -f -
       lwsboot status my-job --watch
+      lwsboot stacks my-job
     """
 
 

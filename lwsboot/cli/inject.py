@@ -34,6 +34,9 @@ from lwsboot.tools.manifest import loading
     metavar="on|off",
     help="Turn the roll call on in each job whose pods are all newly wrapped. [default: on]",
 )
+@click.option("--watchdog", metavar="on|off", help="Turn the watchdog on in each job that has lwsboot. [default: off]")
+@click.option("--stall-after", metavar="DURATION", help="With --watchdog on: as for `run`.")
+@click.option("--watchdog-port", metavar="N", help="With --watchdog on: as for `run`.")
 @click.option("--simplify", is_flag=True, help="Also remove the flags and wait loops that lwsboot replaces.")
 @click.option("--diff", is_flag=True, help="Print the change, and not the manifest.")
 def command(
@@ -44,6 +47,9 @@ def command(
     in_image: bool = False,
     simplify: bool = False,
     diff: bool = False,
+    watchdog: str | None = None,
+    stall_after: str | None = None,
+    watchdog_port: str | None = None,
 ) -> None:
     """Print the manifest with lwsboot added. Reads stdin without FILE.
 
@@ -53,7 +59,14 @@ def command(
       helm install my-chart ./chart --post-renderer lwsboot --post-renderer-args inject
     """
     has_roll_call = resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
-    options = steps.InjectOptions(image=image, only=only, roll_call=has_roll_call, in_image=in_image, simplify=simplify)
+    options = steps.InjectOptions(
+        image=image,
+        only=only,
+        roll_call=has_roll_call,
+        in_image=in_image,
+        simplify=simplify,
+        watchdog=steps.watchdog_options(watchdog, stall_after, watchdog_port),
+    )
     before = loading.read(path)
     name = loading.display_name(path)
     after = steps.inject(before, name, options)

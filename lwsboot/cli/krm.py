@@ -17,7 +17,10 @@ from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.workload_plan import plan_all
 
-_FIELDS_BY_KIND = {"Inject": ("image", "inImage", "only", "rollCall", "simplify"), "Plan": ("ignore", "strict")}
+_FIELDS_BY_KIND = {
+    "Inject": ("image", "inImage", "only", "rollCall", "simplify", "watchdog", "stallAfter"),
+    "Plan": ("ignore", "strict"),
+}
 _FILE = "<stdin>"
 
 
@@ -52,12 +55,14 @@ def _check_fields(config: Node) -> None:
 
 
 def _inject(text: str, spec: Node) -> None:
+    watchdog = "on" if spec["watchdog"].is_true() else "off"
     options = steps.InjectOptions(
         image=spec["image"].text() or None,
         only=spec["only"].texts(),
         roll_call=spec["rollCall"].is_true(True),
         in_image=spec["inImage"].is_true(),
         simplify=spec["simplify"].is_true(),
+        watchdog=steps.watchdog_options(watchdog, spec["stallAfter"].text(), None),
     )
     write_output(steps.inject(text, _FILE, options))
 

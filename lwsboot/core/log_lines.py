@@ -121,3 +121,8 @@ ROLL_CALL_TIMED_OUT = LineTemplate(
     "timed out after {seconds:g}s in the roll call: {state}",
     earlier=("timed out after {seconds:g}s in the roll call: {state}",),
 )
+
+# The watchdog's verdict. The first pod that `finding` names is the one that the others wait for.
+STALL = LineTemplate("no progress for {duration}: {finding}")
+STILL_STALLED = LineTemplate("still {verdict}")
+RESUMED = LineTemplate("the job moves again, after {duration}")

@@ -8,7 +8,7 @@ from lwsboot.core.base import limits
 from lwsboot.core.base.parsing import whole_number
 from lwsboot.core.base.wording import did_you_mean
 from lwsboot.core.model import roll_call
-from lwsboot.core.model.options import DEFAULT_PODINFO, WHO_THE_POD_IS
+from lwsboot.core.model.options import DEFAULT_PODINFO, WATCHDOG_PORT, WHO_THE_POD_IS
 
 FRAMEWORKS = tuple(framework_table.TABLE)
 SCOPES = ("group", "subgroup", "workers", "job", "jobset", "task", "pod")
@@ -105,6 +105,16 @@ SPECS = {
         str(roll_call.DEFAULT_PORT),
         f"The first of the roll call's {roll_call.PORTS} ports. [default: {roll_call.DEFAULT_PORT}]",
     ),
+    "watchdog": _one_of(("off", "on"), "With `run`: name the rank that the others wait for if the job hangs."),
+    "stall-after": OptionSpec(
+        "DURATION",
+        option_values.period,
+        "5m",
+        "How long the job may stand still before that is reported. [default: 5m]",
+    ),
+    "watchdog-port": OptionSpec(
+        "N", _port, str(WATCHDOG_PORT), f"Where the leader's watchdog listens. [default: {WATCHDOG_PORT}]"
+    ),
     "timeout": OptionSpec(
         "DURATION", option_values.duration, "1h", "The longest time to wait; 0 means no limit. [default: 1h]"
     ),
@@ -114,4 +124,4 @@ SPECS = {
     "on-conflict": _one_of(("fail", "warn"), "What to do when your flags contradict the group."),
     "log-format": _one_of(("text", "json"), "Format of lwsboot's lines on stderr."),
 }
-NOT_BY_ANNOTATION = ("podinfo", "out", "annotations", "pod-ip", *WHO_THE_POD_IS)
+NOT_BY_ANNOTATION = ("podinfo", "out", "annotations", "pod-ip", "watchdog", *WHO_THE_POD_IS)

@@ -29,6 +29,14 @@ def duration(text: str) -> float:
     return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
 
 
+def period(text: str) -> float:
+    """Parses --stall-after."""
+    seconds = duration(text)
+    if seconds < 1:
+        raise ValueError("a duration of at least 1s")
+    return seconds
+
+
 def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
 

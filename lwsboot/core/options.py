@@ -16,7 +16,8 @@ _NO_WAIT = dict.fromkeys(("off", "false", "no"), "none")
 _VARIABLES = {variable_for(name): name for name in SPECS}
 _OTHER_VARIABLES = (  # These are exports, other inputs, and the links of a Service named lwsboot.
     r"LWSBOOT_(RANK|NUM_PODS|LEADER|ROLE|PEERS|GROUP_INDEX|SUBGROUP_(INDEX|RANK|SIZE)|POD_GROUP|ARGS|HOSTFILE|STATE"
-    r"|PORT_OFFSET|FAKE_ROOT|IMAGE|HEALTH_PORT|(.*_)?(SERVICE_(HOST|PORT.*)|PORT_\d+_.*))"
+    r"|PORT_OFFSET|FAKE_ROOT|IMAGE|HEALTH_PORT|WATCHDOG_(PID|SET_PATH)"
+    r"|(.*_)?(SERVICE_(HOST|PORT.*)|PORT_\d+_.*))"
 )
 
 

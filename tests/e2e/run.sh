@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prepares a cluster, images and frameworks, then runs a command against them: run.sh image|core|fast|heavy|kubeflow COMMAND...
+# Prepares a cluster, images and frameworks, then runs a command against them: run.sh core|fast|heavy|kubeflow COMMAND...
 # With KUBECONFIG set, that cluster is used: images are built with Docker, and loaded by `$E2E_LOAD_IMAGE TAG`.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -9,10 +9,9 @@ export E2E_VENVS=${E2E_VENVS:-${TMPDIR:-/tmp}/lwsboot-venvs}
 
 case $1 in
   core) frameworks=(torch) ;;
-  fast) frameworks=(torch tensorflow jax other_python sglang) ;;
+  fast) frameworks=(torch tensorflow jax other_python sglang yama_kernel) ;;
   heavy) frameworks=(torch launchers tuners tensorflow jax ray vllm dynamo openmpi mpich) ;;
   kubeflow) frameworks=(torch tensorflow) ;;
-  *) frameworks=() ;;
 esac
 "$HERE/venvs.sh" "${frameworks[@]}" & # The slow installs run side by side.
 installing=$!

@@ -79,7 +79,7 @@ def test_the_image_adds_little_to_its_base(cluster_script):
         Path(os.environ["K8S_STATE_DIR"], "images", name).stat().st_size
         for name in ("lwsboot+0.2.0.tar", "localhost+python-base+latest.tar")
     )
-    assert 0 < ours - base <= 60e6
+    assert 0 < ours - base <= 60e6 + 6.9e6  # The second is py-spy.
 
 
 @pytest.mark.parametrize("image", [IMAGE, "lwsboot-pytorch:test", "lwsboot-tensorflow:test"])

@@ -26,6 +26,12 @@ install_other_python() { conda python=3.13 sysroot_linux-64=2.17; }
 install_openmpi() { conda openmpi=5; }
 install_mpich() { conda mpich=4; }
 
+# A kernel with Yama, which runs as a process.
+install_yama_kernel() {
+  (cd "$VENV" && apt-get -qq download user-mode-linux && dpkg-deb --extract ./*.deb .)
+  ldd "$VENV/usr/bin/linux.uml" >/dev/null
+}
+
 # Only SGLang's source, for its argument parser.
 install_sglang() { pip_install msgspec packaging && pip_install --no-deps sglang==1.0.1; }
 

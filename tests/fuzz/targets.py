@@ -143,7 +143,7 @@ def roll_call(data):
     """As the leader hears it, and as a worker does."""
     registry, progress_log, stderr = Registry(THREE, DEFAULT_PORT), ProgressLog(Deadline(0)), io.StringIO()
     with suppress(ProtocolError), redirect_stderr(stderr):
-        for message in MessageBuffer(messages.CODEC).add(data):
+        for message in MessageBuffer(messages.CODEC, limits.ROLL_CALL_MESSAGE_BYTES).add(data):
             assert messages.CODEC.decode(messages.encode(message).rstrip()) == message
             if isinstance(message, messages.RollCallState):
                 progress_log.update(message)
@@ -154,7 +154,7 @@ def roll_call(data):
                 if reason := registry.reason_to_reject(message):
                     assert reason.isprintable()
                 else:
-                    registry.add(Registration(Connection(None, "10.0.0.9", messages.CODEC), message, 0, message.clock))
+                    registry.add(Registration(Connection(None, "10.0.0.9", None), message, 0, message.clock))
     assert all(line.startswith("lwsboot: ") and line.isprintable() for line in stderr.getvalue().split("\n")[:-1])
     for decision in verdicts.on_check_ins(registry):
         assert decision.private.message.isprintable() and decision.public.message.isprintable()

@@ -6,8 +6,6 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
-from lwsboot.core.base import limits
-
 Message = TypeVar("Message")
 
 
@@ -102,7 +100,7 @@ class MessageBuffer(Generic[Message]):
 
     __slots__ = ("_codec", "limit", "unfinished")
 
-    def __init__(self, codec: Codec[Message], limit: int = limits.ROLL_CALL_MESSAGE_BYTES) -> None:
+    def __init__(self, codec: Codec[Message], limit: int) -> None:
         self.unfinished = bytearray()
         self.limit = limit
         self._codec = codec

@@ -24,10 +24,10 @@ class Connection:
 
     __slots__ = ("address", "buffer", "is_open", "send_queue", "socket")
 
-    def __init__(self, accepted: socket.socket, address: str, codec: Codec[Any]) -> None:
+    def __init__(self, accepted: socket.socket, address: str, buffer: MessageBuffer[Any]) -> None:
         self.socket = accepted
         self.address = address.removeprefix("::ffff:")
-        self.buffer = MessageBuffer(codec)
+        self.buffer = buffer
         self.send_queue: deque[memoryview] | None = None
         self.is_open = True
 
@@ -51,10 +51,16 @@ class Server:
     longest_turn = 0.1  # The handler's `tick` runs at least this often.
 
     def __init__(
-        self, listener: socket.socket | None, local_socket: socket.socket, codec: Codec[Any], max_connections: int
+        self,
+        listener: socket.socket | None,
+        local_socket: socket.socket,
+        codec: Codec[Any],
+        max_connections: int,
+        message_limit: int,
     ) -> None:
         """`local_socket` leads to this pod's main thread. When that closes its end, the server stops."""
-        self.local_connection = Connection(local_socket, "", codec)
+        self.local_connection = Connection(local_socket, "", MessageBuffer(codec, message_limit))
+        self._message_limit = message_limit
         self._codec = codec
         self._listener: socket.socket | None = None
         self._max_connections = max_connections
@@ -175,7 +181,7 @@ class Server:
                     time.sleep(0.01)
                 return
             accepted.setblocking(False)
-            connection = Connection(accepted, address, self._codec)
+            connection = Connection(accepted, address, MessageBuffer(self._codec, self._message_limit))
             self._connections.add(connection)
             self._unregistered[connection] = time.monotonic()
             self._selector.register(accepted, selectors.EVENT_READ, connection)

@@ -34,6 +34,12 @@ def own_address(pod: Pod, leader_ip: str | None) -> str:
     return "127.0.0.1"
 
 
+def own_addresses() -> list[str]:
+    """Returns the addresses at which other hosts may know this pod."""
+    addresses = [address for of_one in running_interfaces().values() for address in of_one]
+    return [address for address in addresses if not is_loopback(address) and not address.startswith("fe80")]
+
+
 def interface_of(address: str) -> str | None:
     """Returns the name of the interface that has this address, or None if none has."""
     interfaces = {own_ip: interface for interface, own_ip in _interface_addresses()}

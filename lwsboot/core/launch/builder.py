@@ -133,6 +133,15 @@ def _ensure_hostfile(draft: LaunchDraft) -> None:
     hostfiles.add_hostfiles(setup, draft.inputs.options.slots or 1)
 
 
+def _check_watchdog_port(draft: LaunchDraft) -> None:
+    """The watchdog might get the port before the workload does. Every pod checks, so that all give the same error."""
+    from lwsboot.core.launch import roll_call_choice
+
+    port = draft.inputs.options.watchdog_port
+    if port in roll_call_choice.workloads_ports(draft):
+        raise Error(f"the workload has port {port}, and the watchdog needs it", set_option("watchdog-port", port - 100))
+
+
 def _assemble(request: LaunchRequest, env: LaunchEnv, draft: LaunchDraft, names: tuple[str, ...]) -> Launch:
     group = draft.inputs.group
     workload = draft.workload
@@ -142,6 +151,8 @@ def _assemble(request: LaunchRequest, env: LaunchEnv, draft: LaunchDraft, names:
         from lwsboot.core.launch import roll_call_choice
 
         roll_call = roll_call_choice.choose(draft, awaited, request.outer)
+    if request.options.watchdog == "on" and group.size > 1:
+        _check_watchdog_port(draft)
     return Launch(
         pod=request.pod,
         group=group,
@@ -162,6 +173,7 @@ def _assemble(request: LaunchRequest, env: LaunchEnv, draft: LaunchDraft, names:
         wait_port=waits.choose_port(draft),
         needs_no_names=waits.needs_no_names(draft, env.users_texts()),
         roll_call=roll_call,
+        has_watchdog=request.options.watchdog == "on" and "watchdog" not in request.outer.workload,
         rejoining=draft.peers.rejoining,
         ray_head=workload.ray_head,
         needs_ray=workload.needs_ray,

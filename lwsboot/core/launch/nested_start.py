@@ -61,6 +61,8 @@ def _workload_of(launch: Launch, outer: SavedState) -> dict[str, str]:
     }
     if launch.needs_ray or "ray" in outer.workload:
         workload["ray"] = "up"
+    if launch.has_watchdog or "watchdog" in outer.workload:
+        workload["watchdog"] = "on"
     if launch.roll_call:
         workload["roll-call"] = "held"  # It has taken place.
     elif launch.options.roll_call == "on":

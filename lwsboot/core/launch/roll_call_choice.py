@@ -24,14 +24,18 @@ def choose(draft: LaunchDraft, awaited: tuple[Member, ...], outer: SavedState) -
         return None
     port = options.roll_call_port or DEFAULT_PORT
     rendezvous_ports = _rendezvous_ports(draft)
-    _check_ports_are_free(
-        port, {options.port, options.wait_port, draft.workload.serve_port, *rendezvous_ports.values()}
-    )
+    _check_ports_are_free(port, workloads_ports(draft))
     connected = awaited
     if len(awaited) == 1:
         connected = tuple(dict.fromkeys((*awaited, *draft.peers.also_connects_to)))
     is_over = follows_outer and "roll-call" in outer.workload
     return RollCall(port, connected, draft.peers.rejoining, _running_port(draft, rendezvous_ports), is_over)
+
+
+def workloads_ports(draft: LaunchDraft) -> set[int | None]:
+    """Returns the ports that the workload is known to use."""
+    options = draft.inputs.options
+    return {options.port, options.wait_port, draft.workload.serve_port, *_rendezvous_ports(draft).values()}
 
 
 def _rendezvous_ports(draft: LaunchDraft) -> dict[str, int | None]:

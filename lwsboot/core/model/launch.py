@@ -57,6 +57,7 @@ class Launch(NamedTuple):
     framework_configs: tuple["FrameworkConfig", ...] = ()
     roll_call: RollCall | None = None
     rejoining: Rejoining = "never"
+    has_watchdog: bool = False  # `run` starts one. An outer lwsboot may have done so already.
     parsed_command: ParsedCommand = ParsedCommand(())  # The command as the user gave it.
     job_calls: tuple[LauncherCall, ...] = ()  # The launchers in it that are to span the group.
     added: tuple[str, ...] = ()  # The words that lwsboot has put into the command.

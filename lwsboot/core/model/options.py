@@ -6,6 +6,7 @@ from typing import NamedTuple
 ANNOTATION_PREFIX = "lwsboot/"
 ENV_ANNOTATION_PREFIX = "env.lwsboot/"
 DEFAULT_PODINFO = "/etc/podinfo"
+WATCHDOG_PORT = 9911
 TF_ROLES = ("chief", "worker", "ps", "evaluator")
 WHO_THE_POD_IS = ("rank-from", "size-from", "leader-from", "peer-pattern")
 
@@ -68,6 +69,9 @@ class Options(NamedTuple):
     size_from: str = ""
     leader_from: str = ""
     peer_pattern: str = ""
+    watchdog: str = "off"
+    stall_after: float = 300
+    watchdog_port: int = WATCHDOG_PORT
 
     def source(self, name: str) -> str:
         """Returns where the option's value came from."""

@@ -1,11 +1,11 @@
 """Adds lwsboot to a manifest: first to its data, and then, by the difference, to its text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import quoted, some_of
-from lwsboot.core.model.options import Options
+from lwsboot.core.model.options import WATCHDOG_PORT, Options
 from lwsboot.core.model.roll_call import DEFAULT_PORT, PORTS
 from lwsboot.tools.inject import (
     additions,
@@ -45,6 +45,7 @@ class Injection:
         only: Sequence[str],
         roll_call: bool = True,
         in_image: bool = False,
+        watchdog: Mapping[str, str] | None = None,
     ) -> None:
         self.reports: list[str] = []
         self.wrapped: set[WorkloadKey] = set()
@@ -52,6 +53,7 @@ class Injection:
         self._only = only
         self._wants_roll_call = roll_call
         self._is_in_image = in_image
+        self._watchdog = watchdog or {}
         self._editor = ManifestEditor(text, file)
         self._selection_reports: list[str] = []  # Each attempt at the edit starts its reports with these.
         self._given_roll_call: set[WorkloadKey] = set()
@@ -186,6 +188,24 @@ class Injection:
             options = self._edit_container(choice)
             if with_roll_call and not container.mode and _may_join_roll_call(container, selected, options):
                 self._offer_roll_call(container, options.roll_call_port or DEFAULT_PORT, why_unsafe[container])
+            if self._watchdog and _is_the_pods_first_workload(container, selected):
+                self._turn_watchdog_on(container, options)
+
+    def _turn_watchdog_on(self, container: Container, options: Options) -> None:
+        """Sets each of its options that the container doesn't set itself."""
+        title = container.workload.title
+        if container.mode in ("init", "sidecar"):
+            self.reports.append(f"left the watchdog off in {title}: it needs `lwsboot run`")
+            return
+        if "watchdog" in options.settings and options.watchdog == "off":
+            self.reports.append(f"left the watchdog off in {title}: {options.source('watchdog')} turns it off")
+            return
+        for name, text in self._watchdog.items():
+            if name not in options.settings:
+                set_variable(self._editor.container(container), name, {"value": text})
+        if "watchdog" not in options.settings:
+            port = options.text("watchdog-port") or self._watchdog.get("watchdog-port") or WATCHDOG_PORT
+            self.reports.append(f"turned the watchdog on in {title}; its pods must reach the leader's TCP port {port}")
 
     def _edit_container(self, choice: SelectedContainer) -> Options:
         """Adds lwsboot, or refreshes what an earlier run added. Returns the options that the container had."""
@@ -270,3 +290,10 @@ def _may_join_roll_call(container: Container, selected: Sequence[SelectedContain
     )
     first_new = next(other for other in in_same_pod if not other.mode)
     return first_new is container
+
+
+def _is_the_pods_first_workload(container: Container, selected: Sequence[SelectedContainer]) -> bool:
+    """Only one container of a pod may have a watchdog, since a second would join with the same rank."""
+    in_same_pod = [each.container for each in selected if each.container.template.title == container.template.title]
+    workloads = [each for each in in_same_pod if each.mode not in ("init", "sidecar")] or in_same_pod
+    return workloads[0] is container

@@ -1,9 +1,10 @@
 """The whole of `inject`: the edit, the check of its result, and the simplification."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lwsboot.core.base.errors import Error
+from lwsboot.core.options import resolve_options
 from lwsboot.core.system import log
 from lwsboot.tools import lint
 from lwsboot.tools.inject import findings
@@ -23,6 +24,18 @@ class InjectOptions(NamedTuple):
     roll_call: bool = True
     in_image: bool = False  # The workloads' own images have lwsboot on their PATH.
     simplify: bool = False
+    watchdog: Mapping[str, str] = {}  # The options that turn it on and set it up. It is empty if it is to stay off.
+
+
+def watchdog_options(switch: str | None, stall_after: str | None, port: str | None) -> dict[str, str]:
+    """Returns the value for `InjectOptions.watchdog`. Raises Error for an invalid option."""
+    texts = {"watchdog": switch, "stall-after": stall_after, "watchdog-port": port}
+    options = resolve_options({name: text for name, text in texts.items() if text}, {}, {})
+    if options.watchdog == "on":
+        return {name: setting.text for name, setting in options.settings.items()}
+    if stall_after or port:
+        raise Error("--stall-after and --watchdog-port have no effect without the watchdog", "Add --watchdog on.")
+    return {}
 
 
 def inject(before: str, file: str, choices: InjectOptions) -> str:
@@ -30,7 +43,9 @@ def inject(before: str, file: str, choices: InjectOptions) -> str:
 
     Raises Error rather than return a manifest with which `kubectl apply` would break a workload.
     """
-    injection = Injection(before, file, choices.image, choices.only, choices.roll_call, choices.in_image)
+    injection = Injection(
+        before, file, choices.image, choices.only, choices.roll_call, choices.in_image, choices.watchdog
+    )
     text = injection.run()
     admitted, planned = injection.plan_of(text)
     _check_pods_start(planned)

@@ -22,6 +22,7 @@ _TABLE = (
     "dns_names",
     "long_waits",
     "roll_call",
+    "watchdog",
     "operators",
     "mpi_slots",
     "placement",

@@ -20,6 +20,7 @@ from lwsboot.core.model.options import DEFAULT_PODINFO
 from lwsboot.core.model.pod import FAKE_ROOT, HOSTFILE, PORT_OFFSETS, HostsFile, Pod
 from lwsboot.core.options import tidied
 from lwsboot.core.system import workload_files
+from lwsboot.core.system.own_command import own_command
 from lwsboot.tools.local import ports
 from lwsboot.tools.local.localize import Localizer
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod
@@ -137,7 +138,7 @@ def _prepare_pod(planner: ContainerPlanner, pod: FakePod, settings: _GroupSettin
     _write_files(root, pod_inside, container, localizer)
 
     flag_words = [f"--{name}={value}" for name, value in flags.items()]
-    argv = [*_this_lwsboot(), "run", *flag_words, "--", *command]
+    argv = [*own_command(), "run", *flag_words, "--", *command]
     from_manifest = container_env.keys() - {*pod.env_before, *pod.env_after, *operator_env}
     return LocalPod(pod.name, argv, env, launch, tuple(sorted(from_manifest)), directory)
 
@@ -235,21 +236,3 @@ def _write_files(root: Path, pod: Pod, container: Container, localizer: Localize
         file = Path(f"{root}{path}")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
-
-
-def _this_lwsboot() -> list[str]:
-    """Returns the command that starts lwsboot in the way that this process was started.
-
-    A plain `python -m` would let the files in the working directory shadow lwsboot's imports.
-    """
-    script = sys.argv[0]
-    if script.endswith("lwsboot-start.py"):
-        return [str(Path(script).absolute().parents[1] / "bin/lwsboot")]
-    argument_count = len(sys.argv) - 1
-    command = [sys.executable]
-    for word in sys.orig_argv[1 : len(sys.orig_argv) - argument_count]:
-        if word == script:
-            command.append(os.path.abspath(word))
-        else:
-            command.append(word)
-    return command

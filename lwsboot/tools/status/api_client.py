@@ -63,10 +63,10 @@ class ApiClient:
 
     def __init__(self, connect: Callable[[], ClusterConnection]) -> None:
         self._connect = connect
-        self._connection = connect()
+        self.connection = connect()
         self._credentials_have_worked = False
         self._clock_offset = 0.0
-        self.namespace = self._connection.namespace
+        self.namespace = self.connection.namespace
 
     def now(self) -> float:
         """Returns the time by the server's clock, which has set the objects' timestamps."""
@@ -127,7 +127,7 @@ class ApiClient:
 
     @property
     def _server(self) -> str:
-        return mask_text(self._connection.server)
+        return mask_text(self.connection.server)
 
     @contextmanager
     def _open(self, path: str, read_timeout: float, **query: object) -> Iterator[Any]:
@@ -139,7 +139,7 @@ class ApiClient:
         try:
             reply = self._request(target, read_timeout)
             if reply.status == 401 and self._credentials_have_worked:  # A plugin's token expires during a long watch.
-                self._connection = self._connect()
+                self.connection = self._connect()
                 self._credentials_have_worked = False
                 reply = self._request(target, read_timeout)
             try:
@@ -155,7 +155,7 @@ class ApiClient:
     def _request(self, target: str, read_timeout: float) -> Any:
         from urllib3 import Retry, Timeout
 
-        connection = self._connection
+        connection = self.connection
         return connection.pool.request(
             "GET",
             connection.server + target,

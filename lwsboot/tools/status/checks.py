@@ -16,6 +16,7 @@ from lwsboot.tools.status import (
     removals,
     restart_loops,
     rollouts,
+    stalls,
 )
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
@@ -48,6 +49,7 @@ def _checks_for(group: GroupStatus, failures: Sequence[ContainerFailure]) -> lis
         endpoints.no_dns_name,
         rollouts.mixed_revisions,
         peer_waits.lwsboot_waits,
+        stalls.stalled,
         lost_peer,
         late_pods.helper_runs_on,
         late_pods.unready,

@@ -42,6 +42,10 @@ class ClusterConnection(NamedTuple):
     pool: Any  # urllib3's PoolManager.
     headers: Any  # urllib3's HTTPHeaderDict, in which a name may repeat.
     namespace: str
+    # `stacks` makes WebSocket connections, for which the pool is of no use.
+    tls: ssl.SSLContext
+    tls_server_name: str
+    proxy: str
 
 
 def connect(path: str | None, context_name: str | None) -> ClusterConnection:
@@ -55,12 +59,15 @@ def connect(path: str | None, context_name: str | None) -> ClusterConnection:
         # The client writes keys to files. They are loaded at once, so that none outlives a Ctrl-C.
         with TemporaryDirectory() as key_folder:
             context = _load_context(paths, context_name, settings, key_folder)
-            pool = _pool(settings.host, context.cluster, _tls_context(settings))
+            tls = _tls_context(settings)
+        server_name = context.cluster.get("tls-server-name") or ""
+        proxy = proxies.for_server(settings.host, context.cluster.get("proxy-url", ""), os.environ) or ""
+        pool = _pool(tls, server_name, proxy)
         headers = _headers(settings, context.user)
     except (config.ConfigException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         source = ", ".join(paths) or "the pod's service account"
         raise Error(f"can't use {source}: {shorten(mask_text(str(error)), 200)}", TRY_KUBECTL) from None
-    return ClusterConnection(settings.host, pool, headers, context.namespace)
+    return ClusterConnection(settings.host, pool, headers, context.namespace, tls, server_name, proxy)
 
 
 def _check_client() -> None:
@@ -155,14 +162,13 @@ def _tls_context(settings: Any) -> ssl.SSLContext:
     return tls
 
 
-def _pool(server: str, cluster: Data, tls: ssl.SSLContext) -> Any:
+def _pool(tls: ssl.SSLContext, server_name: str, proxy: str) -> Any:
     """Returns a urllib3 pool that reaches the server directly, or through the proxy that kubectl would use."""
     import urllib3
 
     options: Data = {"maxsize": _MAX_CONNECTIONS, "ssl_context": tls, "cert_reqs": tls.verify_mode}
-    if name := cluster.get("tls-server-name"):
-        options["server_hostname"] = name
-    proxy = proxies.for_server(server, cluster.get("proxy-url", ""), os.environ)
+    if server_name:
+        options["server_hostname"] = server_name
     if not proxy:
         return urllib3.PoolManager(**options)
     parts = urlsplit(proxy)

@@ -39,6 +39,7 @@ class GroupStatus:
         # These are set in later steps, before the checks run.
         self.lint = LiveLintResult()
         self.waits: list[tuple[PodStatus, logs.LoggedWait]] = []
+        self.stalls: list[logs.LoggedStall] = []
         self.is_watched = False
 
     def pods_at(self, *stages: str) -> list[PodStatus]:
@@ -106,17 +107,19 @@ class GroupStatus:
         return secrets_of(samples.values())
 
     def find_waits(self) -> None:
-        """Reads a few logs to set `waits`, and the stages of the pods in which lwsboot waits.
+        """Reads a few logs to set `waits` and `stalls`, and the stages of the pods in which lwsboot waits.
 
-        The API doesn't show that: without a probe, a pod in which lwsboot waits is Ready.
+        The API doesn't show that: without a probe, a pod in which lwsboot waits is Ready, and so is a stalled one.
         """
         started = [pod for pod in self.pods_at("running", "unready", "init") if pod.running_containers]
         candidates = [pod for pod in started if not _passes_probes(pod)]
-        for pod in _sample(candidates):
+        for pod in dict.fromkeys([*_sample([pod for pod in started if _may_have_watchdog(pod)]), *_sample(candidates)]):
             if not pod.data or not self.reader.reserve_log_read():
                 break
-            container = _likely_lwsboot_container(pod.data, pod.running_containers)
-            if wait := logs.wait_in(self.reader.log(pod.data, container)):
+            lines = self.reader.log(pod.data, likely_lwsboot_container(pod.data, pod.running_containers))
+            if stall := logs.stall_in(lines):
+                self.stalls.append(stall)
+            if pod in candidates and (wait := logs.wait_in(lines)):
                 pod.stage = "roll-call" if wait.is_roll_call else "waiting"
                 self.waits.append((pod, wait))
         if self.waits:
@@ -147,7 +150,14 @@ def _passes_probes(pod: PodStatus) -> bool:
     return all("readinessProbe" in container or "startupProbe" in container for container in containers)
 
 
-def _likely_lwsboot_container(pod: Data, running: Sequence[str]) -> str:
+def _may_have_watchdog(pod: PodStatus) -> bool:
+    if not pod.data:
+        return False
+    text = str(pod.data["spec"]["containers"])
+    return "--watchdog" in text or "LWSBOOT_WATCHDOG" in text or "--fail-on-stall" in text
+
+
+def likely_lwsboot_container(pod: Data, running: Sequence[str]) -> str:
     """It can only guess, since an image may have lwsboot as its ENTRYPOINT without a sign in the spec."""
     candidates = [container for container in containers_of(pod) if container["name"] in running]
     for container in candidates:

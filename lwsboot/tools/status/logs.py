@@ -70,6 +70,14 @@ class LoggedWait(NamedTuple):
     pods_present: int | None  # In a roll call, this is the number of pods that have checked in.
 
 
+class LoggedStall(NamedTuple):
+    """The watchdog's latest verdict in a log, if the job hasn't moved since."""
+
+    time: float
+    message: str
+    finding: str
+
+
 def lines_of(log: str) -> list[LogLine]:
     """Returns the non-empty lines of a log that has the kubelet's timestamps, without control codes."""
     lines = []
@@ -189,6 +197,26 @@ def wait_in(lines: Sequence[LogLine]) -> LoggedWait | None:
         is_roll_call=bool(log_lines.ROLL_CALL.match(summary)),
         pods_present=_pods_present(summary),
     )
+
+
+def stall_in(lines: Sequence[LogLine]) -> LoggedStall | None:
+    """Returns the stall that the watchdog has logged last, or None if it has logged none, or that one has ended."""
+    for time, text in reversed(lines):
+        message = _watchdogs_message(text)
+        if reminder := log_lines.STILL_STALLED.match(message):
+            message = reminder["verdict"]
+        if fields := log_lines.STALL.match(message):
+            return LoggedStall(time, message, fields["finding"])
+        if log_lines.RESUMED.match(message) or log_lines.EXEC.match(message):
+            return None
+    return None
+
+
+def _watchdogs_message(text: str) -> str:
+    """The watchdog shares stderr with the workload, so its line may follow a progress bar that has no newline."""
+    if log_format.JSON_START in text:
+        text = _json_as_text(text[text.index(log_format.JSON_START) :])
+    return text.partition(log_format.PREFIX)[2].removeprefix("warning: ")
 
 
 def _summary_in(message: str) -> str:

@@ -31,6 +31,11 @@ def _pod_at_fault(group: GroupStatus, conflict: str) -> PodStatus | None:
     text = conflict
     if unreachable := log_lines.UNREACHABLE.match(conflict):
         text = unreachable["target"]
+    return first_pod_named(group, text)
+
+
+def first_pod_named(group: GroupStatus, text: str) -> PodStatus | None:
+    """Returns the first of the group's pods whose host name is in the text."""
     pods = group.pods_named(re.findall(r"[-a-z0-9]+", text))
     if not pods:
         return None

@@ -560,6 +560,20 @@ RULES = [
         ],
     ),
     (
+        "watchdog-off",
+        W,
+        lambda bad: [
+            lws(
+                "a",
+                2,
+                run(
+                    f"--watchdog={pick(bad, 'off', 'on')} -- torchrun x",
+                    livenessProbe={"exec": {"command": ["lwsboot", "probe", "live", "--fail-on-stall"]}},
+                ),
+            )
+        ],
+    ),
+    (
         "roll-call-port",
         W,
         lambda bad: [lws("a", 2, run("--roll-call=on -- torchrun x", ports=[{"containerPort": pick(bad, 9902, 80)}]))],
@@ -576,6 +590,22 @@ RULES = [
                 "spec": {
                     "podSelector": {},
                     "ingress": pick(bad, [{"ports": [{"port": 20000, "endPort": 65535}]}], [{}]),
+                },
+            },
+        ],
+    ),
+    (
+        "watchdog-policy",
+        W,
+        lambda bad: [
+            lws("a", 2, run("--watchdog=on -- torchrun x")),
+            {
+                "apiVersion": "networking.k8s.io/v1",
+                "kind": "NetworkPolicy",
+                "metadata": {"name": "a"},
+                "spec": {
+                    "podSelector": {},
+                    "ingress": [{"ports": [{"port": pick(bad, 9912, 9911), "endPort": 65535}]}],
                 },
             },
         ],

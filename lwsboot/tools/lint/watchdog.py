@@ -1,0 +1,87 @@
+"""Rules for a watchdog that would stay silent though the job hangs."""
+
+from collections.abc import Iterator
+
+from lwsboot.core.base.errors import set_option
+from lwsboot.core.model.options import WATCHDOG_PORT
+from lwsboot.tools.lint import container_probes
+from lwsboot.tools.lint.contract import Containers, Problem, rule
+from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
+from lwsboot.tools.manifest import network_policies
+from lwsboot.tools.manifest.kinds.contract.workload import Workload
+from lwsboot.tools.plan.container import PlannedContainer
+
+_WITH_WATCHDOG = lwsboot("--watchdog on -- torchrun train.py")
+_STALL_PROBE = {"exec": {"command": ["lwsboot", "probe", "live", "--fail-on-stall"]}}
+_HIGH_PORTS = {"port": 29500, "endPort": 65535}
+
+
+def _has_watchdog(container: PlannedContainer) -> bool:
+    return container.mode == "run" and any(launch.has_watchdog for launch in container.launches)
+
+
+@rule(
+    "watchdog-off",
+    "warning",
+    Workload,
+    "A probe has `--fail-on-stall`, or other pods of the job have the watchdog, but this container runs none",
+    "Give every pod `run --watchdog on`",
+    Example(
+        "LeaderWorkerSet",
+        "container.command",
+        lwsboot("-- torchrun train.py"),
+        _WITH_WATCHDOG,
+        {"container.livenessProbe": _STALL_PROBE},
+    ),
+)
+def watchdog_off(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a container that needs a watchdog. One with `envFrom` may get the option from there."""
+    with_watchdog = [container for container in containers if _has_watchdog(container)]
+    watched_leaders = {launch.group.leader for container in with_watchdog for launch in container.launches}
+    watched_templates = {container.template.title for container in with_watchdog}
+    for container in containers:
+        if not container.mode or not container.launches or container in with_watchdog or container.node["envFrom"]:
+            continue
+        fix = set_option("watchdog", "on")
+        if container.mode != "run":
+            fix = "Start the workload with `lwsboot run --watchdog on`; `lwsboot inject` arranges that for any image."
+        probe = container.node["livenessProbe"]
+        has_watched_peers = any(launch.group.leader in watched_leaders for launch in container.launches)
+        if "--fail-on-stall" in container_probes.lwsboot_arguments(probe):
+            yield Problem(probe, f"--fail-on-stall can never fail, since {container.name} runs no watchdog", fix)
+        elif container.template.title in watched_templates:
+            continue
+        elif has_watched_peers:
+            message = f"other pods of the job have the watchdog, but those of {container.template.title} don't"
+            yield Problem(container.command_node, message, fix)
+        elif container.mode != "run" and any(launch.has_watchdog for launch in container.launches):
+            yield Problem(container.command_node, f"`lwsboot {container.mode}` starts no watchdog", fix)
+
+
+@rule(
+    "watchdog-policy",
+    "warning",
+    Workload,
+    "A NetworkPolicy in the files closes the watchdog's port",
+    "Allow it from the job's pods to their leader",
+    Example(
+        "LeaderWorkerSet",
+        "beside.spec.ingress",
+        [{"ports": [_HIGH_PORTS]}],
+        [{"ports": [_HIGH_PORTS, {"port": WATCHDOG_PORT}]}],
+        {"container.command": _WITH_WATCHDOG, "beside": POLICY},
+    ),
+)
+def watchdog_policy(workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a NetworkPolicy that keeps the workers from their leader's watchdog."""
+    for container in containers:
+        if not _has_watchdog(container) or container.template.spec["hostNetwork"].is_true():
+            continue
+        policies = container.related.network_policies(workload.namespace)
+        for pod, launch in container.samples:
+            port = launch.options.watchdog_port
+            direction = "Egress" if launch.group.rank else "Ingress"
+            policy = network_policies.blocking_policy(policies, pod.all_labels(), direction, port)
+            if policy and launch.group.size > 1:
+                message = f"NetworkPolicy {policy.name} closes the port that the watchdog of {workload.title} needs"
+                yield Problem(policy.node, message, f"Allow TCP port {port} among its pods.")
