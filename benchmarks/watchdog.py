@@ -144,7 +144,7 @@ def simulated_pods(size: int = 10_000) -> Iterator[Result]:
                 connection.sendall(waiting)
             while selector.get_map():
                 ready = selector.select(60)
-                assert ready, "the leader has stalled"
+                assert ready, leader.log()
                 for key, _ in ready:
                     heard = connections[key.data].recv(4096)
                     if b"StallFound" in heard:

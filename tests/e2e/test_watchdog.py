@@ -41,6 +41,12 @@ def order(ns, rank, behaviour):
     ns.execute(HOSTS[rank], "sh", "-c", f"echo {rank} {behaviour} >/dev/shm/order")
 
 
+def send_signal(ns, host, name, pattern):
+    """To the one process in the pod that has such a word in its command line."""
+    script = 'for each in /proc/[0-9]*; do grep -qaz "$1" $each/cmdline && kill -$0 ${each#/proc/} && echo; done; true'
+    assert ns.execute(host, "sh", "-c", script, name, pattern) == "\n"
+
+
 def events(ns, host, name):
     entries = [json.loads(line) for line in re.findall(r'\{"time": .*', ns.log(host))]
     return [entry for entry in entries if entry["event"] == name]
@@ -122,19 +128,20 @@ def test_an_injected_job_resumes_after_a_pause_and_outlives_its_watchdogs(ns):
     ns.execute("t-0-1", "rm", "/dev/shm/order")
     ns.wait_for_log("t-0-2", "the job moves again")
     comes_to(ns, {"t-0": ("running", None, None)})
-    kill = 'for each in /proc/[0-9]*; do grep -qaz "^watchdog$" $each/cmdline && kill -9 ${each#/proc/} && echo ok; done; true'
-    assert [ns.execute(host, "sh", "-c", kill) for host in HOSTS] == ["ok\n"] * 3
+    for host in HOSTS:
+        send_signal(ns, host, "KILL", "^watchdog$")
     order(ns, 2, "retry")  # It gets there only if the job still moves.
     ns.wait_for_log("t-0-2", "trying again")
     assert "3 pods by py-spy" in stacks(ns).stdout
 
 
 FLOOD = """
-import os, socket, sys
+import json, os, socket, sys
+join = json.dumps({"v": 1, "say": "Join", "identity": "x", "rank": 2, "leader": sys.argv[2]}) + "\\n"
 for count in range(20000):
     try:
         with socket.create_connection((sys.argv[1], 9911), 1) as connection:
-            connection.sendall([os.urandom(900), b"{" * 900, b'{"v":1,"say":"Join","identity":"x","rank":2,"leader":"%s"}\\n' % sys.argv[2].encode()][count % 3])
+            connection.sendall([os.urandom(900), b"{" * 900, join.encode()][count % 3])
             connection.settimeout(0.5 if count < 30 else 0.0001)
             assert not connection.recv(100)
     except OSError:
@@ -195,10 +202,11 @@ UNDER_YAMA = """#!/bin/sh
 export PATH={path}:/usr/sbin HOME=/run TMPDIR=/run PYTHONDONTWRITEBYTECODE=1
 mount -t proc none /proc 2>/dev/null; mount -t tmpfs none /run; ip link set lo up
 echo {scope} >/proc/sys/kernel/yama/ptrace_scope
-echo stop >/run/2
+printf stop >/run/2
 without_privilege="setpriv --bounding-set=-sys_ptrace"
 $without_privilege lwsboot local --size 3 --framework torch --watchdog on --stall-after 10s -- \\
-  sh -c '/usr/bin/python3 -c "import sitecustomize; print(sitecustomize.__file__)"; /usr/bin/python3 {train} /run; true' >/run/log 2>&1 &
+  sh -c '/usr/bin/python3 -c "import sitecustomize; print(sitecustomize.__file__)"
+    /usr/bin/python3 {train} /run; true' >/run/log 2>&1 &
 for try in $(seq 200); do grep -q "no progress" /run/log && break; sleep 1; done
 cat /run/log
 $without_privilege py-spy dump --nonblocking --pid $(cat /run/pid-2)
@@ -248,9 +256,6 @@ with ThreadPoolExecutor(32) as pool:
     while time.monotonic() < end:
         print(set(pool.map(ask, [float(sys.argv[2])] * 32)))
 """
-STOP_WORKER = (
-    'for each in /proc/[0-9]*; do grep -qa "^VLLM::Worker" $each/cmdline && kill -STOP ${each#/proc/}; done; true'
-)
 
 
 @pytest.mark.heavy
@@ -270,7 +275,7 @@ def test_vllm_is_left_alone_until_a_worker_stops_and_is_then_restarted(ns):
     time.sleep(3 * period)
     assert [events(ns, host, event) for host in HOSTS[:2] for event in ("stall", "watchdog")] == [[]] * 4
 
-    ns.execute("t-0-1", "sh", "-c", STOP_WORKER)
+    send_signal(ns, "t-0-1", "STOP", "^VLLM::Worker")
     time.sleep(1.5 * period)
     assert events(ns, "t-0", "stall") == []
     ns.kubectl("exec", "t-0", "--", "python", "-c", COMPLETE.replace("timeout=100", "timeout=2"), check=False)
