@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 
 export PYTHON=$1 FUZZ_SECONDS=${FUZZ_SECONDS:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(manifests scripts command_line downward_api hosts resolv_conf option_values roll_call)
+((${#targets[@]})) || targets=(manifests scripts command_line downward_api hosts resolv_conf option_values roll_call watchdog)
 mkdir -p build/fuzz
 
 fuzz() {

@@ -13,6 +13,8 @@ from lwsboot.agent.pod.etc_files import parse_hosts, parse_resolv_conf
 from lwsboot.agent.roll_call import messages, verdicts
 from lwsboot.agent.roll_call.progress import ProgressLog
 from lwsboot.agent.roll_call.registry import Registration, Registry
+from lwsboot.agent.watchdog.messages import CODEC as WATCHDOG_CODEC
+from lwsboot.agent.watchdog.messages import Report
 from lwsboot.core import downward, gates, options, pipeline
 from lwsboot.core.base import limits
 from lwsboot.core.base.encoding import decode, encode
@@ -29,6 +31,8 @@ from lwsboot.core.option_table import SPECS
 from lwsboot.core.render import env_file, json_output, table
 from lwsboot.core.roll_call import fingerprint
 from lwsboot.core.system.background import Deadline
+from lwsboot.core.watchdog import nccl_ras, servers, stacks
+from lwsboot.core.watchdog.comparison import PodView, find_stall
 from lwsboot.tools import lint
 from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.inject.simplify import simplified
@@ -40,8 +44,12 @@ from lwsboot.tools.plan.workload_plan import plan_workload
 from lwsboot.tools.reporting import github
 from lwsboot.tools.reporting.excerpts import Excerpts
 from lwsboot.tools.reporting.text import report
+from lwsboot.tools.stacks import shell_probe
 from tests.core.shell.scripts import ENV as SCRIPT_ENV
 from tests.core.shell.scripts import Writer
+from tests.core.watchdog.ras_replies import reply
+from tests.core.watchdog.test_comparison import pod as stand_in_pod
+from tests.core.watchdog.test_one_pod import SGLANG, VLLM
 from tests.support import CASES, DATA, REPOSITORY, lws_case
 
 WORKER = lws_case(1, 2)
@@ -160,6 +168,34 @@ def roll_call(data):
         assert decision.private.message.isprintable() and decision.public.message.isprintable()
 
 
+def watchdog(data):
+    """A peer's messages, and the replies of py-spy, NCCL, a server and a pod's shell."""
+    text = decode(data)
+    if counts := nccl_ras.parse_reply(text):
+        nccl_ras.standstill_in(counts)
+    if read_stacks := stacks.parse_dump(text):
+        assert stacks.place_of(read_stacks.main).isprintable()
+    servers.parse_metrics(text)
+    shell_probe.ranks_in(text, 0)
+    pods = []
+    with suppress(ProtocolError):
+        for message in MessageBuffer(WATCHDOG_CODEC, 2**18).add(data):
+            if isinstance(message, Report):
+                pods.append(PodView(f"p-{len(pods)}", "answered", message.pod, len(message.pod.ranks)))
+    if pods and (stall := find_stall(pods, nccl_ras.NcclStandstill(), 1)):
+        assert set(stall.pods) <= {pod.host for pod in pods}
+
+
+def _watchdog_inputs():
+    reports = [stand_in_pod(rank, state).report for rank, state in enumerate(("backward", "backward", "sleeps"))]
+    yield b"".join(WATCHDOG_CODEC.encode(Report(1, report)) for report in reports).decode()
+    yield reply({("a", 1): {"AllReduce": 1}, ("b", 1): {}}, missing=[("c", 1)])
+    yield from (VLLM, SGLANG)
+    dump = '[{"pid": 1, "owns_gil": true, "frames": [{"name": "f", "filename": "a.py", "line": 1}]}]'
+    yield dump
+    yield f"@py-spy /p\n@process 1 0 S -futex python3\n@word python\n@word a.py\n@variable RANK=1\n@dump {dump}\n"
+
+
 def _conversations():
     def check_in(rank, size="3", **settings):
         own = Fingerprint({"size": size}, {"MTU": "1500"}, "vllm", "vllm", settings)
@@ -214,6 +250,7 @@ TARGETS = {
     resolv_conf: [case["resolv_conf"] for case in CASES.values()],
     option_values: ["1h2m3.5s4ms", *(spec.example for spec in SPECS.values())],
     command_line: list(_commands()),
+    watchdog: list(_watchdog_inputs()),
     roll_call: list(_conversations()),
     scripts: [". ./s.sh", *(Writer(random.Random(seed), with_unknowns=seed % 2).script() for seed in range(40))],
     manifests: [

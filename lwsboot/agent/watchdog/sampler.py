@@ -47,7 +47,7 @@ class Sampler:
         self._notices = notices
         self._py_spy = PySpy(settings.pod.env)
         self._server = ServerWatch(settings, notices)
-        self._transfers = Transfers(time.monotonic())
+        self._transfers = Transfers(settings.workload_pid, time.monotonic())
         self._prepared_at = -inf
         self._slow_sample_at = -inf
         self._stats: dict[int, ProcessStat] = {}

@@ -22,18 +22,18 @@ _ADDRESSES_KEPT = 20
 class Transfers:
     """The times of the workload's latest transfers."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, workload_pid: int, now: float) -> None:
         self.last_at = -inf
         # Slow ones count only if they don't lead to a peer, since NCCL's RAS service sends that much by itself.
         self.slow_at: dict[str, float] = {}
-        self._counters: dict[int, IoCounters] = {}
+        self._counters = _counters_of([workload_pid])  # So far, those are lwsboot's own.
         self._counters_at = now
         self._bytes_moved: dict[int, int] = {}
         self._connections_at = now
 
     def check_files(self, pids: Collection[int], now: float) -> None:
         """Compares what each process has read and written with the last call."""
-        counters = {pid: own for pid in pids if (own := processes.io_counters(pid))}
+        counters = _counters_of(pids)
         seconds = max(now - self._counters_at, 1)
         for pid, own in counters.items():
             before = self._counters.get(pid, IoCounters(0, 0, 0, 0, 0, 0))
@@ -62,6 +62,10 @@ class Transfers:
                 self.slow_at[connection.peer] = max(self.slow_at.get(connection.peer, -inf), moved_at)
         latest_last = sorted(self.slow_at.items(), key=lambda item: item[1])
         self.slow_at = dict(latest_last[-_ADDRESSES_KEPT:])
+
+
+def _counters_of(pids: Collection[int]) -> dict[int, IoCounters]:
+    return {pid: own for pid in pids if (own := processes.io_counters(pid))}
 
 
 def _is_large(change: IoCounters, seconds: float) -> bool:

@@ -44,7 +44,7 @@ def test_connections_show_their_peer_and_their_bytes():
 )
 def test_only_large_transfers_count_as_work(monkeypatch, change, is_work):
     monkeypatch.setattr(processes, "io_counters", lambda _: IoCounters(0, 0, 0, 0, 0, 0)._replace(**change))
-    seen = transfers.Transfers(100)
+    seen = transfers.Transfers(99, 100)
     seen.check_files([1], 104)
     seen.check_files([1], 108)
     assert (seen.last_at == 104) == is_work and seen.last_at < 108
@@ -52,7 +52,7 @@ def test_only_large_transfers_count_as_work(monkeypatch, change, is_work):
 
 def test_only_the_workloads_own_busy_connections_count(monkeypatch):
     monkeypatch.setattr(processes, "open_files", lambda _: processes.OpenFiles({1, 2, 3}, False))
-    seen = transfers.Transfers(100)
+    seen = transfers.Transfers(99, 100)
     sizes = {1: 100 * MIB, 2: MIB, 3: 1000, 4: 100 * MIB}
     seen.check_connections([TcpConnection(n, f"192.0.2.{n}", 0, 8 - n, size) for n, size in sizes.items()], [1], 130)
     assert (seen.last_at, seen.slow_at) == (123, {"192.0.2.2": 124})
