@@ -67,5 +67,5 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(BIN)/python -m pip install --quiet --editable '.[dev,kubernetes,watchdog]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,monitor,watchdog]'
 	touch $@

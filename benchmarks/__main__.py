@@ -4,7 +4,18 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import cost, large_groups, latency, plan_speed, plot, roll_call_pods, roll_call_size, status, watchdog
+from benchmarks import (
+    cost,
+    large_groups,
+    latency,
+    monitor,
+    plan_speed,
+    plot,
+    roll_call_pods,
+    roll_call_size,
+    status,
+    watchdog,
+)
 
 BENCHMARKS = {
     "start-up": cost.start_up,
@@ -24,6 +35,8 @@ BENCHMARKS = {
     "crashes": roll_call_pods.crashes,
     "restarts": roll_call_pods.restarts,
     "status": status.against_kubectl,
+    "monitor-size": monitor.size,
+    "monitor-flood": monitor.flood,
     "watchdog-cost": watchdog.cost,
     "watchdog-throughput": watchdog.throughput,
     "watchdog-verdicts": watchdog.time_to_verdict,

@@ -26,7 +26,7 @@ SHAPES = {
 }
 
 
-def _fill(ns: Namespace, objects: list[Any], pods: int) -> None:
+def fill(ns: Namespace, objects: list[Any], pods: int) -> None:
     ns.apply(*objects)
     eventually(lambda: len(ns.kubectl("get", "pods", "--no-headers").splitlines()) == pods, 900, 3)
 
@@ -42,9 +42,9 @@ def _requests(ns: Namespace) -> int:
 def against_kubectl() -> Iterator[Result]:
     for shape, objects in SHAPES.items():
         with new_namespace() as ns:
-            _fill(ns, objects(PODS // 10), PODS // 10)
+            fill(ns, objects(PODS // 10), PODS // 10)
             few = _requests(ns)
-            _fill(ns, objects(PODS), PODS)
+            fill(ns, objects(PODS), PODS)
             many = _requests(ns)
             ours = [LWSBOOT, "status", "-n", ns.name, "--patience=0"]
             commands = {

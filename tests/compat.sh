@@ -9,7 +9,7 @@ mapfile -t oldest < <(sed -n '/^dependencies =/,/^kubernetes =/p' pyproject.toml
 
 check() { # NAME PYTHON [PINS...]
   micromamba create --quiet -y -p "$work/$1" --override-channels -c conda-forge "$2" pip >/dev/null
-  "$work/$1/bin/python" -m pip install --quiet --editable '.[kubernetes,watchdog]' hypothesis jsonschema pytest pytest-xdist "${@:3}"
+  "$work/$1/bin/python" -m pip install --quiet --editable '.[monitor,watchdog]' hypothesis jsonschema pytest pytest-xdist "${@:3}"
   "$work/$1/bin/python" --version
   "$work/$1/bin/python" -m pytest -q -n auto
 }

@@ -15,6 +15,7 @@ import sysconfig
 from pathlib import Path
 
 from lwsboot.agent.watchdog import py_spy
+from lwsboot.cli.commands import CLUSTER_COMMANDS
 
 _PACKAGES = ("lwsboot", "click", "tenacity", "psutil", "dns", "yaml", "tree_sitter", "tree_sitter_bash")
 _UNUSED = shutil.ignore_patterns(
@@ -72,6 +73,9 @@ def _copy_modules(runtime: Path) -> None:
         spec = importlib.util.find_spec(name)
         assert spec and spec.origin, f"{name} is not installed"
         shutil.copytree(Path(spec.origin).parent, runtime / "packages" / name, ignore=_UNUSED)
+    for name in CLUSTER_COMMANDS:
+        shutil.rmtree(runtime / "packages/lwsboot/tools" / name)
+        (runtime / f"packages/lwsboot/cli/{name}.py").unlink()
     _keep_only_bytecode(standard_library, runtime, optimize=2)
     for part in ("core", "agent", "tools"):
         _keep_only_bytecode(runtime / "packages" / "lwsboot" / part, runtime, optimize=2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 
 import click
 
@@ -9,21 +10,28 @@ from lwsboot import __version__
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import did_you_mean
 
-COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm", "status", "stacks")
+COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm")
+CLUSTER_COMMANDS = ("status", "stacks", "monitor")  # The bundle leaves these out, since it has no kubernetes client.
+
+
+def _is_installed(command: str) -> bool:
+    return find_spec(f"lwsboot.cli.{command}") is not None
 
 
 class LazyGroup(click.Group):
     """A click group that imports a command's module only when that command is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *filter(_is_installed, CLUSTER_COMMANDS)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
+        if cmd_name in CLUSTER_COMMANDS and not _is_installed(cmd_name):
+            raise Error(f"the bundle has no `{cmd_name}`", "Install lwsboot with pip, and its extra `kubernetes`.")
+        if cmd_name in (*COMMANDS, *CLUSTER_COMMANDS):
             command: click.Command = import_module(f"lwsboot.cli.{cmd_name}").command
             return command
         if not ctx.resilient_parsing:
-            ctx.fail(f"no such command: {cmd_name}{did_you_mean(cmd_name, COMMANDS)}")
+            ctx.fail(f"no such command: {cmd_name}{did_you_mean(cmd_name, self.list_commands(ctx))}")
         return None
 
 

@@ -5,10 +5,9 @@ from functools import partial
 
 import click
 
+from lwsboot.cli import cluster_options
 from lwsboot.cli.stdout import write_output
 from lwsboot.core.base.errors import Error
-from lwsboot.core.base.parsing import is_dns_label
-from lwsboot.core.base.wording import quoted
 from lwsboot.tools.stacks import collection, output
 from lwsboot.tools.status.api_client import ApiClient
 from lwsboot.tools.status.connection import connect
@@ -17,10 +16,9 @@ from lwsboot.tools.status.discovery import Query, read_target
 
 @click.command("stacks")
 @click.argument("target", metavar="[KIND/]NAME")
-@click.option("-n", "--namespace", metavar="NAME", help="[default: the context's]")
+@cluster_options.namespace
 @click.option("-c", "--container", metavar="NAME", help="[default: the one with lwsboot, or else the first]")
-@click.option("--context", metavar="NAME", help="The kubeconfig's context to use. [default: the current one]")
-@click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's own account]")
+@cluster_options.connection
 @click.option(
     "-o",
     "--output",
@@ -49,8 +47,6 @@ def command(
     kind, name = read_target(target)
     if not name:
         raise Error("no job is named", "Give NAME or KIND/NAME, such as lws/llm.")
-    if namespace and not is_dns_label(namespace):
-        raise Error(f"{quoted(namespace)} can't be a namespace's name", "Correct -n.")
     cluster = ApiClient(partial(connect, kubeconfig, context))
     results = collection.collect(cluster, Query(kind, name, namespace or cluster.namespace), container)
     if output_format == "json":

@@ -8,11 +8,8 @@ from shutil import get_terminal_size
 
 import click
 
+from lwsboot.cli import cluster_options
 from lwsboot.cli.stdout import is_a_terminal, write_output, write_styled
-from lwsboot.core.base.errors import Error
-from lwsboot.core.base.parsing import is_dns_label
-from lwsboot.core.base.wording import quoted
-from lwsboot.core.option_values import duration
 from lwsboot.tools.status import changes, json_output, text_output
 from lwsboot.tools.status import watch as watching
 from lwsboot.tools.status.api_client import ApiClient
@@ -26,10 +23,9 @@ _MAX_WIDTH = 120
 
 @click.command("status")
 @click.argument("target", required=False, default="", metavar="[[KIND/]NAME]")
-@click.option("-n", "--namespace", metavar="NAME", help="[default: the context's]")
-@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
-@click.option("--context", metavar="NAME", help="The kubeconfig's context to use. [default: the current one]")
-@click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's own account]")
+@cluster_options.namespace
+@cluster_options.all_namespaces
+@cluster_options.connection
 @click.option("-w", "--watch", is_flag=True, help="Go on showing changes, and keep the first failure's log.")
 @click.option("--wait", is_flag=True, help="End only once every group runs, or one is stuck or failing.")
 @click.option(
@@ -37,12 +33,8 @@ _MAX_WIDTH = 120
     type=click.Choice(["running", "finished"], case_sensitive=False),
     help="What --wait waits for. `finished` waits for a job's end, through any retries. [default: running]",
 )
-@click.option(
-    "--patience",
-    default="10m",
-    metavar="DURATION",
-    help="Count a start as stuck after this long without progress; 0 means never. [default: 10m]",
-)
+@cluster_options.patience
+@click.option("--history", is_flag=True, help="Show all incidents that the monitor has kept, also of deleted jobs.")
 @click.option(
     "-o",
     "--output",
@@ -59,7 +51,8 @@ def command(
     watch: bool,
     wait: bool,
     until: str | None,
-    patience: str,
+    patience: float,
+    history: bool,
     output: str,
 ) -> None:
     """Say why a job in a cluster isn't running: the pod at fault, the cause and the remedy. It only reads.
@@ -72,11 +65,9 @@ def command(
       lwsboot status lws/llm -n serving --watch
       kubectl apply -f job.yaml && lwsboot status train --wait
       lwsboot status train --wait --until finished
+      lwsboot status train --history
     """
     kind, name = read_target(target)
-    if namespace and not is_dns_label(namespace):
-        raise Error(f"{quoted(namespace)} can't be a namespace's name", "Correct -n.")
-    stuck_after = _parse_patience(patience)
     cluster = ApiClient(partial(connect, kubeconfig, context))
     if all_namespaces:
         namespace = None
@@ -85,27 +76,19 @@ def command(
     query = Query(kind, name, namespace)
 
     if watch or wait or until:
-        reports = watching.reports(cluster, query, stuck_after)
+        reports = watching.reports(cluster, query, patience, all_incidents=history)
         if until == "finished":
-            reports = watching.until_finished(reports, stuck_after)
+            reports = watching.until_finished(reports, patience)
         elif wait or until:
             reports = watching.until_settled(reports)
         if watch:
             reports = _show_each(reports, output)
         report = deque(reports, maxlen=1)[0]  # This runs through the reports, and keeps only the last.
     else:
-        report = look(cluster, query, stuck_after)
+        report = look(cluster, query, patience, all_incidents=history)
     if not watch:
         _write_report(report, output)
     raise SystemExit(report.exit_code)
-
-
-def _parse_patience(text: str) -> float:
-    """Returns the value of --patience in seconds."""
-    try:
-        return duration(text)
-    except ValueError as error:
-        raise Error(f"--patience is {quoted(text)}", f"Give {error}.") from None
 
 
 def _width() -> int:

@@ -12,7 +12,8 @@ conda() {
   micromamba create --quiet -y -p "$folder" --override-channels -c conda-forge "${@:2}" >/dev/null
   echo "$*" >"$folder/.recipe"
 }
-conda current kubernetes-helm=4.2.0 kustomize=5.8.1 kubernetes-client=1.34.3 actionlint=1.7.12 shellcheck
+conda current kubernetes-helm=4.2.0 kustomize=5.8.1 kubernetes-client=1.34.3 actionlint=1.7.12 shellcheck \
+  prometheus=2.34.0
 conda helm3 kubernetes-helm=3.19.0
 
 PATH=$1:$DELIVERY_TOOLS/current/bin:$PATH "$1/pytest" -q -n auto tests/delivery "${@:2}"

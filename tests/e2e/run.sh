@@ -8,8 +8,8 @@ HERE=tests/e2e IMAGE=lwsboot:0.2.0
 export E2E_VENVS=${E2E_VENVS:-${TMPDIR:-/tmp}/lwsboot-venvs}
 
 case $1 in
-  core) frameworks=(torch) ;;
-  fast) frameworks=(torch tensorflow jax other_python sglang yama_kernel) ;;
+  core) frameworks=(torch helm) ;;
+  fast) frameworks=(torch tensorflow jax other_python sglang yama_kernel helm) ;;
   heavy) frameworks=(torch launchers tuners tensorflow jax ray vllm dynamo openmpi mpich) ;;
   kubeflow) frameworks=(torch tensorflow) ;;
 esac
@@ -36,6 +36,7 @@ framework_image() {
 }
 
 build $IMAGE .
+if [[ $1 == core || $1 == fast ]]; then build lwsboot-monitor:test . --build-arg 'EXTRAS=[monitor]'; fi
 wait "$installing"
 case $1 in
   core) framework_image pytorch ;;

@@ -20,9 +20,10 @@ install_tensorflow() { pip_install tensorflow-cpu==2.22.0; }
 install_jax() { pip_install jax==0.10.2; }
 install_ray() { pip_install ray==2.61.0; }
 
-# Not frameworks, but what the tests put into stand-in images: another Python on an old glibc, and two MPIs.
+# Not frameworks, but what the tests need besides: another Python on an old glibc, Helm, and two MPIs.
 conda() { rm -rf "$VENV"; micromamba create --quiet -y -p "$VENV" --override-channels -c conda-forge "$@" >/dev/null; }
 install_other_python() { conda python=3.13 sysroot_linux-64=2.17; }
+install_helm() { conda kubernetes-helm=4.2.0; }
 install_openmpi() { conda openmpi=5; }
 install_mpich() { conda mpich=4; }
 

@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "cli": {"core", "agent", "tools", "bundle"},
     "__main__": {"core", "cli"},
 }
-TOOLS_IN_ORDER = ["manifest", "plan", "lint", "reporting", "inject", "local", "status", "stacks"]
+TOOLS_IN_ORDER = ["manifest", "plan", "lint", "reporting", "inject", "local", "status", "stacks", "monitor"]
 
 
 def module_name(path):

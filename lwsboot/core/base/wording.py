@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+# Each row has a unit's seconds and letter, and those of the next smaller unit.
 _UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 

@@ -1,8 +1,8 @@
-"""Sends GET requests to the API server. `status` sends no other kind."""
+"""Talks to the API server. `status` sends only GET requests; the monitor's subclass also writes."""
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ _PAGE_SIZE = 500
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 30
 _WATCH_SECONDS = 300
+_SECONDS_BETWEEN_LOGINS = 10
 _MIB = 2**20
 _LOG_LINES = 200
 _LOG_BYTES_KEPT = 4 * _MIB
@@ -43,6 +44,14 @@ class Resource(NamedTuple):
 
 
 PODS = Resource("v1", "pods")
+EVENTS = Resource("v1", "events")
+
+
+class Page(NamedTuple):
+    """A part of a list, and the version from which a watch can go on."""
+
+    items: list[Data]
+    version: str
 
 
 class UnreachableError(Error):
@@ -59,12 +68,12 @@ class RefusedError(Error):
 
 
 class ApiClient:
-    """A read-only client of one cluster. It calls `connect` again when its credentials expire."""
+    """A client of one cluster. It calls `connect` again when its credentials expire."""
 
     def __init__(self, connect: Callable[[], ClusterConnection]) -> None:
         self._connect = connect
         self.connection = connect()
-        self._credentials_have_worked = False
+        self._may_log_in_at = time.monotonic() + _SECONDS_BETWEEN_LOGINS
         self._clock_offset = 0.0
         self.namespace = self.connection.namespace
 
@@ -78,15 +87,18 @@ class ApiClient:
 
     def items(self, resource: Resource, namespace: str | None, labels: str = "", fields: str = "") -> list[Data]:
         """Returns the objects that match the label and field selectors, from all pages."""
-        items: list[Data] = []
+        return [item for page in self.pages(resource, namespace, labels, fields) for item in page.items]
+
+    def pages(self, resource: Resource, namespace: str | None, labels: str = "", fields: str = "") -> Iterator[Page]:
+        """Yields the same, one page at a time."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
         while True:
             page = self._get_json(resource.path(namespace), **query)
-            for item in page.get("items") or []:
-                items.append(_drop_managed_fields(item))
-            query["continue"] = page.get("metadata", {}).get("continue")
+            metadata = page.get("metadata", {})
+            yield Page(list(map(_drop_managed_fields, page.get("items") or [])), metadata.get("resourceVersion", ""))
+            query["continue"] = metadata.get("continue")
             if not query["continue"]:
-                return items
+                return
 
     def log(self, pod: Data, container: str, previous: bool) -> str:
         """Returns the last lines of a container's log, each after its timestamp.
@@ -94,12 +106,12 @@ class ApiClient:
         The size is limited here, because the API's `limitBytes` cuts off the end of the log.
         """
         path = PODS.path(pod["metadata"]["namespace"], pod["metadata"]["name"], "log")
-        query = {"container": container}
+        query = {"container": container, "timestamps": "true", "tailLines": _LOG_LINES}
         if previous:
             query["previous"] = "true"
         tail = b""
         bytes_read = 0
-        with self._open(path, _READ_SECONDS, **query, timestamps="true", tailLines=_LOG_LINES) as reply:
+        with self.open(path, _READ_SECONDS, query) as reply:
             for chunk in reply.stream(_MIB):
                 tail = (tail + chunk)[-_LOG_BYTES_KEPT:]
                 bytes_read += len(chunk)
@@ -107,17 +119,22 @@ class ApiClient:
                     raise RefusedError(413, f"its last {_LOG_LINES} lines pass {_LOG_BYTES_READ // _MIB} MiB")
         return tail.decode(errors="replace")
 
-    def watch_pods(self, namespace: str | None, labels: str) -> Iterator[Data]:
-        """Yields each pod as it is, and again at each change, until the server ends the stream."""
+    @contextmanager
+    def watch(
+        self, resource: Resource, namespace: str | None, labels: str, version: str = ""
+    ) -> Iterator[Iterator[tuple[str, Data]]]:
+        """Opens a stream of changes, each with its type, which lasts until the server ends it.
+
+        Without a `version`, it begins with each object as it is. Raises RefusedError once the version has expired.
+        """
         query = {"labelSelector": labels, "watch": "true", "timeoutSeconds": _WATCH_SECONDS}
-        with self._open(PODS.path(namespace), _WATCH_SECONDS + _READ_SECONDS, **query) as reply:
-            for line in reply:
-                event = json.loads(line)
-                if event["type"] != "ERROR":
-                    yield _drop_managed_fields(event["object"])
+        if version:
+            query |= {"resourceVersion": version, "allowWatchBookmarks": "true"}
+        with self.open(resource.path(namespace), _WATCH_SECONDS + _READ_SECONDS, query) as reply:
+            yield map(_change_in, reply)
 
     def _get_json(self, path: str, **query: object) -> Data:
-        with self._open(path, _READ_SECONDS, **query) as reply:
+        with self.open(path, _READ_SECONDS, query) as reply:
             body = reply.read()
         with suppress(ValueError):
             content = json.loads(body)
@@ -130,18 +147,29 @@ class ApiClient:
         return mask_text(self.connection.server)
 
     @contextmanager
-    def _open(self, path: str, read_timeout: float, **query: object) -> Iterator[Any]:
-        """Yields a successful reply whose body is still unread. Empty values are left out of the query."""
+    def open(
+        self,
+        path: str,
+        read_timeout: float,
+        query: Mapping[str, object],
+        method: str = "GET",
+        body: tuple[str, str] | None = None,
+    ) -> Iterator[Any]:
+        """Yields a successful reply whose body is still unread. Empty values are left out of the query.
+
+        `body` is a content type and a text.
+        """
         from urllib3.exceptions import HTTPError
 
         parameters = {key: value for key, value in query.items() if value}
         target = f"{path}?{urlencode(parameters)}"
         try:
-            reply = self._request(target, read_timeout)
-            if reply.status == 401 and self._credentials_have_worked:  # A plugin's token expires during a long watch.
+            reply = self._request(method, target, read_timeout, body)
+            if reply.status == 401 and time.monotonic() >= self._may_log_in_at:  # Tokens expire during a long watch.
+                reply.drain_conn()
+                self._may_log_in_at = time.monotonic() + _SECONDS_BETWEEN_LOGINS
                 self.connection = self._connect()
-                self._credentials_have_worked = False
-                reply = self._request(target, read_timeout)
+                reply = self._request(method, target, read_timeout, body)
             try:
                 self._check(reply)
                 yield reply
@@ -152,14 +180,19 @@ class ApiClient:
         except (HTTPError, OSError) as error:
             raise self._connection_error(getattr(error, "reason", None) or error) from None
 
-    def _request(self, target: str, read_timeout: float) -> Any:
+    def _request(self, method: str, target: str, read_timeout: float, body: tuple[str, str] | None) -> Any:
         from urllib3 import Retry, Timeout
 
         connection = self.connection
+        headers = connection.headers.copy()
+        text = None
+        if body:
+            headers["Content-Type"], text = body
         return connection.pool.request(
-            "GET",
+            method,
             connection.server + target,
-            headers=connection.headers,
+            headers=headers,
+            body=text,
             timeout=Timeout(connect=_CONNECT_SECONDS, read=read_timeout),
             retries=Retry(3, connect=0, read=1, other=0, raise_on_status=False),  # This also waits out a 429.
             redirect=False,
@@ -171,11 +204,11 @@ class ApiClient:
         if reply.status == 401:
             cause = f"{self._server} refuses the credentials (401): they have expired, or are wrong"
             raise Error(cause, "Log in again.")
-        self._credentials_have_worked = True
+        self._may_log_in_at = 0
         with suppress(TypeError, ValueError):
             server_time = parsedate_to_datetime(reply.headers.get("Date")).timestamp() + 0.5  # It is rounded down.
             self._clock_offset = server_time - time.time()
-        if reply.status != 200:
+        if reply.status not in (200, 201, 202):
             why = reply.reason
             with suppress(ValueError, LookupError, TypeError):
                 why = json.loads(reply.read())["message"]
@@ -196,6 +229,17 @@ class ApiClient:
         else:
             why = shorten(text.rpartition(": ")[2].strip("'\")"))
         return UnreachableError(f"can't reach {self._server}: {why}", "Check the context, the network and any VPN.")
+
+
+def _change_in(line: bytes) -> tuple[str, Data]:
+    try:
+        event = json.loads(line)
+        change, item = event["type"], event["object"]
+        if change != "ERROR":
+            return change, _drop_managed_fields(item)
+    except (ValueError, LookupError, TypeError):
+        raise UnreachableError("a watch was cut off in the middle of an object", "Check the network.") from None
+    raise RefusedError(item.get("code", 500), shorten(str(item.get("message")), 300))
 
 
 def _drop_managed_fields(item: Data) -> Data:

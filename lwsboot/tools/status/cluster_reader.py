@@ -1,25 +1,36 @@
 """Reads the cluster for one report: each thing at most once, only when it is needed, and within limits."""
 
 from collections import defaultdict
+from math import inf
+from typing import Protocol
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import some_of
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status import logs
-from lwsboot.tools.status.api_client import ApiClient, RefusedError, Resource, UnreachableError
+from lwsboot.tools.status.api_client import EVENTS, RefusedError, Resource, UnreachableError
 from lwsboot.tools.status.objects import last_seen
 
 NAMESPACES = Resource("v1", "namespaces")
 SERVICES = Resource("v1", "services")
-_EVENTS = Resource("v1", "events")
 _MAX_LOGS = 24
 _MAX_PODS_WITH_EVENTS = 8
+
+
+class ClusterSource(Protocol):
+    """Where the objects come from: an ApiClient, or the monitor's cache. The methods are those of the former."""
+
+    def now(self) -> float: ...
+    def get(self, resource: Resource, namespace: str | None, name: str) -> Data: ...
+    def items(self, resource: Resource, namespace: str | None, labels: str = "", fields: str = "") -> list[Data]: ...
+    def log(self, pod: Data, container: str, previous: bool) -> str: ...
 
 
 class ClusterReader:
     """A cache in front of the API client. It also records what couldn't be read, which the report then lists."""
 
-    def __init__(self, cluster: ApiClient, namespace: str | None) -> None:
+    def __init__(self, cluster: ClusterSource, namespace: str | None, has_limits: bool = True) -> None:
+        """A source that makes no requests needs no limits."""
         self.cluster = cluster
         self._namespace = namespace
         self.forbidden: list[str] = []
@@ -29,8 +40,8 @@ class ClusterReader:
         self._lists: dict[tuple[Resource, str, str], list[Data] | None] = {}
         self._objects: dict[tuple[Resource, str | None, str], Data | None] = {}
         self._events: dict[str, dict[str, list[Data]]] = {}  # By the field selector, then by the object's uid.
-        self._logs_left = _MAX_LOGS
-        self._pod_events_left = _MAX_PODS_WITH_EVENTS
+        self._logs_left = _MAX_LOGS if has_limits else inf
+        self._pod_events_left = _MAX_PODS_WITH_EVENTS if has_limits else inf
 
     # What couldn't be read.
 
@@ -117,7 +128,7 @@ class ClusterReader:
 
     def events(self, fields: str) -> list[Data]:
         """Returns the events that match the field selector, the oldest first."""
-        return sorted(self.items(_EVENTS, fields=fields) or [], key=last_seen)
+        return sorted(self.items(EVENTS, fields=fields) or [], key=last_seen)
 
     def events_of(self, item: Data, fields: str) -> list[Data]:
         """Returns one object's matching events, the oldest first. One request per selector serves all objects."""

@@ -119,6 +119,11 @@ def read_failure(exit: ContainerExit, reader: ClusterReader) -> ContainerFailure
     return ContainerFailure(exit, _termination_message(exit))
 
 
+def without_log(exit: ContainerExit) -> ContainerFailure:
+    """Returns the exit with what its pod's status says, and requests no log."""
+    return ContainerFailure(exit, _termination_message(exit), was_skipped=True)
+
+
 def _termination_message(exit: ContainerExit) -> logs.FinalError | None:
     """Reads the container's termination message in place of its log."""
     stamp = exit.state.get("finishedAt") or ""
@@ -167,7 +172,7 @@ def _with_logs(
         elif wants_log and reader.reserve_log_read():
             failure = read_failure(exit, reader)
         else:
-            failure = ContainerFailure(exit, _termination_message(exit), was_skipped=True)
+            failure = without_log(exit)
         failures.append(failure)
         has_a_cause |= not failure.is_victim
     return failures

@@ -77,7 +77,7 @@ class GroupStatus:
             return []
         blamed = []
         for event in self.events:
-            if last_seen(event) >= self._spec_changed_at and (name := self.live.blamed_for_restart(event)):
+            if last_seen(event) >= self.spec_changed_at and (name := self.live.blamed_for_restart(event)):
                 blamed.append((event, name))
         if not blamed:
             return []
@@ -86,8 +86,20 @@ class GroupStatus:
         return [GroupRestart(event, by_name[name]) for event, name in blamed if name in by_name]
 
     @property
-    def _spec_changed_at(self) -> float:
+    def spec_changed_at(self) -> float:
+        """The time at which the workload was created, or its spec was last changed."""
         return seconds(self.live.data["metadata"].get("lastChange"))
+
+    @property
+    def has_been_changed(self) -> bool:
+        """Whether the spec has been changed since the workload was created."""
+        return bool(self.live.data["metadata"].get("generation", 1) > 1)
+
+    @property
+    def failed_at(self) -> float:
+        """The time of the workload's latest condition, which for a job that has failed is its failure."""
+        conditions = self.live.status.get("conditions") or []
+        return max((seconds(condition.get("lastTransitionTime")) for condition in conditions), default=0)
 
     @property
     def unchanged_for(self) -> float:
@@ -96,7 +108,7 @@ class GroupStatus:
         times = [created(self.live.parts.get(creator, self.live.data)) for creator in creators]
         times += (pod.last_change for pod in self.pods)
         if self.pods_at("not-created"):  # It may have been scaled, resumed or restarted a moment ago.
-            times.append(self._spec_changed_at)
+            times.append(self.spec_changed_at)
             times += (last_seen(restart.event) for restart in self.restarts)
         return self.now - max(times)
 
@@ -113,7 +125,7 @@ class GroupStatus:
         """
         started = [pod for pod in self.pods_at("running", "unready", "init") if pod.running_containers]
         candidates = [pod for pod in started if not _passes_probes(pod)]
-        for pod in dict.fromkeys([*_sample([pod for pod in started if _may_have_watchdog(pod)]), *_sample(candidates)]):
+        for pod in dict.fromkeys([*filter(may_have_watchdog, _sample(started)), *_sample(candidates)]):
             if not pod.data or not self.reader.reserve_log_read():
                 break
             lines = self.reader.log(pod.data, likely_lwsboot_container(pod.data, pod.running_containers))
@@ -150,7 +162,8 @@ def _passes_probes(pod: PodStatus) -> bool:
     return all("readinessProbe" in container or "startupProbe" in container for container in containers)
 
 
-def _may_have_watchdog(pod: PodStatus) -> bool:
+def may_have_watchdog(pod: PodStatus) -> bool:
+    """Returns whether the pod's spec mentions the watchdog. An image may turn it on without that."""
     if not pod.data:
         return False
     text = str(pod.data["spec"]["containers"])

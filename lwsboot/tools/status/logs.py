@@ -75,6 +75,7 @@ class LoggedStall(NamedTuple):
 
     time: float
     message: str
+    duration: str
     finding: str
 
 
@@ -202,17 +203,28 @@ def wait_in(lines: Sequence[LogLine]) -> LoggedWait | None:
 def stall_in(lines: Sequence[LogLine]) -> LoggedStall | None:
     """Returns the stall that the watchdog has logged last, or None if it has logged none, or that one has ended."""
     for time, text in reversed(lines):
-        message = _watchdogs_message(text)
+        message = _lwsboots_message(text)
         if reminder := log_lines.STILL_STALLED.match(message):
             message = reminder["verdict"]
         if fields := log_lines.STALL.match(message):
-            return LoggedStall(time, message, fields["finding"])
+            return LoggedStall(time, message, fields["duration"], fields["finding"])
         if log_lines.RESUMED.match(message) or log_lines.EXEC.match(message):
             return None
     return None
 
 
-def _watchdogs_message(text: str) -> str:
+def has_lwsboots_words(raw_line: str) -> bool:
+    """Returns whether lwsboot has written in this line, which has the kubelet's timestamp."""
+    return any(_lwsboots_message(line.text) for line in lines_of(raw_line))
+
+
+def ends_the_wait(raw_line: str) -> bool:
+    """Returns whether such a line says that lwsboot has started the workload."""
+    messages = [_lwsboots_message(line.text) for line in lines_of(raw_line)]
+    return any(log_lines.WAITED.match(message) or log_lines.EXEC.match(message) for message in messages)
+
+
+def _lwsboots_message(text: str) -> str:
     """The watchdog shares stderr with the workload, so its line may follow a progress bar that has no newline."""
     if log_format.JSON_START in text:
         text = _json_as_text(text[text.index(log_format.JSON_START) :])

@@ -17,7 +17,7 @@ from lwsboot.tools.status.objects import deleted, last_seen, seconds
 from lwsboot.tools.status.verdict import Verdict
 
 _EVICTION_FIX = "see that node, and the pod's requests and priority"
-_LONGEST_TIMEOUT = 35 * 60  # A collective gives up on a peer after 30 minutes at most, by default.
+LONGEST_TIMEOUT = 35 * 60  # A collective gives up on a peer after 30 minutes at most, by default.
 _USUAL_TIMEOUT = 6 * 60  # vLLM gives up after 5 minutes.
 _TIMEOUT = re.compile(r"(?i)timed out|timeout|deadline")
 _SAME_RESTART_SECONDS = 5  # A deletion that is this close to a restart of the group is part of it.
@@ -38,7 +38,7 @@ def evicted(group: GroupStatus) -> Verdict | None:
     """Reports a pod that was evicted or preempted, and hasn't been replaced."""
     for pod in group.pods_at("failed", "terminating"):
         assert pod.data
-        if eviction := _eviction_of(pod.data):
+        if eviction := eviction_of(pod.data):
             message = f"{pod.name} was stopped on {pod.node} ({eviction})"
             return Verdict("evicted", pod.name, message, _EVICTION_FIX, "failing")
     return None
@@ -77,10 +77,15 @@ def _is_caused_by(removal: Removal, failure: ContainerFailure) -> bool:
     if delay < 1 and not removal.eviction:  # The timestamps are whole seconds, so the failure may have come first.
         return False
     errors = failure.errors
-    may_be_a_timeout = errors.lost_peer or not errors.own_error or _TIMEOUT.search(errors.own_error)
+    may_be_a_timeout = errors.lost_peer or not errors.own_error or has_timed_out(failure)
     if may_be_a_timeout:
-        return delay < _LONGEST_TIMEOUT
+        return delay < LONGEST_TIMEOUT
     return delay < _USUAL_TIMEOUT
+
+
+def has_timed_out(failure: ContainerFailure) -> bool:
+    """Returns whether the container's own error tells of a timeout."""
+    return _TIMEOUT.search(failure.errors.own_error) is not None
 
 
 def verdict_on(removal: Removal, failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdict | None:
@@ -126,13 +131,13 @@ def _all_removals(group: GroupStatus, failures: Sequence[ContainerFailure]) -> l
             pods_by_uid[attempt["metadata"]["uid"]] = attempt
     removals = []
     for data in pods_by_uid.values():
-        if removal := _removal_of(data, group):
+        if removal := removal_of(data, group):
             removals.append(removal)
     removals += (removal for removal in _removals_in_events(group) if removal.uid not in pods_by_uid)
     return sorted(removals)
 
 
-def _eviction_of(pod: Data) -> str:
+def eviction_of(pod: Data) -> str:
     """Returns why the pod was evicted or preempted, or an empty text."""
     status = pod["status"]
     if status.get("phase") == "Failed" and status.get("reason"):
@@ -143,10 +148,11 @@ def _eviction_of(pod: Data) -> str:
     return ""
 
 
-def _removal_of(pod: Data, group: GroupStatus) -> Removal | None:
+def removal_of(pod: Data, group: GroupStatus) -> Removal | None:
+    """Returns when and how the pod was deleted or evicted, or None if it wasn't."""
     if pod["status"].get("phase") == "Succeeded" and not deleted(pod):
         return None
-    eviction = _eviction_of(pod)
+    eviction = eviction_of(pod)
     # Each of these times is that of the removal, or later. One that the API doesn't show is 0.
     times = [deleted(pod), *(exit.time for exit in exits_of(pod) if exit.follows_deletion)]
     if eviction:

@@ -1,7 +1,7 @@
 """Builds one report: finds the workloads, lints them, and judges each of their groups."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from lwsboot.core.base.wording import counted, some_of
 from lwsboot.tools.status import blame, checks, live_lint
 from lwsboot.tools.status.api_client import ApiClient
 from lwsboot.tools.status.cluster_reader import ClusterReader
-from lwsboot.tools.status.discovery import Query, find_workloads
+from lwsboot.tools.status.discovery import NotFoundError, Query, find_workloads
 from lwsboot.tools.status.failures import ContainerFailure, last_incident, recent_failures
 from lwsboot.tools.status.found_workloads import FoundWorkload, WorkloadKey
 from lwsboot.tools.status.group_status import GroupStatus, groups_of
+from lwsboot.tools.status.history import GroupHistory, GroupKey, StoredIncidents
 from lwsboot.tools.status.live_lint import LiveFinding, LiveLintResult
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.timeline import Timeline, timeline_of
@@ -30,6 +31,7 @@ class GroupResult(NamedTuple):
     state: State
     verdict: Verdict | None
     first_failure: Verdict | None = None  # It is set if one is known, and differs from the verdict.
+    history: GroupHistory = GroupHistory()
 
     @property
     def pods_by_group(self) -> dict[str, list[PodStatus]]:
@@ -59,6 +61,8 @@ class Report(NamedTuple):
     findings: Sequence[LiveFinding]
     not_checked: Sequence[str]
     is_complete: bool  # The state of every workload is known.
+    shows_all_incidents: bool = False
+    gone_groups: Mapping[GroupKey, GroupHistory] = {}  # With --history: those that have incidents, and no longer exist.
 
     @property
     def exit_code(self) -> int:
@@ -73,12 +77,15 @@ class Report(NamedTuple):
         return 0
 
 
-def look(cluster: ApiClient, query: Query, patience: float, history: WatchHistory | None = None) -> Report:
+def look(
+    cluster: ApiClient, query: Query, patience: float, history: WatchHistory | None = None, all_incidents: bool = False
+) -> Report:
     """Reads the cluster once, and returns the report. A watch passes the same `history` to every call."""
     reader = ClusterReader(cluster, query.namespace)
     if history and not history.may_watch:
         reader.note_unchecked("watching pods is forbidden, so the log of one that is soon deleted may be missed")
-    workloads = find_workloads(reader, query)
+    stored = StoredIncidents(cluster, query, all_incidents)
+    workloads = _find_workloads(reader, query, stored, all_incidents)
     if not workloads:
         _check_permissions(reader, query)
     groups = [group for workload in workloads for group in groups_of(workload, reader)]
@@ -88,7 +95,7 @@ def look(cluster: ApiClient, query: Query, patience: float, history: WatchHistor
     for group in by_urgency:
         group.lint = lint_results.get(group.workload.key, LiveLintResult())
         if result := _judge(group, patience, history):
-            results[group.key] = result
+            results[group.key] = result._replace(history=stored.of_group(group))
 
     findings: list[LiveFinding] = []
     not_checked = reader.not_checked
@@ -101,7 +108,23 @@ def look(cluster: ApiClient, query: Query, patience: float, history: WatchHistor
         findings=list(dict.fromkeys(findings)),
         not_checked=not_checked,
         is_complete=not reader.is_incomplete,
+        shows_all_incidents=all_incidents,
+        gone_groups=stored.of_other_groups({group.key for group in groups}) if all_incidents else {},
     )
+
+
+def _find_workloads(
+    reader: ClusterReader, query: Query, stored: StoredIncidents, all_incidents: bool
+) -> list[FoundWorkload]:
+    """A job that has been deleted may still have incidents."""
+    try:
+        return find_workloads(reader, query)
+    except NotFoundError as error:
+        if not stored.of_other_groups(existing=()):
+            raise
+        if not all_incidents:
+            raise NotFoundError(error.cause, "It has been deleted. Add --history to see its incidents.") from None
+        return []
 
 
 def _check_permissions(reader: ClusterReader, query: Query) -> None:

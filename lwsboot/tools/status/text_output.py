@@ -10,6 +10,8 @@ from lwsboot.core.base.wording import counted, format_duration, printable
 from lwsboot.core.render.table import columns
 from lwsboot.tools.manifest import kinds
 from lwsboot.tools.status import pod_table
+from lwsboot.tools.status.history import GroupHistory, GroupKey
+from lwsboot.tools.status.incidents import Incident, timestamp
 from lwsboot.tools.status.live_lint import LiveFinding
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.report import GroupResult, Report
@@ -31,19 +33,23 @@ def as_text(report: Report, width: int) -> str:
     results = sorted(report.results, key=_urgency)
     in_full = results[:_MAX_GROUPS_IN_FULL]
     if len(results) > _MAX_GROUPS_IN_FULL:
-        in_full = [result for result in in_full if result.verdict or result.first_failure]
+        in_full = [result for result in in_full if result.verdict or result.first_failure or result.history.total]
     sections = []
-    if not results and report.is_complete:
+    if not results and not report.gone_groups and report.is_complete:
         sections.append(_nothing_found(report))
     sections.append(_in_brief(results[len(in_full) :], width))
-    sections += (_in_full(result, width) for result in reversed(in_full))
+    if report.shows_all_incidents:
+        others = {result.group.key: result.history for result in results[len(in_full) :] if result.history.total}
+        sections += (_only_history(key, "", history, width) for key, history in others.items())
+        sections += (_only_history(key, ": gone", history, width) for key, history in report.gone_groups.items())
+    sections += (_in_full(result, report.shows_all_incidents, width) for result in reversed(in_full))
     sections += (finding_text(finding, width) for finding in report.findings)
     sections.append("".join(_wrap(f"not checked: {note}", "", width) for note in report.not_checked))
     return _join_sections(sections)
 
 
-def _urgency(result: GroupResult) -> tuple[int, bool]:
-    return _STATES_BY_URGENCY.index(result.state), not result.first_failure
+def _urgency(result: GroupResult) -> tuple[int, bool, bool]:
+    return _STATES_BY_URGENCY.index(result.state), not result.first_failure, not result.history.total
 
 
 def _nothing_found(report: Report) -> str:
@@ -54,7 +60,11 @@ def _nothing_found(report: Report) -> str:
 
 def title_of(result: GroupResult) -> str:
     """Returns the workload's kind, name and namespace, and the group's name where that adds something."""
-    kind, namespace, name, group_name = result.group.key
+    return _title(result.group.key)
+
+
+def _title(key: GroupKey) -> str:
+    kind, namespace, name, group_name = key
     title = f"{kind} {name} in {namespace}"
     if group_name not in ("", name):
         title += f", group {group_name}"
@@ -81,7 +91,7 @@ def _in_brief(results: Sequence[GroupResult], width: int) -> str:
     return text
 
 
-def _in_full(result: GroupResult, width: int) -> str:
+def _in_full(result: GroupResult, shows_all_incidents: bool, width: int) -> str:
     timeline = result.timeline
     rows = pod_table.rows_of(result, timeline)
     sections = [heading(result)]
@@ -90,8 +100,47 @@ def _in_full(result: GroupResult, width: int) -> str:
         if timeline and timeline.ended - timeline.began >= 1:
             first_pods = [row[0] for row in rows[: pod_table.MAX_ROWS]]
             sections.append(_bars(timeline, first_pods) + _straggler_text(timeline, width))
+    if result.history.total or shows_all_incidents:
+        sections.append(_history_text(result.history, shows_all_incidents, width))
     sections.append(verdicts_text(result, width))
     return _join_sections(sections)
+
+
+def _only_history(key: GroupKey, state: str, history: GroupHistory, width: int) -> str:
+    title = click.style(printable(_title(key)), bold=True)
+    return _join_sections([f"{title}{state}\n", _history_text(history, True, width)])
+
+
+def _history_text(history: GroupHistory, with_lines: bool, width: int) -> str:
+    if not history.total:
+        return "  No incidents.\n"
+    heading = f"{counted(history.total, 'incident')}, the newest first"
+    if len(history.shown) < history.total:
+        heading += f"; --history shows the other {history.total - len(history.shown)}"
+    text = f"  {heading}:\n"
+    for incident in history.shown:
+        text += _wrap(_incident_heading(incident), "  ", width) + _wrap(incident.message, "    ", width)
+        if with_lines:
+            text += "".join(f"    {click.style('|', dim=True)} {printable(line)}\n" for line in incident.lines)
+    if node := history.repeated_node:
+        remark = f"{node.incidents} of the job's {node.total} failures and stalls began on the node {node.node}"
+        if node.in_other_jobs:
+            remark += f", and so did {node.in_other_jobs} of other jobs"
+        text += _wrap(f"{remark}. Check that node, unless the same pod has a reason of its own to fail.", "  ", width)
+    return text
+
+
+def _incident_heading(incident: Incident) -> str:
+    heading = f"{timestamp(incident.time)} [{incident.code}]"
+    if incident.pod:
+        heading += f" {incident.pod}"
+    if incident.node:
+        heading += f" on {incident.node}"
+    if incident.seconds_lost is not None:
+        heading += f", {format_duration(incident.seconds_lost)} lost"
+    if incident.repeats:
+        heading += f"; {incident.repeats} more followed too fast to be kept"
+    return heading
 
 
 def _bars(timeline: Timeline, pods: Sequence[PodStatus]) -> str:

@@ -11,7 +11,6 @@ from lwsboot.tools.status.pod_status import PodStatus
 STAGE_SYMBOLS = {"scheduling": ".", "init": "i", "pulling": "p", "unready": "#"}
 _ENDED = ("finished", "failed")
 _MIN_STRAGGLER_SECONDS = 2  # The timestamps are whole seconds, so less means nothing.
-# Each row has a unit's seconds and letter, and those of the next smaller unit.
 
 
 class Timeline(NamedTuple):

@@ -9,7 +9,7 @@ from math import inf
 from lwsboot.core.base.errors import Error
 from lwsboot.core.system import log
 from lwsboot.core.system.background import BackgroundCall
-from lwsboot.tools.status.api_client import ApiClient, RefusedError, UnreachableError
+from lwsboot.tools.status.api_client import PODS, ApiClient, RefusedError, UnreachableError
 from lwsboot.tools.status.discovery import NotFoundError, Query, pod_selectors
 from lwsboot.tools.status.report import GroupResult, Report, look
 from lwsboot.tools.status.rollouts import will_be_replaced
@@ -24,11 +24,11 @@ _SETTLE_SECONDS = {"running": 3, "finished": 0, "failing": 3, "stuck": 15}
 _ROLLOUT_SETTLE_SECONDS = 60  # This applies to a fault of an old revision, which the new one may fix.
 
 
-def reports(cluster: ApiClient, query: Query, patience: float) -> Iterator[Report]:
+def reports(cluster: ApiClient, query: Query, patience: float, all_incidents: bool = False) -> Iterator[Report]:
     """Yields reports without end, every few seconds. A change of a pod brings the next one forward."""
     history = WatchHistory()
     pod_changed = threading.Event()
-    report = look(cluster, query, patience, history)
+    report = look(cluster, query, patience, history, all_incidents)
     for selector in pod_selectors(query):
         BackgroundCall(partial(_follow_pods, cluster, query, selector, history, pod_changed))
     last_success = time.monotonic()
@@ -40,7 +40,7 @@ def reports(cluster: ApiClient, query: Query, patience: float) -> Iterator[Repor
         pod_changed.clear()
         began = time.monotonic()
         try:
-            report = look(cluster, query, patience, history)
+            report = look(cluster, query, patience, history, all_incidents)
         except (UnreachableError, RefusedError, NotFoundError) as error:
             if time.monotonic() - last_success > _LONGEST_OUTAGE:
                 raise
@@ -58,11 +58,12 @@ def _follow_pods(
     """Streams the changes of pods. A controller deletes a failed pod within a second or two, which polling misses."""
     while True:
         try:
-            for pod in cluster.watch_pods(query.namespace, selector):
-                if pod["metadata"]["name"].startswith(query.name[:_NAME_PREFIX_LENGTH]):
-                    history.record_exits(pod, cluster)
-                    pod_changed.set()
-        except (Error, ValueError) as error:  # The next report tells of most errors, and the stream is opened again.
+            with cluster.watch(PODS, query.namespace, selector) as changes:
+                for _, pod in changes:
+                    if pod["metadata"]["name"].startswith(query.name[:_NAME_PREFIX_LENGTH]):
+                        history.record_exits(pod, cluster)
+                        pod_changed.set()
+        except Error as error:  # The next report tells of most errors, and the stream is opened again.
             if isinstance(error, RefusedError) and error.status == 403:
                 history.may_watch = False
                 return

@@ -1,0 +1,176 @@
+"""Notes each container exit as a watch shows it, and reads the log at once: a controller deletes the pod in seconds."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
+from lwsboot.tools.monitor.client import MonitorClient
+from lwsboot.tools.status import logs, removals
+from lwsboot.tools.status.cluster_reader import ClusterReader
+from lwsboot.tools.status.container_exits import ContainerExit, exits_of
+from lwsboot.tools.status.failures import ContainerFailure, read_failure, without_log
+from lwsboot.tools.status.found_workloads import kinds_with_pods
+from lwsboot.tools.status.objects import deleted, owners_of
+
+_READERS = 8
+_OLDEST_EXIT = 86400  # A monitor that starts looks back this far, at pods that still exist.
+_AFTERMATH_SECONDS = 120  # Pods that are deleted so soon after a failure in their job may hold its cause.
+_LOGS_FOR_EACH_JOB = 96
+_LOG_PERIOD_SECONDS = 30
+_KEPT_SECONDS = 300  # For what no group has taken.
+
+HostKey = tuple[str, str]  # The namespace and the host name.
+
+
+class SeenExit(NamedTuple):
+    """An exit, with its log as far as that could be read."""
+
+    failure: ContainerFailure
+    is_spontaneous: bool  # The container ended before anybody deleted its pod. Only that begins an incident.
+    seen_at: float
+
+
+class SeenEviction(NamedTuple):
+    """A pod that has been evicted or preempted."""
+
+    pod: Data
+    seen_at: float
+
+
+class ExitLog:
+    """The exits and evictions that no group has taken yet. `on_pod` is called by the threads of the watches."""
+
+    def __init__(self, client: MonitorClient, on_ready: Callable[[], None]) -> None:
+        self._client = client
+        self._on_ready = on_ready
+        self._readers = ThreadPoolExecutor(_READERS)
+        self._lock = threading.Lock()
+        self._known: dict[str, set[Hashable]] = defaultdict(set)  # What has been noted of each pod, by its uid.
+        self._untaken: dict[HostKey, list[SeenExit | SeenEviction]] = defaultdict(list)
+        self._reading: dict[HostKey, int] = defaultdict(int)
+        self._last_words: dict[tuple[str, str], logs.FinalError] = {}  # By a pod's uid and its container.
+        self._failed_at: dict[Hashable, float] = {}  # By job.
+        self._read_times: dict[Hashable, deque[float]] = defaultdict(lambda: deque(maxlen=_LOGS_FOR_EACH_JOB))
+
+    def on_pod(self, pod: Data) -> None:
+        """Notes what is new in this version of a pod."""
+        now = self._client.now()
+        with self._lock:
+            if removals.eviction_of(pod) and self._is_new(pod, "eviction"):
+                self._untaken[host_key(pod)].append(SeenEviction(pod, now))
+            for exit in exits_of(pod):
+                if now - exit.time < _OLDEST_EXIT and self._is_new(pod, exit.key):
+                    self._note_exit(exit, now)
+            if deleted(pod) and self._is_in_aftermath(pod, now) and self._is_new(pod, "deletion"):
+                self._save_last_words(pod, now)
+
+    def _is_new(self, pod: Data, key: Hashable) -> bool:
+        known = self._known[pod["metadata"]["uid"]]
+        is_new = key not in known
+        known.add(key)
+        return is_new
+
+    def _note_exit(self, exit: ContainerExit, now: float) -> None:
+        is_spontaneous = _is_spontaneous(exit)
+        if is_spontaneous:
+            self._failed_at[_job_key(exit.pod)] = now
+        seen = SeenExit(without_log(exit), is_spontaneous, now)
+        if self._is_in_aftermath(exit.pod, now) and self._may_read_log(exit.pod, now):
+            self._reading[host_key(exit.pod)] += 1
+            self._readers.submit(self._read_log, seen)
+        else:
+            self._untaken[host_key(exit.pod)].append(self._with_last_words(seen))
+
+    def _is_in_aftermath(self, pod: Data, now: float) -> bool:
+        return now - self._failed_at.get(_job_key(pod), 0) < _AFTERMATH_SECONDS
+
+    def _may_read_log(self, pod: Data, now: float) -> bool:
+        times = self._read_times[_job_key(pod)]
+        if len(times) == times.maxlen and now - times[0] < _LOG_PERIOD_SECONDS:
+            return False
+        times.append(now)
+        return True
+
+    def _read_log(self, seen: SeenExit) -> None:
+        key = host_key(seen.failure.exit.pod)
+        try:
+            seen = seen._replace(failure=read_failure(seen.failure.exit, ClusterReader(self._client, None)))
+        finally:
+            with self._lock:
+                self._untaken[key].append(self._with_last_words(seen))
+                self._reading[key] -= 1
+            self._on_ready()
+
+    def _save_last_words(self, pod: Data, now: float) -> None:
+        """A culprit may take longer to end than its victims. Its pod is then deleted first, with its log."""
+        for status in pod["status"].get("containerStatuses", []):
+            is_first_run = "running" in status.get("state", {}) and not status.get("lastState")
+            if is_first_run and self._may_read_log(pod, now):
+                self._readers.submit(self._read_last_words, pod, status["name"])
+
+    def _read_last_words(self, pod: Data, container: str) -> None:
+        if lines := ClusterReader(self._client, None).log(pod, container):
+            with self._lock:
+                self._last_words[pod["metadata"]["uid"], container] = logs.final_error(lines)
+
+    def _with_last_words(self, seen: SeenExit) -> SeenExit:
+        failure = seen.failure
+        last_words = self._last_words.pop((failure.uid, failure.exit.container), None)
+        if failure.log or not last_words or failure.exit.time - last_words.since > _AFTERMATH_SECONDS:
+            return seen
+        return seen._replace(failure=failure._replace(log=last_words, was_skipped=False))
+
+    # The main thread calls these.
+
+    def take(self, namespace: str, hosts: Iterable[str]) -> list[SeenExit | SeenEviction]:
+        """Returns what has happened to these hosts since the last call."""
+        with self._lock:
+            return [seen for host in hosts for seen in self._untaken.pop((namespace, host), ())]
+
+    def is_reading(self, namespace: str, hosts: Iterable[str]) -> bool:
+        """Returns whether the log of one of these hosts is still on its way."""
+        with self._lock:
+            return any(self._reading.get((namespace, host)) for host in hosts)
+
+    def forget(self, existing_pods: Iterable[Data], now: float) -> None:
+        """Drops what is of no more use, so that memory doesn't grow with time."""
+        uids = {pod["metadata"]["uid"] for pod in existing_pods}
+        with self._lock:
+            for uid in self._known.keys() - uids:
+                del self._known[uid]
+            self._last_words = {key: words for key, words in self._last_words.items() if key[0] in uids}
+            for key, untaken in list(self._untaken.items()):
+                untaken[:] = [seen for seen in untaken if now - seen.seen_at < _KEPT_SECONDS]
+                if not untaken:
+                    del self._untaken[key]
+            for key in [key for key, count in self._reading.items() if not count]:
+                del self._reading[key]
+            for job in [job for job, failed_at in self._failed_at.items() if now - failed_at > _KEPT_SECONDS]:
+                del self._failed_at[job]
+                self._read_times.pop(job, None)
+
+
+def host_key(pod: Data) -> HostKey:
+    """Returns what stays the same when the pod is replaced."""
+    return pod["metadata"]["namespace"], pod["spec"].get("hostname") or pod["metadata"]["name"]
+
+
+def _job_key(pod: Data) -> Hashable:
+    labels = labels_of(pod)
+    names = [labels.get(kind.live.pod_label) for kind in kinds_with_pods() if kind.live.label_is_name]
+    names += (owner["name"] for owner in owners_of(pod))
+    return pod["metadata"]["namespace"], next(filter(None, names), "")
+
+
+def _is_spontaneous(exit: ContainerExit) -> bool:
+    """A watch shows every version of a pod, so an exit that came first is first seen on a pod that isn't deleted.
+
+    The other two cases are for a pod that is first seen in a list.
+    """
+    metadata = exit.pod["metadata"]
+    if not metadata.get("deletionTimestamp") or exit.was_restarted:
+        return True
+    return bool(metadata.get("deletionGracePeriodSeconds")) and exit.time < deleted(exit.pod)

@@ -1,0 +1,72 @@
+"""Decides which exits are one incident, and whether they are an incident at all."""
+
+import hashlib
+from collections.abc import Sequence
+
+from lwsboot.tools.status import blame, removals
+from lwsboot.tools.status.failures import ContainerFailure
+from lwsboot.tools.status.group_status import GroupStatus
+from lwsboot.tools.status.incidents import FAILURE, STALL, Incident
+from lwsboot.tools.status.objects import deleted, secrets_of
+from lwsboot.tools.status.verdict import Verdict
+
+_SAME_MOMENT_SECONDS = 30  # A pod that fails so soon after another is taken to follow it, whatever its log says.
+_CHANGE_SECONDS = 120  # Pods may take this long to notice that a change of the spec has removed their peers.
+
+
+def checksum(*parts: object) -> str:
+    """Returns a short mark that is the same after a restart of the monitor."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def follows(failure: ContainerFailure, time: float) -> bool:
+    """Returns whether the failure is likely to be an effect of what happened to another pod at that time."""
+    exit = failure.exit
+    if exit.began > time:
+        return False
+    if failure.began_to_fail - time <= _SAME_MOMENT_SECONDS:
+        return True
+    return exit.time - time < removals.LONGEST_TIMEOUT and (failure.is_victim or removals.has_timed_out(failure))
+
+
+def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
+    """Returns whether an incident that has been recorded accounts for the failure."""
+    exit = failure.exit
+    if checksum(exit.key) in incident.exits or exit.time < incident.time or exit.time <= incident.last_repeat:
+        return True
+    is_open = incident.seconds_lost is None
+    if is_open and failure.is_victim:
+        return True
+    if incident.type == STALL:  # A probe or the framework's timeout has ended it.
+        return exit.began <= incident.time and (is_open or exit.time <= incident.time + (incident.seconds_lost or 0))
+    return incident.type == FAILURE and follows(failure, incident.time)
+
+
+def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdict | None:
+    """Returns the cause of these failures, or None if the job's owner has brought them about."""
+    removal = removals.cause_of(failures, group)
+    is_after_change = _is_after_change(failures, group)
+    if is_after_change and _begins_with_a_deletion(failures, removal):
+        return None
+    if removal:
+        verdict = removals.verdict_on(removal, failures, group)
+    else:
+        verdict = blame.culprit(failures, group)
+        if not verdict and not is_after_change:
+            verdict = blame.lost_peer(failures, group)
+    if not verdict:
+        return None
+    return verdict.for_display(group.secrets | secrets_of(failure.exit.pod for failure in failures))
+
+
+def _is_after_change(failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:
+    first = min(failure.exit.time for failure in failures)
+    return group.has_been_changed and first - _CHANGE_SECONDS <= group.spec_changed_at <= first + 1
+
+
+def _begins_with_a_deletion(failures: Sequence[ContainerFailure], removal: removals.Removal | None) -> bool:
+    """A pod that is deleted may log an error within the same second, which then looks like its own."""
+    if removal:
+        return not removal.eviction
+    first = min(failures, key=lambda failure: failure.began_to_fail)
+    return 0 < deleted(first.exit.pod) <= first.began_to_fail and not first.exit.is_out_of_memory
