@@ -235,7 +235,7 @@ def test_under_yama_only_the_watchdog_reads_stacks(tmp_path, scope, expected):
     options = f"mem=768M rootfstype=hostfs ro init={init} quiet con=null con0=null,fd:1 uml_dir=/tmp"
     command = ["unshare", "--net", VENVS / "yama_kernel/usr/bin/linux.uml", *options.split()]
     output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=400).stdout
-    for text in (*expected, "| /usr/lib/python3.11/sitecustomize.py", "Permission Denied"):
+    for text in (*expected, "| /usr/lib/python3.11/sitecustomize.py", "Error: Permission denied"):
         assert text in output, output
 
 

@@ -74,15 +74,20 @@ class Coordinator:
         self._roster = Roster(settings, server.local_connection, notices)
         self._nccl = nccl
         self._round: _Round | None = None
+        self._silent: set[PodEntry] = set()  # These have left a request unanswered, and have sent nothing since.
         self._rounds = 0
         self._round_at = 0.0  # The next round is due then, if the job still looks stalled.
         self._round_ended_at = -inf
+        self._has_changed = False  # Since the last round began.
         self._stall: Stall | None = None
         self._losses_at_stall = 0
 
     def on_message(self, connection: Connection, message: Message) -> None:
         """Handles one message. A client that hasn't joined may only ask to."""
         pod = self._roster.by_connection.get(connection)
+        if pod in self._silent:
+            self._silent.remove(pod)
+            self._reconsider()
         if not pod:
             if isinstance(message, Join):
                 self._admission.add(Claim(connection, message))
@@ -102,6 +107,7 @@ class Coordinator:
         if not pod:
             self._server.note_stranger()
             return
+        self._silent.discard(pod)
         if self._round:
             self._round.forget(pod)
         self._reconsider()
@@ -115,7 +121,7 @@ class Coordinator:
             self._reconsider()
         if self._round and self._round.is_over(now):
             self._conclude(self._round, now)
-        elif not self._round and now >= self._round_at and (self._stall or self._may_be_stalled):
+        elif not self._round and self._is_round_due(now) and (self._stall or self._may_be_stalled):
             self._begin_round(now)
         self._roster.warn_of_absent_pods(now)
         self._server.finish_turn(now, is_urgent=self._round is not None)
@@ -149,19 +155,23 @@ class Coordinator:
 
     def _reconsider(self) -> None:
         """Something has changed, so the next round comes soon."""
-        self._round_at = min(self._round_at, self._round_ended_at + _SHORTEST_PAUSE)
+        self._has_changed = True
+
+    def _is_round_due(self, now: float) -> bool:
+        return now >= self._round_at or (self._has_changed and now >= self._round_ended_at + _SHORTEST_PAUSE)
 
     def _begin_round(self, now: float) -> None:
         self._rounds += 1
-        self._round = _Round(self._rounds, list(self._roster.by_connection.values()), now)
+        self._has_changed = False
+        asked = {connection: pod for connection, pod in self._roster.by_connection.items() if pod not in self._silent}
+        self._round = _Round(self._rounds, list(asked.values()), now)
         request = CODEC.encode(ReportRequest(self._rounds))
-        for connection in list(self._roster.by_connection):
+        for connection in asked:
             self._server.send(connection, request)
 
     def _on_answer(self, pod: PodEntry, message: Reporting | Report) -> None:
         current = self._round
         if not current or message.round != current.number:
-            self._reconsider()  # The pod has been taken for silent.
             return
         if isinstance(message, Reporting) and pod in current.unanswered:
             current.unanswered.remove(pod)
@@ -175,6 +185,7 @@ class Coordinator:
     def _conclude(self, finished: _Round, now: float) -> None:
         self._round = None
         self._round_ended_at = now
+        self._silent |= finished.unanswered | finished.reporting
         period = self._settings.period
         pods = self._roster.views(finished.reports)
         stall = comparison.find_stall(pods, self._nccl.standstill, period)

@@ -96,8 +96,9 @@ class Member:
             self._snapshot = {"snapshot_at": taken_at, "snapshot": taken}
 
     def _on_message(self, message: Message) -> None:
-        self._pinged_at = inf
         match message:
+            case Ping():  # It comes after any verdict that was held up with it.
+                self._pinged_at = inf
             case ReportRequest():
                 self._link.send(Reporting(message.round))
                 report = self._sampler.report()
