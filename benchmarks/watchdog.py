@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measure import LWSBOOT, Result
-from lwsboot.agent.watchdog.messages import CODEC, Join, Report, Reporting, Standstill
+from lwsboot.agent.watchdog.messages import CODEC, Join, PodSummary, Reporting, ReportReply
 from lwsboot.core.model.options import WATCHDOG_PORT
 from lwsboot.core.watchdog.reports import LONG_AGO, PodReport, RankReport
 from tests.e2e import test_watchdog as cases
@@ -116,7 +116,7 @@ def _report_of(rank: int, size: int) -> bytes:
     if rank == size // 2:
         ranks[1] = ranks[1]._replace(place="load_batch (data.py:41)", waiting="idle")
     report = PodReport(ranks, [], [], [f"10.{rank >> 8}.{rank & 255}.1"], [], LONG_AGO, {}, False, False, 0)
-    return CODEC.encode(Reporting(1)) + CODEC.encode(Report(1, report))
+    return CODEC.encode(Reporting(1)) + CODEC.encode(ReportReply(1, report))
 
 
 def simulated_pods(size: int = 10_000) -> Iterator[Result]:
@@ -135,11 +135,11 @@ def simulated_pods(size: int = 10_000) -> Iterator[Result]:
                 connections[rank].sendall(CODEC.encode(Join(str(rank), rank, name_of(0))))
             for rank, connection in connections.items():
                 assert b"Welcome" in connection.recv(4096)
-                connection.sendall(CODEC.encode(Standstill(8, 0, 0, False, False)))
+                connection.sendall(CODEC.encode(PodSummary(8, 0, 0, 0, False, False)))
                 selector.register(connection, selectors.EVENT_READ, rank)
             time.sleep(2)
             began = time.monotonic()
-            waiting = CODEC.encode(Standstill(8, 8, 0, False, False))
+            waiting = CODEC.encode(PodSummary(8, 8, 0, 0, False, False))
             for connection in connections.values():
                 connection.sendall(waiting)
             while selector.get_map():

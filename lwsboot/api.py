@@ -1,4 +1,4 @@
-"""The interface of lwsboot for Python programs. docs/python.md has examples.
+"""The interface of lwsboot for Python programs. docs/reference/python.md has examples.
 
     from lwsboot import api
 

@@ -15,7 +15,7 @@ import sysconfig
 from pathlib import Path
 
 from lwsboot.agent.watchdog import py_spy
-from lwsboot.cli.commands import CLUSTER_COMMANDS
+from lwsboot.bundle import CLUSTER_COMMANDS
 
 _PACKAGES = ("lwsboot", "click", "tenacity", "psutil", "dns", "yaml", "tree_sitter", "tree_sitter_bash")
 _UNUSED = shutil.ignore_patterns(

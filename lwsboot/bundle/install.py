@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from lwsboot import __version__
 from lwsboot.agent import output_files
 from lwsboot.core.base.errors import Error
 
@@ -45,7 +46,7 @@ def _find_bundle() -> Path:
         if (candidate / "runtime/lwsboot-start.py").is_file():
             return candidate
     raise Error(
-        f"there is no bundle to install: {IN_IMAGE} is made when the lwsboot image is built",
-        "Run `install` in the image that the project's Dockerfile builds. Or make a bundle here, on Linux with glibc "
-        "2.34 or newer and a C compiler:\n  python -m lwsboot.bundle.build DIR",
+        "there is no bundle to install: this lwsboot was installed by pip, and only the lwsboot image has the bundle",
+        "Run `lwsboot install` in that image instead, as the init container that `lwsboot inject` writes does. This "
+        f"builds it, in a checkout of lwsboot:\n  docker build -t lwsboot:{__version__} .",
     )

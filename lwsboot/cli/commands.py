@@ -7,11 +7,11 @@ from importlib.util import find_spec
 import click
 
 from lwsboot import __version__
+from lwsboot.bundle import CLUSTER_COMMANDS
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.wording import did_you_mean
 
 COMMANDS = ("run", "show", "init", "sidecar", "install", "probe", "plan", "local", "inject", "krm")
-CLUSTER_COMMANDS = ("status", "stacks", "monitor")  # The bundle leaves these out, since it has no kubernetes client.
 
 
 def _is_installed(command: str) -> bool:

@@ -8,7 +8,6 @@ import click
 from lwsboot.cli import stdout
 from lwsboot.core.options import resolve_options
 from lwsboot.tools.inject import steps
-from lwsboot.tools.inject.additions import DEFAULT_IMAGE
 from lwsboot.tools.manifest import loading
 
 
@@ -18,7 +17,7 @@ from lwsboot.tools.manifest import loading
     "--image",
     envvar="LWSBOOT_IMAGE",
     metavar="REF",
-    help=f"Your build of the lwsboot image. [default: {DEFAULT_IMAGE}]",
+    help="Your build of the lwsboot image. It is required unless the pods' own images have lwsboot.",
 )
 @click.option("--in-image", is_flag=True, help="The containers' own images have lwsboot on their PATH.")
 @click.option(

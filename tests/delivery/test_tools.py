@@ -1,4 +1,4 @@
-"""Helm, Kustomize, kubectl, pre-commit and GitHub's action each run lwsboot, as docs/delivery.md shows."""
+"""Helm, Kustomize, kubectl, pre-commit and GitHub's action each run lwsboot, as docs/guides/delivery.md shows."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from tests.support import REPOSITORY
 from tests.support.manifests import container, job, lws
 from tests.tools.support import text_of
 
-PAGE = (REPOSITORY / "docs/delivery.md").read_text()
+PAGE = (REPOSITORY / "docs/guides/delivery.md").read_text()
 PLAIN = text_of(job("train", 2, {**container("torchrun", "train.py"), "subdomain": None}))
 BROKEN = text_of(lws("train", 2, container("torchrun", "--nnodes=3", "train.py")))
 

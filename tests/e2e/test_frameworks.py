@@ -181,7 +181,7 @@ def test_mpirun_starts_ranks_where_the_hostfile_says(ns, mpi):
 
 
 def test_jax_starts_from_the_two_lines_in_the_manual():
-    code = re.search(r"(?s)```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text())[1]
+    code = re.search(r"(?s)```python\n(.*?)```", (REPOSITORY / "docs/reference/python.md").read_text())[1]
     code += "from jax.experimental.multihost_utils import process_allgather\n"
     code += "print('RESULT', jax.process_index(), process_allgather(jax.numpy.array(me.rank + 1)).sum())"
     with_lwsboot = f"import sys; sys.path += {[str(REPOSITORY), sysconfig.get_path('purelib')]}\n"

@@ -14,7 +14,7 @@ from lwsboot.agent.roll_call import messages, verdicts
 from lwsboot.agent.roll_call.progress import ProgressLog
 from lwsboot.agent.roll_call.registry import Registration, Registry
 from lwsboot.agent.watchdog.messages import CODEC as WATCHDOG_CODEC
-from lwsboot.agent.watchdog.messages import Report
+from lwsboot.agent.watchdog.messages import ReportReply
 from lwsboot.core import downward, gates, options, pipeline
 from lwsboot.core.base import limits
 from lwsboot.core.base.encoding import decode, encode
@@ -180,7 +180,7 @@ def watchdog(data):
     pods = []
     with suppress(ProtocolError):
         for message in MessageBuffer(WATCHDOG_CODEC, 2**18).add(data):
-            if isinstance(message, Report):
+            if isinstance(message, ReportReply):
                 pods.append(PodView(f"p-{len(pods)}", "answered", message.pod, len(message.pod.ranks)))
     if pods and (stall := find_stall(pods, nccl_ras.NcclStandstill(), 1)):
         assert set(stall.pods) <= {pod.host for pod in pods}
@@ -188,7 +188,7 @@ def watchdog(data):
 
 def _watchdog_inputs():
     reports = [stand_in_pod(rank, state).report for rank, state in enumerate(("backward", "backward", "sleeps"))]
-    yield b"".join(WATCHDOG_CODEC.encode(Report(1, report)) for report in reports).decode()
+    yield b"".join(WATCHDOG_CODEC.encode(ReportReply(1, report)) for report in reports).decode()
     yield reply({("a", 1): {"AllReduce": 1}, ("b", 1): {}}, missing=[("c", 1)])
     yield from (VLLM, SGLANG)
     dump = '[{"pid": 1, "owns_gil": true, "frames": [{"name": "f", "filename": "a.py", "line": 1}]}]'

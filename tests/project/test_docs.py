@@ -12,9 +12,9 @@ from lwsboot.core.render import json_output
 from lwsboot.tools import lint
 from tests.support import PATH, REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 SOURCE = re.sub(r'"\n\s*f?"', "", "".join(path.read_text() for path in (REPOSITORY / "lwsboot").rglob("*.py")))
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 
 
 def read(name):
@@ -46,10 +46,10 @@ def test_the_tables_of_findings_are_made_from_the_rules():
         ]
         return f"<!-- rules: {match[1]} -->\n\n| Code | Cause | Fix |\n| --- | --- | --- |\n{''.join(rows)}"
 
-    text = read("lint.md")
+    text = read("reference/plan.md")
     current = re.sub(r"<!-- rules: (.*) -->\n\n(\|.*\n)*", table, text)
     if os.environ.get("UPDATE_DOCS"):
-        (REPOSITORY / "docs/lint.md").write_text(text := current, encoding="utf-8")
+        (REPOSITORY / "docs/reference/plan.md").write_text(text := current, encoding="utf-8")
     assert current == text
     assert re.findall(r"(?m)^\| `([a-z][-a-z]*)` \|", text) == list(lint.RULES)
 
@@ -68,7 +68,7 @@ def test_links_and_make_targets_exist(page):
 
 
 def test_every_option_export_and_field_is_listed(launch):
-    page = read("options.md")
+    page = read("reference/options.md")
     assert re.findall(r"(?m)^\| `--([-\w]+)", page) == list(SPECS)
     assert re.findall(r"(?m)^\| `--([-\w]+).*†", page) == [name for name in SPECS if name in NOT_BY_ANNOTATION]
     assert [name for name in (*launch().env, *json_output.as_json(launch())) if f"`{name}`" not in page] == []
@@ -77,13 +77,13 @@ def test_every_option_export_and_field_is_listed(launch):
 def test_the_stated_limits_are_the_real_ones():
     stated = [
         int(number.replace(",", "")) * {"MiB": 2**20, "KiB": 2**10, "": 1}[unit]
-        for number, unit in re.findall(r"\| ([\d,]+) ?(\w*) \|", read("limits.md"))
+        for number, unit in re.findall(r"\| ([\d,]+) ?(\w*) \|", read("reference/limits.md"))
     ]
     assert stated == [value for name, value in vars(limits).items() if name.isupper()]
 
 
 def test_troubleshooting_quotes_real_messages():
-    quotes = re.findall(r"(?m)^\| `([^`]+)` \|", read("troubleshooting.md"))
+    quotes = re.findall(r"(?m)^\| `([^`]+)` \|", read("guides/troubleshooting.md"))
     assert len(quotes) > 20
     assert [quote for quote in quotes if quote not in SOURCE] == []
 

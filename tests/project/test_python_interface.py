@@ -184,7 +184,7 @@ def test_importing_it_loads_no_dry_run_and_changes_no_signal():
 
 
 def test_the_manual_lists_every_name_and_its_examples_run():
-    page = (REPOSITORY / "docs/python.md").read_text()
+    page = (REPOSITORY / "docs/reference/python.md").read_text()
     assert [name for name in api.__all__ if f"`{name}" not in page] == []
     examples = [code for code in re.findall(r"(?s)```python\n(.*?)```", page) if "jax" not in code]
     assert len(examples) == 2

@@ -10,15 +10,15 @@ from lwsboot.agent.watchdog.messages import (
     ANSWER_TIMEOUT,
     CODEC,
     REMINDER_INTERVAL,
+    Echo,
     Join,
     Message,
-    Ping,
-    Report,
+    PodSummary,
     Reporting,
+    ReportReply,
     ReportRequest,
     StallEnded,
     StallFound,
-    Standstill,
     Welcome,
 )
 from lwsboot.agent.watchdog.nccl_watch import NcclWatch
@@ -31,6 +31,7 @@ from lwsboot.core.watchdog.reports import PodReport, Stall
 
 _REPORT_TIMEOUT = 15.0
 _SHORTEST_PAUSE = 1.0
+_CONFIRMATION_SECONDS = 15.0  # TCP's pauses between retransmissions grow, so a connection may return this much later.
 _FOR_UNPROVEN_PODS = "the leader's log has the verdict"
 
 
@@ -59,12 +60,12 @@ class _Round:
 
 
 def serve(settings: WatchdogSettings, local_socket: socket.socket, nccl: NcclWatch, notices: Notices) -> None:
-    """Runs the leader's server for ever. `local_socket` leads to this pod's own member."""
+    """Runs the leader's server for ever. `local_socket` leads to this pod's own PodWatcher."""
     server = WatchdogServer(settings, local_socket, notices)
-    server.serve(Coordinator(settings, server, nccl, notices))
+    server.serve(StallCoordinator(settings, server, nccl, notices))
 
 
-class Coordinator:
+class StallCoordinator:
     """The MessageHandler of the leader's server."""
 
     def __init__(self, settings: WatchdogSettings, server: WatchdogServer, nccl: NcclWatch, notices: Notices) -> None:
@@ -80,6 +81,7 @@ class Coordinator:
         self._round_ended_at = -inf
         self._has_changed = False  # Since the last round began.
         self._stall: Stall | None = None
+        self._differs_since = inf  # Since then, the rounds have blamed other pods than the verdict does.
         self._losses_at_stall = 0
 
     def on_message(self, connection: Connection, message: Message) -> None:
@@ -93,12 +95,12 @@ class Coordinator:
                 self._admission.add(Claim(connection, message))
             else:
                 self._server.disconnect(connection)
-        elif isinstance(message, Standstill):
+        elif isinstance(message, PodSummary):
             self._roster.update(pod, message)
             self._reconsider()
-        elif isinstance(message, Ping):
+        elif isinstance(message, Echo):
             self._server.send(connection, CODEC.encode(message))
-        elif isinstance(message, Reporting | Report):
+        elif isinstance(message, Reporting | ReportReply):
             self._on_answer(pod, message)
 
     def on_disconnect(self, connection: Connection) -> None:
@@ -134,7 +136,7 @@ class Coordinator:
         earlier = self._roster.pods[claim.join.rank].connection if proof != "refused" else None
         if earlier and proof == "unproven":
             # It may be a stranger. If the earlier pod is gone, this message shows that, and the next attempt succeeds.
-            self._server.send(earlier, CODEC.encode(Ping()))
+            self._server.send(earlier, CODEC.encode(Echo()))
         if proof == "refused" or (earlier and proof == "unproven"):
             self._server.disconnect(connection)
             return
@@ -169,7 +171,7 @@ class Coordinator:
         for connection in asked:
             self._server.send(connection, request)
 
-    def _on_answer(self, pod: PodEntry, message: Reporting | Report) -> None:
+    def _on_answer(self, pod: PodEntry, message: Reporting | ReportReply) -> None:
         current = self._round
         if not current or message.round != current.number:
             return
@@ -177,7 +179,7 @@ class Coordinator:
             current.unanswered.remove(pod)
             current.reporting.add(pod)
             current.last_answer_at = time.monotonic()
-        elif isinstance(message, Report) and pod in current.reporting:
+        elif isinstance(message, ReportReply) and pod in current.reporting:
             current.reporting.remove(pod)
             current.reports[pod] = message.pod
             current.last_answer_at = time.monotonic()
@@ -189,11 +191,17 @@ class Coordinator:
         period = self._settings.period
         pods = self._roster.views(finished.reports)
         stall = comparison.find_stall(pods, self._nccl.standstill, period)
+        if self._must_wait_for_confirmation(stall, now):
+            self._round_at = self._differs_since + _CONFIRMATION_SECONDS
+            return
         if stall:
             self._announce(stall)
-            self._round_at = now + REMINDER_INTERVAL
+            self._round_at = now + min(period, REMINDER_INTERVAL)
             return
-        if self._stall:
+        if self._stall and (despite_work := comparison.find_stall(pods, self._nccl.standstill, period=0)):
+            # The ranks still wait, but some pod now writes a checkpoint or the like, which no probe may cut short.
+            self._announce(despite_work._replace(is_certain=False))
+        elif self._stall:
             self._stall = None
             self._send_to_all(StallEnded(is_moving=self._roster.losses <= self._losses_at_stall))
         # Work puts a verdict off until a whole period after it. Otherwise the ranks' stacks may yet change.
@@ -202,11 +210,22 @@ class Coordinator:
             self._round_at = max(finished.began_at + rest_of_period, now) + _SHORTEST_PAUSE / 2
         else:
             self._round_at = now + self._settings.slow_interval
+        if self._stall:
+            self._round_at = min(self._round_at, now + REMINDER_INTERVAL)
+
+    def _must_wait_for_confirmation(self, stall: Stall | None, now: float) -> bool:
+        """After a network failure the pods come back one by one, and the last is no culprit. So a change must last."""
+        if not stall or not self._stall or stall.pods == self._stall.pods:
+            self._differs_since = inf
+            return False
+        self._differs_since = min(self._differs_since, now)
+        return now - self._differs_since < _CONFIRMATION_SECONDS
 
     def _announce(self, stall: Stall) -> None:
         if not self._stall:
             self._losses_at_stall = self._roster.losses
         self._stall = stall
+        self._differs_since = inf
         self._send_to_all(StallFound(stall), StallFound(Stall([], _FOR_UNPROVEN_PODS, stall.is_certain)))
 
     def _send_to_all(self, message: Message, for_unproven: Message | None = None) -> None:

@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from lwsboot.agent.watchdog import processes, status_file
 from lwsboot.agent.watchdog.leader_link import LeaderLink
-from lwsboot.agent.watchdog.member import Member
 from lwsboot.agent.watchdog.notices import Notices
+from lwsboot.agent.watchdog.pod_watcher import PodWatcher
 from lwsboot.agent.watchdog.settings import WatchdogSettings
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.secret_values import secret_values
@@ -32,7 +32,7 @@ def run() -> NoReturn:
     threading.excepthook = lambda failure: _fail(failure.exc_type)
     threading.Thread(target=_end_with_workload, args=(settings.workload_pid,), daemon=True).start()
     try:
-        _start_member(settings).run()
+        _start_watcher(settings).run()
     except Exception as error:
         _fail(type(error))
 
@@ -58,18 +58,18 @@ def _take_over_descriptors() -> None:
         os.close(null)
 
 
-def _start_member(settings: WatchdogSettings) -> Member:
-    """In the leader, this also starts the coordinator, which the member reaches through a socket pair."""
+def _start_watcher(settings: WatchdogSettings) -> PodWatcher:
+    """In the leader, this also starts the coordinator, which the watcher reaches through a socket pair."""
     notices = Notices(settings.pod.env)
     if settings.group.rank:
-        return Member(settings, LeaderLink(settings, None), notices, lambda: False)
+        return PodWatcher(settings, LeaderLink(settings, None), notices, lambda: False)
     from lwsboot.agent.watchdog import coordinator
     from lwsboot.agent.watchdog.nccl_watch import NcclWatch
 
     nccl = NcclWatch(settings, notices)
-    member_end, server_end = socket.socketpair()
+    watcher_end, server_end = socket.socketpair()
     threading.Thread(target=coordinator.serve, args=(settings, server_end, nccl, notices), daemon=True).start()
-    return Member(settings, LeaderLink(settings, member_end), notices, lambda: bool(nccl.standstill.waiting))
+    return PodWatcher(settings, LeaderLink(settings, watcher_end), notices, lambda: bool(nccl.standstill.waiting))
 
 
 def _end_with_workload(workload_pid: int) -> NoReturn:

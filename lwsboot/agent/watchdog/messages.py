@@ -25,12 +25,13 @@ class Welcome(NamedTuple):
     """The leader's reply to a pod that it accepts. A stranger gets no reply."""
 
 
-class Standstill(NamedTuple):
+class PodSummary(NamedTuple):
     """A pod's summary, which it sends whenever that changes. A healthy job sends nothing else."""
 
     ranks: int
     waiting: int
     ended: int
+    losses: int  # It also counts the ranks that have ended and been replaced.
     is_server: bool
     has_stalled_requests: bool
 
@@ -47,7 +48,7 @@ class Reporting(NamedTuple):
     round: int
 
 
-class Report(NamedTuple):
+class ReportReply(NamedTuple):
     """The report that follows."""
 
     round: int
@@ -66,20 +67,20 @@ class StallEnded(NamedTuple):
     is_moving: bool
 
 
-class Ping(NamedTuple):
+class Echo(NamedTuple):
     """A waiting pod's test of whether the leader is alive. The leader sends it back."""
 
 
-Message = Join | Welcome | Standstill | ReportRequest | Reporting | Report | StallFound | StallEnded | Ping
+Message = Join | Welcome | PodSummary | ReportRequest | Reporting | ReportReply | StallFound | StallEnded | Echo
 WIRE_NAMES: dict[type, str] = {
     Join: "Join",
     Welcome: "Welcome",
-    Standstill: "Standstill",
+    PodSummary: "PodSummary",
     ReportRequest: "ReportRequest",
     Reporting: "Reporting",
-    Report: "Report",
+    ReportReply: "ReportReply",
     StallFound: "StallFound",
     StallEnded: "StallEnded",
-    Ping: "Ping",
+    Echo: "Echo",
 }
 CODEC: Codec[Message] = Codec("the watchdog's protocol", VERSION, WIRE_NAMES)

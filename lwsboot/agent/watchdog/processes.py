@@ -12,6 +12,7 @@ from lwsboot.core.watchdog.ranks import RANK_VARIABLES, ProcessInfo
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _ACCELERATORS = ("/dev/nvidia", "/dev/kfd", "/dev/accel", "/dev/vfio/", "/dev/neuron", "/dev/davinci")
+_FRAMEWORK_LIBRARIES = (b"/libtorch", b"/jaxlib/", b"/libtensorflow")
 _WORDS_KEPT = 8
 
 
@@ -113,6 +114,14 @@ def info_of(stat: ProcessStat) -> ProcessInfo:
         rank_variables = {name: env[name] for name in RANK_VARIABLES if name in env}
     is_python = os.path.basename(program).startswith(("python", "platform-python"))
     return ProcessInfo(stat.pid, stat.parent, is_python, words, rank_variables)
+
+
+def has_framework(pid: int) -> bool:
+    """Returns whether the process has loaded PyTorch, JAX or TensorFlow."""
+    with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as file:
+        maps = file.read()
+        return any(library in maps for library in _FRAMEWORK_LIBRARIES)
+    return False
 
 
 def voluntary_switches(pid: int) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import inf
 
 from lwsboot.agent.connections.server import Connection
-from lwsboot.agent.watchdog.messages import REMINDER_INTERVAL, Join, Standstill
+from lwsboot.agent.watchdog.messages import REMINDER_INTERVAL, Join, PodSummary
 from lwsboot.agent.watchdog.notices import Notices
 from lwsboot.agent.watchdog.settings import WatchdogSettings
 from lwsboot.core.base.wording import some_of
@@ -13,7 +13,7 @@ from lwsboot.core.system import log
 from lwsboot.core.watchdog.comparison import PodView, Presence
 from lwsboot.core.watchdog.reports import PodReport
 
-_NOTHING = Standstill(ranks=0, waiting=0, ended=0, is_server=False, has_stalled_requests=False)
+_NOTHING = PodSummary(ranks=0, waiting=0, ended=0, losses=0, is_server=False, has_stalled_requests=False)
 _SECONDS_BEFORE_LOSS_COUNTS = 30.0  # When a whole group is deleted, its workers may end a moment before the leader.
 
 
@@ -76,7 +76,7 @@ class Roster:
         pod.is_proven = is_proven
         self.by_connection[connection] = pod
 
-    def update(self, pod: PodEntry, summary: Standstill) -> None:
+    def update(self, pod: PodEntry, summary: PodSummary) -> None:
         """Takes a pod's new summary."""
         before = pod.summary
         self._ranks += summary.ranks - before.ranks
@@ -84,7 +84,7 @@ class Roster:
         self._servers += summary.is_server - before.is_server
         self._stalled_servers += summary.has_stalled_requests - before.has_stalled_requests
         pod.summary = summary
-        if summary.ended > before.ended:
+        if summary.losses > before.losses:
             self._note_loss(pod)
 
     def remove(self, connection: Connection) -> PodEntry | None:

@@ -5,17 +5,18 @@ import time
 from math import inf
 
 from lwsboot.agent.pod import network
-from lwsboot.agent.watchdog import processes, tcp
+from lwsboot.agent.watchdog import processes, rank_finder, tcp
 from lwsboot.agent.watchdog.notices import Notices
 from lwsboot.agent.watchdog.processes import ProcessStat, ProcessTree
 from lwsboot.agent.watchdog.py_spy import NoStacksError, PySpy
+from lwsboot.agent.watchdog.rank_finder import RankFinder
 from lwsboot.agent.watchdog.server_watch import ServerWatch
 from lwsboot.agent.watchdog.settings import WatchdogSettings
 from lwsboot.agent.watchdog.transfers import Transfers
 from lwsboot.core.base.wording import printable
-from lwsboot.core.watchdog import ranks, servers, stacks
+from lwsboot.core.watchdog import servers, stacks
 from lwsboot.core.watchdog.progress import RankProgress, RankSample, RankTraits
-from lwsboot.core.watchdog.ranks import ProcessInfo, RankProcess
+from lwsboot.core.watchdog.ranks import RankProcess
 from lwsboot.core.watchdog.reports import LONG_AGO, PodReport, RankReport, Waiting
 
 _MAX_RANKS = 256
@@ -32,17 +33,18 @@ class _Rank:
         self.process = process
         self.progress = RankProgress(first)
         self.traits: RankTraits | None = None  # They are looked up once it has stood still for long.
-        self.waiting: Waiting = "no"
+        self.waiting: Waiting = "working"
         self.stacks_read_at = -inf
         self.lacks_stacks = False
 
 
-class Sampler:
+class RankSampler:
     """The state of this pod's workload, as of the latest sample."""
 
     def __init__(self, settings: WatchdogSettings, notices: Notices) -> None:
         self.is_server = settings.workload_sort == "server"
         self.ended: list[str] = []
+        self.losses = 0  # How many ranks have ended so far, including those that a launcher has replaced.
         self._settings = settings
         self._notices = notices
         self._py_spy = PySpy(settings.pod.env)
@@ -51,9 +53,8 @@ class Sampler:
         self._prepared_at = -inf
         self._slow_sample_at = -inf
         self._stats: dict[int, ProcessStat] = {}
-        self._infos: dict[tuple[int, int, int, int, str], ProcessInfo] = {}
         self._stopped_since: dict[int, float] = {}
-        self._spawn_parents: set[int] = set()
+        self._finder = RankFinder(settings.group.rank, self.is_server)
         self._followed: dict[int, _Rank] = {}
 
     @property
@@ -64,7 +65,7 @@ class Sampler:
     @property
     def waiting_count(self) -> int:
         """The number of ranks that have stood still for the whole period."""
-        return sum(rank.waiting != "no" and self._is_overdue(rank) for rank in self._ranks)
+        return sum(rank.waiting != "working" and self._is_overdue(rank) for rank in self._ranks)
 
     @property
     def stalled_requests(self) -> int:
@@ -129,19 +130,9 @@ class Sampler:
     # Which processes are followed.
 
     def _find_ranks(self, read_again: bool) -> list[RankProcess]:
-        infos = {}
-        for stat in self._stats.values():
-            key = (stat.pid, stat.parent, stat.started, stat.stack_address, stat.name)
-            if read_again or key not in self._infos:
-                infos[key] = processes.info_of(stat)
-            else:
-                infos[key] = self._infos[key]
-        if not read_again and infos.keys() == self._infos.keys():
-            return [rank.process for rank in self._followed.values() if rank.process.pid not in self._spawn_parents]
-        self._infos = infos
         if self._settings.workload_sort == "passive":
             return []
-        found = ranks.find(list(infos.values()), self._settings.group.rank, self.is_server, self._spawn_parents)
+        found = self._finder.find(self._stats, read_again)
         self.is_server = found.is_server
         return found.ranks[:_MAX_RANKS]
 
@@ -159,10 +150,11 @@ class Sampler:
             rank.process = process
             rank.progress.add_sample(sample)
             followed[process.pid] = rank
+        lost = [rank.process.name for rank in self._ranks if rank.process.pid not in self._stats]
+        self.losses += len(lost)
+        self.ended += lost
         if followed.keys() - self._followed.keys():  # A launcher has started its ranks again, or a next step has begun.
             self.ended = []
-        else:
-            self.ended += [rank.process.name for rank in self._ranks if rank.process.pid not in self._stats]
         self._followed = followed
 
     # Their stacks.
@@ -198,9 +190,8 @@ class Sampler:
             return
         rank.lacks_stacks = False
         rank.progress.add_stacks(read)
-        if stacks.is_in_spawn_parent(read.main):
-            self._spawn_parents.add(rank.process.pid)
-            self._infos = {}
+        if not self.is_server:
+            self._finder.note_stack(rank.process.pid, read.main)
         if rank.progress.is_preparing:
             self._prepared_at = now
 
@@ -214,7 +205,7 @@ class Sampler:
         progress = rank.progress
         if progress.still_for < self._settings.period / 2:
             rank.traits = None
-            return "no"
+            return "working"
         rank.traits = rank.traits or self._traits_of(rank.process)
         return progress.waiting(rank.traits)
 
@@ -223,7 +214,7 @@ class Sampler:
 
     def _traits_of(self, process: RankProcess) -> RankTraits:
         files = processes.open_files([process.pid])
-        is_connected = any(connection.inode in files.sockets for connection in tcp.connections())
+        is_connected = rank_finder.is_connected(process.pid)
         is_part_of_job = process.is_launched or self._settings.workload_sort in ("training", "server")
         return RankTraits(
             spins_while_waiting=is_connected and (files.uses_accelerator or process.uses_mpi),

@@ -8,8 +8,9 @@ from lwsboot.agent import main_process
 from lwsboot.agent.watchdog import processes, status_file
 from lwsboot.agent.watchdog.processes import ProcessStat
 from lwsboot.agent.watchdog.py_spy import NoStacksError, PySpy
+from lwsboot.agent.watchdog.rank_finder import RankFinder
 from lwsboot.core.base.secret_values import hide, secret_values
-from lwsboot.core.watchdog import ranks, stacks
+from lwsboot.core.watchdog import stacks
 from lwsboot.core.watchdog.ranks import RankProcess
 from lwsboot.core.watchdog.snapshots import MAX_FRAMES, RankSnapshot, as_document
 
@@ -27,13 +28,13 @@ def of_this_container(env: Mapping[str, str], pod_rank: int) -> dict[str, Any]:
 def take(env: Mapping[str, str], pids: Collection[int], pod_rank: int) -> dict[str, Any]:
     """Returns the ranks among these processes, as a value for `json.dumps`."""
     stats = {pid: stat for pid, stat in processes.all_processes().items() if pid in pids}
-    infos = [processes.info_of(stat) for stat in stats.values()]
     py_spy = PySpy(env)
     secrets = secret_values(env)
-    snapshots = [_read(rank, stats[rank.pid], py_spy, secrets) for rank in ranks.find(infos, pod_rank).ranks]
-    if parents := [each.pid for each in snapshots if stacks.is_in_spawn_parent(each.stack)]:
-        children = ranks.find(infos, pod_rank, spawn_parents=parents).ranks
-        snapshots = [_read(rank, stats[rank.pid], py_spy, secrets) for rank in children]
+    finder = RankFinder(pod_rank)
+    snapshots = [_read(rank, stats[rank.pid], py_spy, secrets) for rank in finder.find(stats).ranks]
+    parents = [each for each in snapshots if finder.note_stack(each.pid, each.stack)]
+    if parents:
+        snapshots = [_read(rank, stats[rank.pid], py_spy, secrets) for rank in finder.find(stats).ranks]
     return as_document(snapshots)
 
 

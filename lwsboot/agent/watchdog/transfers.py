@@ -28,6 +28,7 @@ class Transfers:
         self.slow_at: dict[str, float] = {}
         self._counters = _counters_of([workload_pid])  # So far, those are lwsboot's own.
         self._counters_at = now
+        self._wrote_slowly = False
         self._bytes_moved: dict[int, int] = {}
         self._connections_at = now
 
@@ -35,10 +36,16 @@ class Transfers:
         """Compares what each process has read and written with the last call."""
         counters = _counters_of(pids)
         seconds = max(now - self._counters_at, 1)
+        changes = []
         for pid, own in counters.items():
             before = self._counters.get(pid, IoCounters(0, 0, 0, 0, 0, 0))
-            if _is_large(IoCounters(*(new - old for new, old in zip(own, before, strict=True))), seconds):
-                self.last_at = now
+            changes.append(IoCounters(*(new - old for new, old in zip(own, before, strict=True))))
+        is_fast = any(_is_fast(change, seconds) for change in changes)
+        # One such write alone may be a background thread that flushes a file now and then.
+        writes_slowly = any(_writes(change, _SLOW_RATE * seconds) for change in changes)
+        if is_fast or (writes_slowly and self._wrote_slowly):
+            self.last_at = now
+        self._wrote_slowly = writes_slowly
         self._counters = counters
         self._counters_at = now
 
@@ -68,10 +75,13 @@ def _counters_of(pids: Collection[int]) -> dict[int, IoCounters]:
     return {pid: own for pid in pids if (own := processes.io_counters(pid))}
 
 
-def _is_large(change: IoCounters, seconds: float) -> bool:
+def _is_fast(change: IoCounters, seconds: float) -> bool:
     if max(change.read_from_disk, change.written_to_disk) >= _FAST_RATE * seconds:
         return True
     # A network file system or a FUSE mount may count as no disk.
-    writes_much = change.written >= max(_SLOW_RATE * seconds, _LARGE_WRITE * change.write_calls)
     reads_much = change.read >= max(_FAST_RATE * seconds, _LARGE_READ * change.read_calls)
-    return writes_much or reads_much
+    return reads_much or _writes(change, _FAST_RATE * seconds)
+
+
+def _writes(change: IoCounters, least_bytes: float) -> bool:
+    return change.written >= max(least_bytes, _LARGE_WRITE * change.write_calls)

@@ -14,6 +14,7 @@ from lwsboot.core.system import log
 _SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
 _HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "python_hook")
 _GOES_BY_UNSET_PATH = re.compile(r"""\$\{PYTHONPATH:?[-=][^}]|-[znv] +"?\$?\{?PYTHONPATH\b""")
+_AVOIDS_EMPTY_ENTRY = re.compile(r"\$\{PYTHONPATH:?\+")
 
 
 def scope(root: str = "") -> int:
@@ -39,4 +40,6 @@ def variables_for(launch: Launch, watchdog_pid: int) -> dict[str, str]:
             "acts differently if that is set; set PYTHONPATH in the container's env",
         )
         return {}
+    if any(_AVOIDS_EMPTY_ENTRY.search(script) for script in launch.parsed_command.scripts):
+        return {**variables, "PYTHONPATH": _HOOK_FOLDER}
     return {**variables, "PYTHONPATH": _HOOK_FOLDER, "LWSBOOT_WATCHDOG_SET_PATH": "1"}

@@ -1,4 +1,4 @@
-"""The stated limits. docs/limits.md gives them to users."""
+"""The stated limits. docs/reference/limits.md gives them to users."""
 
 GROUP_SIZE = 131_072
 METADATA_BYTES = 4 * 2**20  # The API server allows 256 KiB of annotations, which quoting can make four times longer.

@@ -64,7 +64,7 @@ class _Job:
                 if nccl.waiting and any((address, rank.pid) in nccl.waiting for address in report.addresses):
                     rank = rank._replace(waiting="collective", for_whole_period=True)
                 self.ranks.append(JobRank(host, rank))
-        self.waiting = [rank for rank in self.ranks if rank.report.waiting != "no"]
+        self.waiting = [rank for rank in self.ranks if rank.report.waiting != "working"]
         self.in_collectives = [rank for rank in self.waiting if rank.report.waiting == "collective"]
 
     @property
@@ -204,19 +204,24 @@ def _other_stack(job: _Job) -> _Blame | None:
     # Half of the ranks may idle on purpose. Only a collective shows that they wait for the other half.
     if not job.is_server and not job.in_collectives and len(job.waiting) * 2 <= job.rank_count:
         return None
+    # A rank in another collective may only have got further than the rest, and wait for the same rank as they do.
+    odd_ranks = [rank for rank in odd_ranks if rank.report.waiting != "collective"] or odd_ranks
     return _blame_ranks(odd_ranks, "in")._replace(is_certain=not job.hosts_that("left", "never joined"))
 
 
 def _waiters(job: _Job) -> list[JobRank]:
-    """Returns the ranks that wait where most do. If those are in no collective and others are, the others count."""
+    """Returns the ranks that are taken to wait for the rest.
+
+    Those are the ranks at the place where most of them stand, or all of them if no place has a majority, as in a
+    pipeline. If some rank is in a collective, then the ranks that merely sleep elsewhere don't count.
+    """
     candidates = job.waiting
     if job.in_collectives:
         candidates = [rank for rank in job.waiting if rank.report.waiting != "idle"]
     if not candidates:
         return []
-    counts = Counter(rank.report.place for rank in candidates)
-    place, count = counts.most_common(1)[0]
-    if count * 2 < len(candidates):  # The stages of a pipeline each wait in a place of their own.
+    place, count = Counter(rank.report.place for rank in candidates).most_common(1)[0]
+    if count * 2 <= len(candidates):
         return candidates
     return [rank for rank in candidates if rank.report.place == place]
 
@@ -243,10 +248,10 @@ def _absent(job: _Job) -> _Blame | None:
 
 
 def _nobody(job: _Job) -> _Blame | None:
-    """Ranks that all use the CPU on one line may be computing, so those are left alone."""
+    """Ranks that all use the CPU on one line may be computing. Outside a collective, they may all sleep on purpose."""
     all_wait = len(job.waiting) == job.rank_count and all(rank.report.waiting != "spinning" for rank in job.waiting)
     if job.is_server or all_wait:
-        return _Blame([], "no pod stands out")
+        return _Blame([], "no pod stands out", is_certain=job.is_server or bool(job.in_collectives))
     return None
 
 
@@ -294,6 +299,8 @@ def _describe(blame: _Blame, job: _Job) -> str:
 
 def _where_they_wait(others: Sequence[JobRank], has_blamed: bool) -> str:
     place, count = Counter(rank.report.place for rank in others).most_common(1)[0]
+    if count < len(others) and len(others) <= _NAMED:
+        return "; ".join(f"{rank.report.name} waits in {rank.report.place}" for rank in others)
     if count < len(others):
         return f"{len(others)} ranks wait, {count} of them in {place}"
     if count == 1:

@@ -101,13 +101,16 @@ class RankProgress:
         if self.latest.is_stopped:
             return "stopped"
         stack = self.telling_stack
+        if stacks.is_in_collective(stack) and not self.latest.is_running:  # Its other threads may be busy.
+            return "collective"
         if self.is_idle:
-            if stacks.is_in_collective(stack) or stacks.is_in_backward(stack):
+            if stacks.is_in_backward(stack):
                 return "collective"
-            if traits.may_wait_anywhere:
+            if traits.may_wait_anywhere and not stacks.waits_for_a_thread(stack):
                 return "idle"
         elif traits.spins_while_waiting and stack and not self.is_preparing:
             if stacks.is_in_collective(stack):
                 return "collective"
-            return "spinning"
-        return "no"
+            if not stacks.waits_for_a_thread(stack):
+                return "spinning"
+        return "working"

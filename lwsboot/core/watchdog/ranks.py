@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lwsboot.core.base.parsing import whole_number
@@ -50,18 +50,26 @@ class FoundRanks(NamedTuple):
 
 
 def find(
-    processes: Sequence[ProcessInfo], pod_rank: int, is_server: bool = False, spawn_parents: Collection[int] = ()
+    processes: Sequence[ProcessInfo],
+    pod_rank: int,
+    is_server: bool = False,
+    spawn_parents: Collection[int] = (),
+    has_framework: Callable[[int], bool] = lambda _pid: False,
 ) -> FoundRanks:
-    """Returns the ranks. `spawn_parents` are processes whose stacks have shown that they only start ranks."""
+    """Returns the ranks.
+
+    `spawn_parents` are processes whose stacks have shown that they only start ranks. `has_framework` says whether a
+    process has loaded PyTorch, JAX or TensorFlow. It is asked only where the env doesn't tell two processes apart.
+    """
     if is_server:
         return FoundRanks(_server_processes(processes), is_server=True)
-    if ranks := _launched_ranks(processes, spawn_parents):
+    if ranks := _launched_ranks(processes, spawn_parents, has_framework):
         return FoundRanks(ranks)
     if _runs_ray(processes):
         return FoundRanks([])
     if workers := _server_processes(processes):  # A script that lwsboot couldn't read has started the server.
         return FoundRanks(workers, is_server=True)
-    return FoundRanks(_main_programs(processes, pod_rank, spawn_parents))
+    return FoundRanks(_main_programs(processes, pod_rank, spawn_parents, has_framework))
 
 
 def _server_processes(processes: Sequence[ProcessInfo]) -> list[RankProcess]:
@@ -80,7 +88,9 @@ def _server_processes(processes: Sequence[ProcessInfo]) -> list[RankProcess]:
     return found
 
 
-def _launched_ranks(processes: Sequence[ProcessInfo], spawn_parents: Collection[int]) -> list[RankProcess]:
+def _launched_ranks(
+    processes: Sequence[ProcessInfo], spawn_parents: Collection[int], has_framework: Callable[[int], bool]
+) -> list[RankProcess]:
     """Returns the processes that have a rank in their env. A rank's children inherit that, and are left out."""
     by_pid = {process.pid: process for process in processes}
     candidates = {
@@ -93,6 +103,7 @@ def _launched_ranks(processes: Sequence[ProcessInfo], spawn_parents: Collection[
         ancestors = [candidates[pid] for pid in _ancestors(process, by_pid) if pid in candidates]
         if not any(ancestor.rank_variables == process.rank_variables for ancestor in ancestors):
             topmost.append(process)
+    topmost = _without_helpers(topmost, has_framework)
     if any(_number(process, _LOCAL_RANKS) is not None for process in topmost):
         topmost = _with_local_ranks(topmost, by_pid)
     names = [_name_of(process) for process in topmost]
@@ -103,6 +114,16 @@ def _launched_ranks(processes: Sequence[ProcessInfo], spawn_parents: Collection[
         rank = RankProcess(process.pid, name, is_launched=True)
         ranks.append(rank._replace(uses_mpi=_uses_mpi(process), is_python=process.is_python))
     return ranks
+
+
+def _without_helpers(processes: Sequence[ProcessInfo], has_framework: Callable[[int], bool]) -> list[ProcessInfo]:
+    """A script may start an uploader or an exporter beside the trainer. That inherits the same rank."""
+    kept = []
+    for process in processes:
+        alike = [other for other in processes if other.rank_variables == process.rank_variables]
+        if len(alike) == 1 or has_framework(process.pid) or not any(has_framework(other.pid) for other in alike):
+            kept.append(process)
+    return kept
 
 
 def _with_local_ranks(topmost: Sequence[ProcessInfo], by_pid: Mapping[int, ProcessInfo]) -> list[ProcessInfo]:
@@ -116,7 +137,10 @@ def _with_local_ranks(topmost: Sequence[ProcessInfo], by_pid: Mapping[int, Proce
 
 
 def _main_programs(
-    processes: Sequence[ProcessInfo], pod_rank: int, spawn_parents: Collection[int]
+    processes: Sequence[ProcessInfo],
+    pod_rank: int,
+    spawn_parents: Collection[int],
+    has_framework: Callable[[int], bool],
 ) -> list[RankProcess]:
     """Returns the outermost Python programs, for a job whose env shows no ranks, such as one of JAX or TensorFlow."""
     by_pid = {process.pid: process for process in processes}
@@ -125,10 +149,11 @@ def _main_programs(
         for process in processes
         if process.is_python and _may_be_a_rank(process) and process.pid not in spawn_parents
     }
-    topmost = [pid for pid in sorted(programs) if programs.isdisjoint(_ancestors(by_pid[pid], by_pid))]
-    if len(topmost) == 1 and not spawn_parents:
-        return [RankProcess(topmost[0], f"rank {pod_rank}")]
-    return [RankProcess(pid, f"process {pid}") for pid in topmost]
+    topmost = [by_pid[pid] for pid in sorted(programs) if programs.isdisjoint(_ancestors(by_pid[pid], by_pid))]
+    topmost = _without_helpers(topmost, has_framework)
+    if len(topmost) == 1:
+        return [RankProcess(topmost[0].pid, f"rank {pod_rank}")]
+    return [RankProcess(process.pid, f"process {process.pid}") for process in topmost]
 
 
 def _runs_ray(processes: Sequence[ProcessInfo]) -> bool:

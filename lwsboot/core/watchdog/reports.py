@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 LONG_AGO = 10.0**9  # This many seconds stand for never.
 
 # How a rank has spent the last half of the period, or more:
-#   no          It has moved, or it computes.
+#   working     It has moved, or it computes.
 #   collective  It has stood in a call that waits for other ranks.
 #   idle        It has stood elsewhere, without using the CPU.
 #   spinning    It has stood on one line, and used the CPU. With GPUs or MPI, waiting and computing both look so.
 #   stopped     It has stood still, and is stopped by a signal or a debugger.
-Waiting = Literal["no", "collective", "idle", "spinning", "stopped"]
+Waiting = Literal["working", "collective", "idle", "spinning", "stopped"]
 
 
 class RankReport(NamedTuple):
@@ -43,4 +43,4 @@ class Stall(NamedTuple):
 
     pods: list[str]  # The pods that the others wait for. It is empty if none stands out.
     finding: str  # What was seen. It completes "no progress for 5m: ...".
-    is_certain: bool  # Otherwise a pod couldn't be looked at and may be at work, so no probe fails.
+    is_certain: bool  # Otherwise the job may be at work, or idle on purpose, so no probe fails.

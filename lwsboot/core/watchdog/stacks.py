@@ -15,7 +15,12 @@ _COLLECTIVE = re.compile(
     r"|/torch/nn/parallel/distributed\.py|/multihost_utils\.py|/jax/_src/distributed\.py|/horovod/|/deepspeed/comm/"
 )
 _BACKWARD = re.compile(r"/torch/autograd/(graph|__init__)\.py")
-_COMPILER = re.compile(r"/_dynamo/convert_frame\.py|/_inductor/compile_fx\.py|/triton/compiler/|/jax/_src/compiler\.py")
+_COMPILER = re.compile(
+    r"/_dynamo/convert_frame\.py|/_inductor/compile_fx\.py|/torch/utils/cpp_extension\.py|/triton/compiler/"
+    r"|/jax/_src/compiler\.py"
+)
+_THREADING = re.compile(r"/python3[^/]*/threading\.py")
+_CHILD_PROCESSES = re.compile(r"/python3[^/]*/(subprocess\.py|multiprocessing/)")
 _IMPORT = re.compile(r"^<frozen importlib")
 _WRAPPERS = ("wrapper", "wrapped", "inner", "decorate_context")
 
@@ -96,6 +101,16 @@ def is_importing(stack: Stack) -> bool:
 def is_in_spawn_parent(stack: Stack) -> bool:
     """Returns whether the thread only waits for the ranks that it has started with `torch.multiprocessing.spawn`."""
     return any(frame.plain_name == "join" and frame.path.endswith("torch/multiprocessing/spawn.py") for frame in stack)
+
+
+def waits_for_a_thread(stack: Stack) -> bool:
+    """Returns whether the thread waits for another one of its process, which may be the one that trains."""
+    return bool(stack and _THREADING.search(stack[0].path))
+
+
+def waits_for_a_child(stack: Stack) -> bool:
+    """Returns whether the thread waits in `subprocess` or `multiprocessing`."""
+    return _passes_through(stack[:2], _CHILD_PROCESSES)
 
 
 def place_of(stack: Stack) -> str:

@@ -5,7 +5,6 @@ In this module, `spec` is the draft of a pod's spec, and `data` is the draft of 
 
 from collections.abc import Collection, Mapping
 
-from lwsboot import __version__
 from lwsboot.core.base.errors import Error, variable_for
 from lwsboot.tools.manifest import editable
 from lwsboot.tools.manifest.admission.pod import amount
@@ -15,7 +14,7 @@ from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan import kubelet
 from lwsboot.tools.plan.container import Container
 
-DEFAULT_IMAGE = f"lwsboot:{__version__}"
+MISSING_IMAGE = "lwsboot-image-not-given"  # It stands in until the result shows whether any pod needs the image.
 _BUNDLE_PATH = "/lwsboot"
 BUNDLED_PROGRAM = f"{_BUNDLE_PATH}/bin/lwsboot"
 _INSTALL_COMMAND = ["lwsboot", "install", _BUNDLE_PATH]
@@ -174,7 +173,7 @@ def _new_installer(spec: Data, node: Node, image: str | None, volume: str) -> Da
     taken = [other.get("name") for other in (*items(spec, "initContainers"), *items(spec, "containers"))]
     installer: Data = {
         "name": free_name(_INSTALLER_NAME, taken),
-        "image": image or DEFAULT_IMAGE,
+        "image": image or MISSING_IMAGE,
         "imagePullPolicy": "IfNotPresent",
         "command": list(_INSTALL_COMMAND),
     }

@@ -8,7 +8,7 @@ from lwsboot.core.options import resolve_options
 from lwsboot.core.system import log
 from lwsboot.tools import lint
 from lwsboot.tools.inject import findings
-from lwsboot.tools.inject.additions import DEFAULT_IMAGE
+from lwsboot.tools.inject.additions import MISSING_IMAGE
 from lwsboot.tools.inject.findings import WorkloadKey
 from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.inject.simplify import simplified
@@ -53,14 +53,17 @@ def inject(before: str, file: str, choices: InjectOptions) -> str:
     if choices.simplify:
         text = simplified(text, file, choices.only, injection.reports.append)
         admitted, planned = injection.plan_of(text)
+    if not choices.image and MISSING_IMAGE in text:
+        raise Error(
+            "the pods must copy lwsboot from its image, and no image is given",
+            "Build the lwsboot image, push it to where your cluster pulls from, and name it with --image or "
+            "LWSBOOT_IMAGE. If the pods' own images have lwsboot, give --in-image instead.",
+        )
 
     for line in dict.fromkeys(injection.reports):
         log.info("inject", line)
     if not admitted.files_with_workloads:
         log.info("no-workload", f"{file} has no workload that has ranks")
-    if not choices.image and text.count(DEFAULT_IMAGE) > before.count(DEFAULT_IMAGE):
-        message = f"the image is {DEFAULT_IMAGE}, which no registry has; build it, and name it with --image"
-        log.warning("inject", message)
     for finding in lint.findings(admitted, planned):
         message = f"{finding.file}:{finding.line}: {finding.message}. {finding.fix.splitlines()[0]}"
         log.warning("finding", message, code=finding.code)

@@ -15,7 +15,7 @@ from lwsboot.tools.manifest.tree import FieldError, Node
 from lwsboot.tools.plan.admission import AdmissionResult, Refusal
 from lwsboot.tools.plan.workload_plan import PlannedWorkload, plan_all
 
-# The rules run in this order, and docs/lint.md lists them in it.
+# The rules run in this order, and docs/reference/plan.md lists them in it.
 _TABLE = (
     "admission",
     "readiness",

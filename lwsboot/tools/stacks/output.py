@@ -79,7 +79,7 @@ def _frame_text(frame: Frame) -> str:
 
 
 def as_json(results: Sequence[GroupStacks]) -> Data:
-    """Returns the same as a value for `json.dumps`. docs/watchdog.md lists the fields."""
+    """Returns the same as a value for `json.dumps`. docs/guides/watchdog.md lists the fields."""
     return {"version": 1, "groups": [_group_json(result) for result in results]}
 
 

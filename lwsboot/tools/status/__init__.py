@@ -12,5 +12,5 @@
 
 `connection` and `api_client` talk to the API server. A step reads through `cluster_reader`, which caches and limits the
 requests. To add a cause, write a function from a `GroupStatus` to a `Verdict` or None, put it in the list in `checks`,
-and describe its code in docs/status.md.
+and describe its code in docs/reference/status.md.
 """

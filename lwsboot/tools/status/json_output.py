@@ -1,4 +1,4 @@
-"""Formats a report as JSON. docs/status.md lists the fields."""
+"""Formats a report as JSON. docs/reference/status.md lists the fields."""
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.status.history import GroupHistory, GroupKey

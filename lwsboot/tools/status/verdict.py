@@ -15,7 +15,7 @@ KUBELET_SECONDS = 60
 
 
 class Verdict(NamedTuple):
-    """The state of a group and the reason for it. docs/status.md lists the codes."""
+    """The state of a group and the reason for it. docs/reference/status.md lists the codes."""
 
     code: str
     pod: str | None

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from lwsboot.agent.watchdog.messages import CODEC, Join, Ping, ReportRequest
+from lwsboot.agent.watchdog.messages import CODEC, Echo, Join, ReportRequest
 from tests.agent.watchdog.conftest import PORT, has_ended
 from tests.support import (
     LWSBOOT,
@@ -113,7 +113,7 @@ def test_strangers_get_nothing_and_the_verdict_still_comes(job):
         b"{" + b"[" * 100_000,
         b'{"v": 1, "say": "Knock"}\n',
         b'{"v": 2, "say": "Join"}\n',
-        CODEC.encode(Ping()),
+        CODEC.encode(Echo()),
         CODEC.encode(ReportRequest(1)),
         CODEC.encode(Join("x", 1, "another-leader")),
         CODEC.encode(Join("x", 0, name_of(0))),
@@ -177,11 +177,11 @@ def test_the_hook_runs_the_images_own_sitecustomize_and_leaves_the_path_as_it_wa
     assert "python_hook" in output and output.partition("\n")[2] == expected and json.loads(expected)[1] == 1
 
 
-def test_a_script_that_extends_an_unset_path_still_finds_the_current_folder(job, tmp_path):
-    (tmp_path / "tools").mkdir()
-    (tmp_path / "mine.py").touch()
-    (tmp_path / "tools/train.py").write_text("import mine; print('ok')")
-    assert output_under_yama(job, f'cd {tmp_path}; PYTHONPATH=$PYTHONPATH:/code "$1" tools/train.py')[0] == "ok\n"
+@pytest.mark.parametrize("path", ["$PYTHONPATH:/code", "/code:$PYTHONPATH", "/code${PYTHONPATH:+:$PYTHONPATH}"])
+def test_a_script_that_extends_an_unset_path_searches_the_same_folders(job, tmp_path, path):
+    script = f'cd {tmp_path}; PYTHONPATH={path} "$1" -c "$2"'
+    plain = subprocess.run(["sh", "-c", script, "sh", sys.executable, SEARCH_PATH], env={}, capture_output=True)
+    assert output_under_yama(job, script)[0] == plain.stdout.decode() != ""
 
 
 def test_a_script_with_a_default_for_the_path_gets_it(job):

@@ -34,9 +34,10 @@ def test_connections_show_their_peer_and_their_bytes():
 @pytest.mark.parametrize(
     ("change", "is_work"),
     [
-        ({"written": MIB, "write_calls": 4}, True),  # A checkpoint on a FUSE mount.
+        ({"written": 8 * MIB, "write_calls": 4}, True),  # A checkpoint on a FUSE mount.
         ({"written": 8 * MIB, "write_calls": 1024, "written_to_disk": 8 * MIB}, True),  # A pickle on a disk.
         ({"read_from_disk": 8 * MIB}, True),  # Mapped weights.
+        ({"written": MIB, "write_calls": 4}, False),  # One flush.
         ({"written": 8 * MIB, "write_calls": 1024}, False),  # A loop that logs to stdout as fast as it can.
         ({"written": 4000, "write_calls": 40, "written_to_disk": 16384}, False),  # A log file.
         ({"read": 8 * MIB, "read_calls": 800}, False),  # A loop that starts a Python again and again.
@@ -48,6 +49,15 @@ def test_only_large_transfers_count_as_work(monkeypatch, change, is_work):
     seen.check_files([1], 104)
     seen.check_files([1], 108)
     assert (seen.last_at == 104) == is_work and seen.last_at < 108
+
+
+def test_a_slow_write_counts_if_it_goes_on(monkeypatch):
+    seen = transfers.Transfers(99, 100)
+    for count in (1, 2):
+        counters = IoCounters(0, count * 100_000, 0, count, 0, 0)
+        monkeypatch.setattr(processes, "io_counters", lambda _, counters=counters: counters)
+        seen.check_files([1], 100 + 4 * count)
+    assert seen.last_at == 108
 
 
 def test_only_the_workloads_own_busy_connections_count(monkeypatch):

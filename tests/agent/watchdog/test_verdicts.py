@@ -2,9 +2,11 @@
 
 import json
 import signal
+import sys
 
 import pytest
 
+from tests.agent.watchdog.conftest import TRAIN
 from tests.support import eventually, logs
 
 WAITING = "the other 2 wait in all_reduce (train.py:31)"
@@ -93,3 +95,46 @@ def test_no_value_of_a_variable_is_shown(job):
     logs(job.pods[0], "is stopped in *** (train.py")
     shown = job.beside(2, "watchdog-snapshot", "2").stdout + "".join(pod.log() for pod in job.pods.values())
     assert "train.py" in shown and [value for value in env.values() if value in shown] == []
+
+
+@pytest.mark.parametrize(
+    "parent",
+    [
+        "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]])",
+        "import multiprocessing, runpy, sys; del sys.argv[0]\n"
+        "child = multiprocessing.get_context('fork').Process(target=runpy.run_path, args=sys.argv[:1])\n"
+        "child.start(); child.join()",
+    ],
+)
+def test_a_python_that_only_waits_for_its_child_is_no_rank(job, parent):
+    for rank in range(3):
+        job.start(rank, 3, sys.executable, "-c", parent, TRAIN, job.folder)
+    job.order(2, "block")
+    logs(job.pods[0], "s: rank 2 (llm-0-2) is in ")
+    (job.folder / "end").touch()
+    job.unblock()
+
+
+SAVES_ON_REQUEST = """
+import os, runpy, sys, threading, time
+def save():
+    while not time.sleep(0.05):
+        if os.path.exists(sys.argv[1] + "/save"):
+            with open(sys.argv[1] + "/checkpoint", "wb") as file:
+                file.write(bytes(2**20))
+del sys.argv[0]
+threading.Thread(target=save, daemon=True).start()
+runpy.run_path(sys.argv[0])
+"""
+
+
+def test_a_checkpoint_during_a_stall_passes_the_probe_but_is_no_progress(job):
+    for rank in range(3):
+        job.start(rank, 3, sys.executable, "-c", SAVES_ON_REQUEST, TRAIN, job.folder)
+    job.order(2, "block")
+    eventually(lambda: job.probe(0).returncode == 1)
+    (job.folder / "save").touch()
+    eventually(lambda: job.probe(0).returncode == 0)
+    assert "moves again" not in job.pods[0].log()
+    job.unblock()
+    logs(job.pods[0], "moves again")

@@ -12,9 +12,10 @@ PLACES = {
     "backward": ("backward (train.py:88)", "collective"),
     "barrier": ("barrier (train.py:90)", "collective"),
     "sleeps": ("load_batch (data.py:41)", "idle"),
-    "works": ("evaluate (train.py:50)", "no"),
+    "blocks": ("<module> (train.py:89)", "idle"),
+    "works": ("evaluate (train.py:50)", "working"),
     "spins": ("<module> (train.py:89)", "spinning"),
-    "polls": ("barrier (train.py:90)", "no"),
+    "polls": ("barrier (train.py:90)", "working"),
     "stopped": ("backward (train.py:88)", "stopped"),
 }
 
@@ -52,7 +53,9 @@ def verdict(states, nccl=None, changes=None):
         ("backward,barrier,silent", ["p-2"], "p-2 doesn't answer"),
         ("backward,silent,silent", ["p-0"], "p-0 gets no answer from any other pod"),
         ("backward,backward,backward", [], "no pod stands out; 3 ranks wait in backward"),
-        ("sleeps,sleeps", [], "no pod stands out; 2 ranks wait in load_batch"),
+        ("backward,barrier", [], "no pod stands out; rank 0 waits in backward (train.py:88); rank 1 waits in barrier"),
+        ("backward,barrier,sleeps", ["p-2"], "rank 2 (p-2) is in load_batch"),
+        ("backward,barrier,backward,sleeps", ["p-3"], "rank 3 (p-3) is in load_batch"),
     ],
 )
 def test_verdicts(states, pods, finding):
@@ -76,6 +79,12 @@ def test_verdicts(states, pods, finding):
 )
 def test_what_may_be_healthy_gets_none(states):
     assert verdict(states) is None
+
+
+@pytest.mark.parametrize("states", ["sleeps,sleeps", "sleeps,blocks", "blocks,sleeps"])
+def test_ranks_that_may_all_sleep_on_purpose_blame_nobody_and_fail_no_probe(states):
+    stall = verdict(states)
+    assert (stall.pods, stall.is_certain) == ([], False) and "load_batch" in stall.finding
 
 
 @pytest.mark.parametrize("absent", ["left", "never joined", "starting"])

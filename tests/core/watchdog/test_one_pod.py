@@ -22,6 +22,7 @@ BARRIER = (
     Frame("_exception_logger.<locals>.wrapper", f"{LIBRARY}/torch/distributed/c10d_logger.py", 81),
     OWN,
 )
+JOIN = (Frame("Thread.join", "/usr/lib/python3.11/threading.py", 1112), OWN)
 IMPORT = (Frame("<module>", f"{LIBRARY}/big.py", 1), Frame("_load", "<frozen importlib._bootstrap>", 1), OWN)
 
 
@@ -71,8 +72,16 @@ def test_the_children_of_spawn_are_the_ranks():
         process(1, 0, "python x.py"),
         ProcessInfo(2, 1, True, ["python", "-c", "from multiprocessing.resource_tracker import main"], {}),
         process(3, 1, "python -c spawn_main"),
+        process(4, 1, "python -c spawn_main"),
     ]
-    assert [rank.name for rank in ranks.find(processes, 0, spawn_parents=[1]).ranks] == ["process 3"]
+    assert [rank.name for rank in ranks.find(processes, 0, spawn_parents=[1]).ranks] == ["process 3", "process 4"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"RANK": "5"}])
+def test_a_helper_beside_the_trainer_is_no_rank(variables):
+    processes = [process(2, 1, "python upload.py", **variables), process(3, 1, "python x.py", **variables)]
+    found = ranks.find(processes, 5, has_framework=lambda pid: pid == 3).ranks
+    assert [(rank.pid, rank.name) for rank in found] == [(3, "rank 5")]
 
 
 @pytest.mark.parametrize(
@@ -120,13 +129,16 @@ def after_a_minute(stack, cpu_seconds=0, switches=1, earlier_stack=None):
     ("stack", "cpu_seconds", "traits", "waiting"),
     [
         (BACKWARD, 1, ON_CPUS, "collective"),
-        (BACKWARD, 60, ON_CPUS, "no"),
+        (BACKWARD, 60, ON_CPUS, "working"),
         (BACKWARD, 60, ON_GPUS, "spinning"),
         (BARRIER, 60, ON_GPUS, "collective"),
+        (BARRIER, 20, ON_CPUS, "collective"),  # Another thread is busy.
+        (JOIN, 1, ON_CPUS, "working"),
+        (JOIN, 60, ON_GPUS, "working"),
         ((OWN,), 1, ON_CPUS, "idle"),
-        ((OWN,), 1, UNCONNECTED, "no"),
-        ((), 60, ON_GPUS, "no"),
-        (IMPORT, 60, ON_GPUS, "no"),
+        ((OWN,), 1, UNCONNECTED, "working"),
+        ((), 60, ON_GPUS, "working"),
+        (IMPORT, 60, ON_GPUS, "working"),
     ],
 )
 def test_how_a_rank_has_stood_still(stack, cpu_seconds, traits, waiting):

@@ -22,6 +22,8 @@ SAMPLE_VALUES = {
     "address": "fd00::2 (port 9903)",
     "command": "vllm serve; added --nnodes 2",
     "conflict": "llm-0-1 has size 2; the other 2 have 3",
+    "duration": "5m",
+    "finding": "rank 1 (llm-0-1) is in f (a.py:1); rank 0 waits in barrier (a.py:2)",
     "fix": "Replace it. Then wait.",
     "here": 2,
     "names": "llm-0-1, llm-0-3",
@@ -33,6 +35,7 @@ SAMPLE_VALUES = {
     "summary": "one; two",
     "target": "llm-0-1",
     "verb": "are",
+    "verdict": "no progress for 5m: llm-0-1 doesn't answer",
     "what": "llm-0 (not in DNS yet)",
 }
 TEMPLATES = {name: value for name, value in vars(log_lines).items() if isinstance(value, LineTemplate)}

@@ -294,7 +294,7 @@ def test_a_watch_remembers_the_first_failure_of_a_group_that_has_recovered(clust
 
 def test_the_manual_lists_every_field_code_and_stage(cluster):
     unschedule(cluster.group(2)[1])
-    report, page = cluster.report(), (REPOSITORY / "docs/status.md").read_text()
+    report, page = cluster.report(), (REPOSITORY / "docs/reference/status.md").read_text()
     group = report["groups"][0]
     source = "".join(path.read_text() for path in (REPOSITORY / "lwsboot/tools/status").glob("*.py"))
     codes = re.findall(r'(?:Verdict|Cause)\(\s*"([-a-z]+)"', source)

@@ -26,11 +26,16 @@ def _allow_watchdog():
 def _restore_search_path():
     # type: () -> None
     folder = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
-    # Where the variable is unset, a script's `PYTHONPATH=$PYTHONPATH:/code` also adds the current folder.
+    # Where the variable is unset, a script's `PYTHONPATH=$PYTHONPATH:/code` has an empty entry: the current folder.
     was_extended = os.environ.get("PYTHONPATH", folder) != folder
-    if was_extended and "LWSBOOT_WATCHDOG_SET_PATH" in os.environ:
-        sys.path.append(os.curdir)
+    stands_for_empty_entry = was_extended and "LWSBOOT_WATCHDOG_SET_PATH" in os.environ
+    restored = []
+    for entry in sys.path:
+        if os.path.abspath(entry) != folder:
+            restored.append(entry)
+        elif stands_for_empty_entry:
+            restored.append(os.path.abspath(os.curdir))
+    sys.path[:] = restored
 
 
 def _run_own_sitecustomize_of_image():

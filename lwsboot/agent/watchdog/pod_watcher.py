@@ -12,17 +12,17 @@ from lwsboot.agent.watchdog.leader_link import LeaderLink
 from lwsboot.agent.watchdog.messages import (
     ANSWER_TIMEOUT,
     REMINDER_INTERVAL,
+    Echo,
     Message,
-    Ping,
-    Report,
+    PodSummary,
     Reporting,
+    ReportReply,
     ReportRequest,
     StallEnded,
     StallFound,
-    Standstill,
 )
 from lwsboot.agent.watchdog.notices import Notices
-from lwsboot.agent.watchdog.sampler import Sampler
+from lwsboot.agent.watchdog.sampler import RankSampler
 from lwsboot.agent.watchdog.settings import WatchdogSettings
 from lwsboot.agent.watchdog.stall_log import StallLog
 from lwsboot.core.watchdog import comparison
@@ -33,7 +33,7 @@ _STATUS_LASTS = 30.0  # So a watchdog that hangs can't keep a probe failing.
 _PAUSE_WHILE_CONNECTING = 0.2
 
 
-class Member:
+class PodWatcher:
     """One pod's part."""
 
     def __init__(
@@ -44,15 +44,15 @@ class Member:
         self._settings = settings
         self._link = link
         self._notices = notices
-        self._sampler = Sampler(settings, self._notices)
+        self._sampler = RankSampler(settings, self._notices)
         self._log = StallLog(settings.period)
         self._is_own_verdict = False
         self._sample_at = 0.0
-        self._told: Standstill | None = None
+        self._told: PodSummary | None = None
         self._started_at = time.monotonic()
         self._connected_at = self._started_at
         self._has_seen_ranks = False
-        self._pinged_at = inf  # It is finite while a Ping has had no reply.
+        self._pinged_at = inf  # It is finite while a Echo has had no reply.
         self._ping_again_at = 0.0
         self._snapshot: dict[str, Any] = {}
 
@@ -97,13 +97,13 @@ class Member:
 
     def _on_message(self, message: Message) -> None:
         match message:
-            case Ping():  # It comes after any verdict that was held up with it.
+            case Echo():  # It comes after any verdict that was held up with it.
                 self._pinged_at = inf
             case ReportRequest():
                 self._link.send(Reporting(message.round))
                 report = self._sampler.report()
                 self._tell_changes()
-                self._link.send(Report(message.round, report))
+                self._link.send(ReportReply(message.round, report))
             case StallFound():
                 self._is_own_verdict = False
                 self._log.found(message.stall, time.monotonic())
@@ -112,10 +112,11 @@ class Member:
 
     def _tell_changes(self) -> None:
         sampler = self._sampler
-        summary = Standstill(
+        summary = PodSummary(
             ranks=sampler.rank_count,
             waiting=sampler.waiting_count,
             ended=len(sampler.ended),
+            losses=sampler.losses,
             is_server=sampler.is_server,
             has_stalled_requests=sampler.stalled_requests > 0,
         )
@@ -144,7 +145,7 @@ class Member:
             self._is_own_verdict = True
             self._log.found(self._verdict_without_leader(), now)
         elif self._link.client and self._pinged_at == inf and now >= self._ping_again_at:
-            self._link.send(Ping())
+            self._link.send(Echo())
             self._pinged_at = now
             self._ping_again_at = now + self._settings.slow_interval
 
