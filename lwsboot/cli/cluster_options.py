@@ -27,7 +27,11 @@ def _parse_patience(_context: click.Context, _parameter: click.Parameter, text: 
 
 
 namespace = click.option(
-    "-n", "--namespace", metavar="NAME", callback=_check_namespace, help="[default: the context's]"
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    callback=_check_namespace,
+    help="The namespace to look in. [default: that of the kubeconfig context]",
 )
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 patience = click.option(
@@ -35,11 +39,15 @@ patience = click.option(
     default="10m",
     metavar="DURATION",
     callback=_parse_patience,
-    help="Count a start as stuck after this long without progress; 0 means never. [default: 10m]",
+    help="Count a starting job as stuck after this long without progress. 0 means no limit. [default: 10m]",
 )
-_context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use. [default: the current one]")
+_context = click.option(
+    "--context", metavar="NAME", help="The kubeconfig context to use. [default: the current context]"
+)
 _kubeconfig = click.option(
-    "--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's own account]"
+    "--kubeconfig",
+    metavar="FILE",
+    help="The kubeconfig file to use. [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]",
 )
 
 

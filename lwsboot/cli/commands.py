@@ -38,8 +38,11 @@ class LazyGroup(click.Group):
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="lwsboot", message="%(prog)s %(version)s")
 def lwsboot() -> None:
-    """One entrypoint for every pod of a multi-host job: it works out rank, size and leader, sets what the framework
-    reads, waits for the peers, and execs the workload.
+    """lwsboot is one entrypoint for every pod of a multi-host job on Kubernetes.
+
+    The pods that run one job together are a group. Each has a rank, counted from 0. Rank 0 is the leader, and the
+    others are workers. lwsboot works out the pod's rank, the group's size and the leader's address, and passes them to
+    your framework. It then waits for the other pods, and runs your command.
 
     \b
     In a pod:

@@ -17,27 +17,44 @@ from lwsboot.tools.manifest import loading
     "--image",
     envvar="LWSBOOT_IMAGE",
     metavar="REF",
-    help="Your build of the lwsboot image. It is required unless the pods' own images have lwsboot.",
+    help="Your build of the lwsboot image, from which an init container copies lwsboot. It is required unless the "
+    "pods' own images have lwsboot. [default: $LWSBOOT_IMAGE]",
 )
-@click.option("--in-image", is_flag=True, help="The containers' own images have lwsboot on their PATH.")
+@click.option(
+    "--in-image", is_flag=True, help="Add no init container, because the pods' own images have lwsboot on their PATH."
+)
 @click.option(
     "--only",
     multiple=True,
     metavar="WORKLOAD[/CONTAINER]",
-    help="Change only these workloads or containers, whatever they run. Repeatable.",
+    help="Change only this workload or container, even if it runs no known framework. You can repeat this option.",
 )
 @click.option(
     "--roll-call",
     envvar="LWSBOOT_ROLL_CALL",
     default="on",
     metavar="on|off",
-    help="Turn the roll call on in each job whose pods are all newly wrapped. [default: on]",
+    help="Turn on the roll call, which delays the command until all pods are present and agree on their settings. "
+    "It is turned on only where the manifest shows that this is safe, and otherwise the reason is reported. "
+    "[default: on]",
 )
-@click.option("--watchdog", metavar="on|off", help="Turn the watchdog on in each job that has lwsboot. [default: off]")
-@click.option("--stall-after", metavar="DURATION", help="With --watchdog on: as for `run`.")
-@click.option("--watchdog-port", metavar="N", help="With --watchdog on: as for `run`.")
-@click.option("--simplify", is_flag=True, help="Also remove the flags and wait loops that lwsboot replaces.")
-@click.option("--diff", is_flag=True, help="Print the change, and not the manifest.")
+@click.option(
+    "--watchdog",
+    metavar="on|off",
+    help="Turn on the watchdog, which reports hangs, in each job that has lwsboot. [default: off]",
+)
+@click.option(
+    "--stall-after",
+    metavar="DURATION",
+    help="How long a job may make no progress before the watchdog reports it. This needs --watchdog on. [default: 5m]",
+)
+@click.option(
+    "--watchdog-port",
+    metavar="N",
+    help="The port on which the leader's watchdog listens. This needs --watchdog on. [default: 9911]",
+)
+@click.option("--simplify", is_flag=True, help="Also remove the flags, variables and wait loops that lwsboot replaces.")
+@click.option("--diff", is_flag=True, help="Print the changes as a patch instead of the whole manifest.")
 def command(
     path: str,
     image: str | None,
@@ -50,12 +67,16 @@ def command(
     stall_after: str | None = None,
     watchdog_port: str | None = None,
 ) -> None:
-    """Print the manifest with lwsboot added. Reads stdin without FILE.
+    """Print a manifest with lwsboot added to its jobs.
+
+    It reads FILE, or stdin if there is no FILE, and reports on stderr what it changed or skipped. Helm 4 needs the
+    plugin in integrations/helm to run it as a post-renderer.
 
     \b
       lwsboot inject job.yaml --image my-lwsboot:1 | kubectl apply -f -
       lwsboot inject job.yaml --in-image --simplify --diff
-      helm install my-chart ./chart --post-renderer lwsboot --post-renderer-args inject
+      helm install my-release ./chart --post-renderer lwsboot \\
+        --post-renderer-args inject --post-renderer-args --image=my-lwsboot:1
     """
     has_roll_call = resolve_options({"roll-call": roll_call}, {}, {}).roll_call == "on"
     options = steps.InjectOptions(

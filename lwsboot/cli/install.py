@@ -9,7 +9,10 @@ from lwsboot.core.system import log
 @click.command("install")
 @click.argument("directory", metavar="DIR", type=click.Path(readable=False))
 def command(directory: str) -> None:
-    """Copy a self-contained lwsboot to DIR/bin/lwsboot, for images that lack it.
+    """Copy a self-contained lwsboot to a directory.
+
+    An init container uses this to put lwsboot on a volume, for a container whose image doesn't have it. That container
+    can then run DIR/bin/lwsboot.
 
     \b
       lwsboot install /lwsboot

@@ -22,11 +22,19 @@ _FIELDS_BY_KIND = {
     "Plan": ("ignore", "strict"),
 }
 _FILE = "<stdin>"
+_MISSING_IMAGE_FIX = (
+    "Build the lwsboot image, push it to where your cluster pulls from, and name it in `spec.image` of the Inject "
+    "configuration. If the pods' own images have lwsboot, set `spec.inImage: true` instead."
+)
 
 
 @click.command("krm")
 def command() -> None:
-    """Run as a Kustomize function. The kind of its configuration is Inject or Plan."""
+    """Run `inject` or `plan` as a Kustomize (KRM) function.
+
+    Kustomize calls this command with a ResourceList on stdin, and reads the result from stdout. The `kind` of the
+    function's configuration is Inject or Plan, and its `spec` holds the options.
+    """
     text = loading.read("-")
     documents = yaml_parser.parse(text, _FILE)
     try:
@@ -64,7 +72,7 @@ def _inject(text: str, spec: Node) -> None:
         simplify=spec["simplify"].is_true(),
         watchdog=steps.watchdog_options(watchdog, spec["stallAfter"].text(), None),
     )
-    write_output(steps.inject(text, _FILE, options))
+    write_output(steps.inject(text, _FILE, options, _MISSING_IMAGE_FIX))
 
 
 def _plan(text: str, spec: Node) -> None:

@@ -32,18 +32,26 @@ from lwsboot.tools.plan.admission import admit
     "path",
     metavar="FILE",
     type=click.Path(readable=False),
-    help="Run this manifest's first group.",
+    help="Run the first group of this manifest, or its whole JobSet.",
 )
-@click.option("--only", metavar="WORKLOAD", help="The workload, where the file has several.")
+@click.option("--only", metavar="WORKLOAD", help="The workload to run, if the file has several.")
 @click.option(
-    "-y", "--yes", is_flag=True, help="Run the manifest's own command without asking. Needed without a terminal."
+    "-y",
+    "--yes",
+    is_flag=True,
+    help="Run the manifest's command without asking. This is required if there is no terminal.",
 )
 @click.option(
     "--controller",
     type=click.Choice(CONTROLLERS, case_sensitive=False),
-    help=f"With --size. [default: {DEFAULT_CONTROLLER}]",
+    help=f"The kind of workload to simulate with --size. [default: {DEFAULT_CONTROLLER}]",
 )
-@click.option("--subgroup-size", type=click.IntRange(1), metavar="K", help="With --size.")
+@click.option(
+    "--subgroup-size",
+    type=click.IntRange(1),
+    metavar="K",
+    help="Divide the group of --size into LeaderWorkerSet subgroups of K pods.",
+)
 @arguments.pod_options("podinfo", "subdomain", "first-ordinal", "jobs", "pod-ip", "api", "dns-probe")
 @click.argument("workload", nargs=-1, metavar="[-- COMMAND...]")
 def command(
@@ -55,7 +63,11 @@ def command(
     workload: tuple[str, ...],
     **parameters: Any,
 ) -> None:
-    """Really run a group as local processes, with faked pod metadata. Needs no root, Docker or cluster.
+    """Run a job's pods as processes on this machine.
+
+    Each process gets simulated pod metadata, so you need no root access, Docker or cluster. Give either --size and a
+    COMMAND, or a manifest with -f. Here --size counts the whole group, whatever --scope is. With -f, a COMMAND replaces
+    the manifest's command.
 
     \b
       lwsboot local --size 3 -- torchrun train.py

@@ -23,9 +23,14 @@ from lwsboot.tools.status.connection import connect
     type=click.IntRange(0, 65535),
     default=9903,
     metavar="N",
-    help="Port of /metrics; 0 means none. [default: 9903]",
+    help="The port that serves /metrics. 0 turns the metrics off. [default: 9903]",
 )
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="The format of the log on stderr. [default: text]",
+)
 def command(
     namespace: str | None,
     all_namespaces: bool,
@@ -35,10 +40,11 @@ def command(
     metrics_port: int,
     log_format: str,
 ) -> None:
-    """Watch the jobs, and write an Incident and an Event for each failure, stall or stuck start.
+    """Watch the jobs in a cluster and record their failures.
 
-    It is meant to run as a Deployment, from the chart in integrations/monitor. It changes no workload. `status` then
-    shows a job's incidents, also after its pods are gone.
+    It writes an Incident object and an Event whenever a job fails, hangs or gets stuck while starting. `lwsboot status`
+    then shows the incidents, even after the pods are gone. The monitor changes no workload. It is meant to run as a
+    Deployment, from the Helm chart in integrations/monitor.
     """
     log.use_format(log_format)
     try:

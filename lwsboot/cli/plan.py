@@ -41,27 +41,36 @@ def _explain(context: click.Context, _: click.Parameter, code: str | None) -> No
     "--output",
     type=click.Choice(["table", "json", "sarif", "github"], case_sensitive=False),
     default="table",
-    help="[default: table]",
+    help="The output format. `sarif` is for code scanning, and `github` annotates a pull request. [default: table]",
 )
-@click.option("--pod", metavar="NAME", help="Show one pod's env, final command and wait.")
+@click.option(
+    "--pod",
+    metavar="NAME",
+    help="Show this pod's rank, environment variables and final command, and what it waits for.",
+)
 @click.option(
     "-n",
     "--namespace",
     default="default",
     metavar="NAME",
-    help="The namespace of objects that name none. [default: default]",
+    help="The namespace for objects that don't specify one. [default: default]",
 )
-@click.option("--ignore", multiple=True, metavar="CODE", help="Silence a finding. Repeatable, or comma-separated.")
-@click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
-@click.option("--allow-empty", is_flag=True, help="Accept input that is empty.")
-@click.option("-v", "--verbose", is_flag=True, help="List what was checked, and what wasn't and why.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="CODE",
+    help="Don't report findings with this code. You can repeat this option, or separate codes with commas.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings as well as errors.")
+@click.option("--allow-empty", is_flag=True, help="Accept empty input, which is otherwise an error.")
+@click.option("-v", "--verbose", is_flag=True, help="List what was checked, and what couldn't be checked and why.")
 @click.option(
     "--explain",
     metavar="CODE",
     is_eager=True,
     expose_value=False,
     callback=_explain,
-    help="Explain a finding, with a broken and a fixed example.",
+    help="Explain the finding with this code, and show a broken and a fixed manifest.",
 )
 def command(
     paths: tuple[str, ...],
@@ -73,7 +82,11 @@ def command(
     allow_empty: bool = False,
     verbose: bool = False,
 ) -> None:
-    """Dry run and lint: every pod's identity, env and command. Runs nothing; exits 1 if it finds an error.
+    """Check manifests, and show what each pod would run.
+
+    FILE is a file, a directory, or - for stdin. This runs nothing and needs no cluster. It reports each problem as a
+    finding, which is an error or a warning with a code in brackets. It exits with 1 if it finds an error, and with 2 if
+    it can't read the input.
 
     \b
       lwsboot plan job.yaml
@@ -88,6 +101,7 @@ def command(
         _refuse_empty_input(paths, loaded)
     admitted = admit_with_placeholders(loaded.objects, loaded.skipped)
     _log_paths_without_workloads(paths, admitted)
+    lint.warn_of_unknown_codes(loaded.objects)
     planned = _plan_and_write_pods(admitted, pod, output)
 
     findings = lint.findings(admitted, planned, ignored)

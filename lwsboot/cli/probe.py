@@ -12,16 +12,25 @@ from lwsboot.core.system import arguments
     "--serve-port",
     type=click.IntRange(1, 65535),
     metavar="N",
-    help="The leader's serving port. [default: vLLM's or SGLang's, else none]",
+    help="The port on which the leader serves requests. [default: the port of vLLM or SGLang, otherwise none]",
 )
-@click.option("--path", metavar="P", help="An HTTP path on that port, which must answer 2xx or 3xx.")
-@click.option("--fail-on-stall", is_flag=True, help="With `live`: fail while the watchdog finds this pod stalled.")
+@click.option(
+    "--path",
+    metavar="P",
+    help="Send an HTTP GET for this path to the serving port. It must return a 2xx or 3xx status.",
+)
+@click.option(
+    "--fail-on-stall", is_flag=True, help="Make `live` fail while the watchdog reports that the job hangs in this pod."
+)
 @arguments.pod_options()
 def command(kind: str, serve_port: int | None, path: str | None, fail_on_stall: bool, **parameters: object) -> None:
-    """One exec probe for both roles.
+    """Check the leader or a worker, as an exec probe.
 
-    `ready` fails during lwsboot's wait. After it, a leader must answer on its serving port, and a worker's leader must
-    resolve. `live` passes during the wait and on workers; it checks a leader only if --serve-port or --path is given.
+    `ready` fails while lwsboot waits for the other pods. After that, it passes on the leader (rank 0) if the serving
+    port answers or there is none, and on a worker if the leader's DNS name resolves.
+
+    `live` passes during the wait, and on workers. On the leader, it checks the serving port only if you give
+    --serve-port or --path.
 
     \b
       lwsboot probe ready --serve-port 8000 --path /health

@@ -20,12 +20,19 @@ _FORMATS = {
 
 @click.command("show", context_settings=arguments.TAKES_A_COMMAND, epilog=arguments.IN_ENV)
 @click.option(
-    "-o", "--output", type=click.Choice(list(_FORMATS), case_sensitive=False), default="table", help="[default: table]"
+    "-o",
+    "--output",
+    type=click.Choice(list(_FORMATS), case_sensitive=False),
+    default="table",
+    help="The output format. `sh` and `dotenv` print only the variables. [default: table]",
 )
 @arguments.pod_options()
 @click.argument("workload", nargs=-1, metavar="[-- COMMAND...]")
 def command(output: str, workload: tuple[str, ...], **parameters: object) -> None:
-    """Print what `run` would do, and where each fact came from. Never waits.
+    """Show what `run` would do in this pod.
+
+    It prints the pod's rank, the variables and the final command, and where each value came from. It doesn't wait for
+    other pods, and doesn't run COMMAND.
 
     \b
       kubectl exec my-pod -- lwsboot show

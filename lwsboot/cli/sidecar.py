@@ -8,7 +8,10 @@ from lwsboot.core.system import arguments, log, signals
 
 @arguments.start_command("sidecar")
 def command(health_port: int, workload: tuple[str, ...], **parameters: object) -> None:
-    """Do what `init` does, then keep the files current and serve health and metrics.
+    """Do what `init` does, then keep its files up to date.
+
+    Use this in a native sidecar container. It also serves health checks and Prometheus metrics on --health-port. It
+    reads COMMAND to recognise the framework, and doesn't run it.
 
     \b
       lwsboot sidecar --out /lwsboot --wait all

@@ -17,7 +17,12 @@ from lwsboot.tools.status.discovery import Query, read_target
 @click.command("stacks")
 @click.argument("target", metavar="[KIND/]NAME")
 @cluster_options.namespace
-@click.option("-c", "--container", metavar="NAME", help="[default: the one with lwsboot, or else the first]")
+@click.option(
+    "-c",
+    "--container",
+    metavar="NAME",
+    help="The container to read. [default: the one that runs lwsboot, otherwise the first]",
+)
 @cluster_options.connection
 @click.option(
     "-o",
@@ -25,7 +30,7 @@ from lwsboot.tools.status.discovery import Query, read_target
     "output_format",
     type=click.Choice(["text", "json"], case_sensitive=False),
     default="text",
-    help="[default: text]",
+    help="The output format. [default: text]",
 )
 def command(
     target: str,
@@ -35,10 +40,13 @@ def command(
     kubeconfig: str | None,
     output_format: str,
 ) -> None:
-    """Show the Python stacks of all ranks of a running job, with equal ones together. It needs pods/exec.
+    """Show the Python stack of each rank of a running job.
 
-    The pods need not run lwsboot, and no process is paused or signalled. Exits 0 if a rank of every pod was read, 1 if
-    not, and 2 if it can't ask.
+    Identical stacks are shown together. You need the permission for pods/exec. The pods don't have to run lwsboot, and
+    no process is paused or sent a signal.
+
+    It exits with 0 if it read a rank in every pod, with 1 if it didn't, and with 2 if it can't query the cluster or
+    find the job.
 
     \b
       lwsboot stacks train

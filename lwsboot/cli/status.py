@@ -26,21 +26,31 @@ _MAX_WIDTH = 120
 @cluster_options.namespace
 @cluster_options.all_namespaces
 @cluster_options.connection
-@click.option("-w", "--watch", is_flag=True, help="Go on showing changes, and keep the first failure's log.")
-@click.option("--wait", is_flag=True, help="End only once every group runs, or one is stuck or failing.")
+@click.option(
+    "-w",
+    "--watch",
+    is_flag=True,
+    help="Keep showing changes, and keep the log of the first failure even if its pod is replaced.",
+)
+@click.option("--wait", is_flag=True, help="Wait until every group is running, or one is stuck or failing.")
 @click.option(
     "--until",
     type=click.Choice(["running", "finished"], case_sensitive=False),
-    help="What --wait waits for. `finished` waits for a job's end, through any retries. [default: running]",
+    help="The state that --wait waits for. `finished` waits until the job ends, including any retries. [default: "
+    "running]",
 )
 @cluster_options.patience
-@click.option("--history", is_flag=True, help="Show all incidents that the monitor has kept, also of deleted jobs.")
+@click.option(
+    "--history",
+    is_flag=True,
+    help="Show all incidents that `lwsboot monitor` has recorded, including those of deleted jobs.",
+)
 @click.option(
     "-o",
     "--output",
     type=click.Choice(["table", "json"], case_sensitive=False),
     default="table",
-    help="[default: table]",
+    help="The output format. [default: table]",
 )
 def command(
     target: str,
@@ -55,10 +65,13 @@ def command(
     history: bool,
     output: str,
 ) -> None:
-    """Say why a job in a cluster isn't running: the pod at fault, the cause and the remedy. It only reads.
+    """Explain why a job in a cluster isn't running.
 
-    Exits 0 if every group runs or has finished, 1 if one is stuck or failing, 3 if one is still starting, and 2 if it
-    can't find out.
+    For each group of pods that work together, it names the pod at fault, the cause and the fix. Without NAME, it shows
+    all multi-pod jobs in the namespace. It changes nothing in the cluster.
+
+    It exits with 0 if every group is running or has finished, with 1 if one is stuck or failing, with 3 if one is still
+    starting, and with 2 if it can't determine the state.
 
     \b
       lwsboot status

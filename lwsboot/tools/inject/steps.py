@@ -15,6 +15,11 @@ from lwsboot.tools.inject.simplify import simplified
 from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
+_MISSING_IMAGE_FIX = (
+    "Build the lwsboot image, push it to where your cluster pulls from, and name it with --image or "
+    "LWSBOOT_IMAGE. If the pods' own images have lwsboot, give --in-image instead."
+)
+
 
 class InjectOptions(NamedTuple):
     """The user's choices, from the flags of `inject` or from the configuration of the KRM function."""
@@ -38,10 +43,11 @@ def watchdog_options(switch: str | None, stall_after: str | None, port: str | No
     return {}
 
 
-def inject(before: str, file: str, choices: InjectOptions) -> str:
+def inject(before: str, file: str, choices: InjectOptions, missing_image_fix: str = _MISSING_IMAGE_FIX) -> str:
     """Returns the manifest with lwsboot added, and logs what was done.
 
-    Raises Error rather than return a manifest with which `kubectl apply` would break a workload.
+    Raises Error rather than return a manifest with which `kubectl apply` would break a workload. If an image is needed
+    and none is given, the Error advises `missing_image_fix`, since each command has its own way to name one.
     """
     injection = Injection(
         before, file, choices.image, choices.only, choices.roll_call, choices.in_image, choices.watchdog
@@ -54,11 +60,7 @@ def inject(before: str, file: str, choices: InjectOptions) -> str:
         text = simplified(text, file, choices.only, injection.reports.append)
         admitted, planned = injection.plan_of(text)
     if not choices.image and MISSING_IMAGE in text:
-        raise Error(
-            "the pods must copy lwsboot from its image, and no image is given",
-            "Build the lwsboot image, push it to where your cluster pulls from, and name it with --image or "
-            "LWSBOOT_IMAGE. If the pods' own images have lwsboot, give --in-image instead.",
-        )
+        raise Error("the pods must copy lwsboot from its image, and no image is given", missing_image_fix)
 
     for line in dict.fromkeys(injection.reports):
         log.info("inject", line)

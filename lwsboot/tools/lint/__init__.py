@@ -8,6 +8,7 @@ from typing import Any
 from lwsboot.core.base.errors import Error
 from lwsboot.core.base.secret_values import hide, secret_values
 from lwsboot.core.base.wording import did_you_mean, quoted
+from lwsboot.core.system import log
 from lwsboot.tools.lint.contract import Rule
 from lwsboot.tools.manifest.findings import Finding, error
 from lwsboot.tools.manifest.loading import KubeObject
@@ -60,6 +61,14 @@ def check_codes(codes: Iterable[str]) -> None:
         if code not in RULES:
             cause = f"there is no finding {quoted(code)}{did_you_mean(code, RULES)}"
             raise Error(cause, "A finding shows its code in [brackets].")
+
+
+def warn_of_unknown_codes(objects: Iterable[KubeObject]) -> None:
+    """Logs one warning for each unknown code in the annotations. It is not an error, as a later release may add it."""
+    for code in dict.fromkeys(code for source in objects for code in _ignored_by_annotation(source)):
+        if code and code not in RULES:
+            message = f"{IGNORE_ANNOTATION} names the unknown code {quoted(code)}{did_you_mean(code[:40], RULES)}"
+            log.warning("unknown-code", message)
 
 
 def findings(

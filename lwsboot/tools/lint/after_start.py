@@ -21,8 +21,9 @@ _SHM_VOLUME = {"name": "shm", "emptyDir": {"medium": "Memory"}}
     "shared-memory",
     "warning",
     Workload,
-    "Several GPUs in a container, and only the default 64 MiB of `/dev/shm`",
-    "Mount an `emptyDir` there",
+    "The container has several GPUs, but only the default 64 MiB of `/dev/shm`. That is too little for their "
+    "processes to share",
+    "Mount a volume with `emptyDir: {medium: Memory}` at `/dev/shm`",
     Example(
         "LeaderWorkerSet",
         "container.volumeMounts",
@@ -59,8 +60,9 @@ def _uses_shared_memory(container: PlannedContainer) -> bool:
     "lone-restart",
     "warning",
     Workload,
-    "A rank that fails is restarted alone, and can't rejoin the others",
-    "Have the whole group restarted",
+    "A pod that fails is restarted alone, but the framework can't let it rejoin the others, which wait until they "
+    "time out",
+    "Have the controller restart the whole group. In an LWS, set `restartPolicy: RecreateGroupOnPodRestart`",
     Example("LeaderWorkerSet", "parent.restartPolicy", "None", "RecreateGroupOnPodRestart"),
 )
 def lone_restart(workload: Workload, containers: Containers) -> Iterator[Problem]:

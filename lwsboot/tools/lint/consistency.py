@@ -24,8 +24,10 @@ _SERVER = "-- vllm serve my-model -tp 2 --max-model-len "
     "wrong-leader",
     "error",
     Workload,
-    "The leader's address is another pod's, or no pod's; a warning where the cluster may know more",
-    "Give the leader's name, or leave it to lwsboot",
+    "The address that the command gives for the leader belongs to another pod, or to no pod. It is only a warning if "
+    "it might still resolve to the leader in your cluster",
+    "Use the leader's DNS name, which is `$(LWS_LEADER_ADDRESS)` in an LWS. If the container runs lwsboot, you can "
+    "remove the address, and lwsboot supplies it",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -74,8 +76,10 @@ def _fix_for_leader(workload: Workload, container: PlannedContainer, leader_name
     "launchers-differ",
     "error",
     Workload,
-    "The leader's server waits for nodes of its own, while the workers only join Ray",
-    "Start the server in the same way in every pod",
+    "lwsboot would start the leader's server with `--nnodes`, so it would wait for a server in each worker. The "
+    "workers only join a Ray cluster",
+    "Run the same server command in every pod. To use Ray instead, give lwsboot `--framework ray`, or `--ray running` "
+    "if the leader starts Ray itself",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -109,8 +113,9 @@ def _only_joins_ray(launch: Launch) -> bool:
     "pods-differ",
     "error",
     Workload,
-    "A job's pods differ in a rendezvous port or a parallel size; a warning for images, other flags and variables",
-    "Make them the same",
+    "The pods of one job have different rendezvous ports or parallel sizes. It is only a warning if they differ in "
+    "their image, or in another flag or variable",
+    "Give the setting the same value in every pod of the job",
     Example(
         "LeaderWorkerSet",
         "parent.leaderTemplate.spec.containers.0.command",

@@ -17,8 +17,9 @@ from lwsboot.tools.plan.container import PlannedContainer
     "no-subdomain",
     "error",
     Workload,
-    "The pods have no DNS names",
-    "`subdomain` or `serviceName`",
+    "The pods have no subdomain, so they get no DNS names by which to find each other",
+    "Set the pod's `subdomain`, or a StatefulSet's `serviceName`, to the name of a headless Service that selects the "
+    "pods",
     Example("Job", "pod.subdomain", None, "demo"),
 )
 def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -35,8 +36,9 @@ def no_subdomain(workload: Workload, containers: Containers) -> Iterator[Problem
     "service-missing",
     "warning",
     Workload,
-    "The headless Service isn't in the files",
-    "Add it",
+    "The pods get their DNS names from a headless Service that isn't in the files",
+    "Add the Service, with `clusterIP: None` and `publishNotReadyAddresses: true`. If it is in another file, give "
+    "that file to `plan` too",
     Example("Job", "service.metadata.name", "other", "demo"),
 )
 def service_missing(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -67,8 +69,9 @@ def _headless_service_selecting(container: PlannedContainer) -> KubeObject | Non
     "service-not-headless",
     "error",
     Workload,
-    "That Service has a cluster IP, or takes the name that the controller needs",
-    "`clusterIP: None`, or rename it",
+    "The Service that is named after the pods' subdomain isn't headless, so it gives them no DNS names",
+    "Set `clusterIP: None` in the Service. If the controller creates a Service of that name itself, rename yours "
+    "instead",
     Example("Job", "service.spec.clusterIP", None, "None"),
 )
 def service_not_headless(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -91,8 +94,8 @@ def service_not_headless(workload: Workload, containers: Containers) -> Iterator
     "service-selector",
     "error",
     Workload,
-    "That Service doesn't select the pods",
-    "Match their labels",
+    "The headless Service doesn't select all of the job's pods, so some get no DNS name",
+    "Change the Service's `selector` to match the pods' labels",
     Example("Job", "service.spec.selector.app", "other", "demo"),
 )
 def service_selector(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -116,8 +119,9 @@ def _needs_a_name_among(container: PlannedContainer, pods: list[FakePod]) -> boo
     "host-network-dns",
     "error",
     Workload,
-    "The pod has no cluster DNS",
-    "`ClusterFirstWithHostNet`",
+    "The pod can't look up cluster DNS names, because of its `dnsPolicy`. With `hostNetwork`, even the default policy "
+    "uses the node's resolver",
+    "With `hostNetwork`, set `dnsPolicy: ClusterFirstWithHostNet`. Otherwise remove `dnsPolicy`",
     Example("LeaderWorkerSet", "pod.dnsPolicy", None, "ClusterFirstWithHostNet", {"pod.hostNetwork": True}),
 )
 def host_network_dns(workload: Workload, containers: Containers) -> Iterator[Problem]:

@@ -24,8 +24,8 @@ _SERVER = {"name": "tensorflow", "image": "my-image:1", "resources": {"limits": 
     "helper-never-ends",
     "warning",
     Workload,
-    "A second container keeps running after the job's own has finished, so the pod never completes",
-    "Make it a sidecar",
+    "Another container keeps running after the job's main container has finished, so the pod never completes",
+    "Make that container a sidecar: move it to `initContainers`, and give it `restartPolicy: Always`",
     Example(
         "JobSet",
         "pod.containers",
@@ -87,8 +87,8 @@ def _may_stop_others(container: Container) -> bool:
     "restarts-when-done",
     "warning",
     Workload,
-    "A restart policy starts a pod again when it has succeeded, so the job never completes",
-    "`restartPolicy: Never` or `OnFailure`",
+    "A restart policy starts a pod again after it has succeeded, so the job never completes",
+    "Set `restartPolicy` to `Never` or `OnFailure`. In a Volcano Job's `policies`, don't restart on the event `*`",
     Example("Volcano Job", "pod.restartPolicy", None, "Never"),
 )
 def restarts_when_done(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -115,8 +115,9 @@ def _has_work_that_ends(container: PlannedContainer) -> bool:
     "servers-outlive-job",
     "warning",
     Workload,
-    "Parameter servers or MPI workers keep running after the work is done, and keep their accelerators",
-    "Have the controller stop them",
+    "Parameter servers or MPI workers keep running after the work is done, and still occupy their accelerators",
+    "Have the controller stop them, with Kubeflow's `runPolicy.cleanPodPolicy: Running`, a JobSet's `successPolicy`, "
+    "or Volcano's action `CompleteJob`",
     Example(
         "TFJob",
         "spec.runPolicy",

@@ -21,8 +21,8 @@ _USUAL_MODEL_LOAD_SECONDS = 300
     "parallelism",
     "error",
     Workload,
-    "Fewer pods run at once than the job needs",
-    "Make it equal to `completions`",
+    "The Job's pods must all run at the same time, but its `parallelism` is lower than its `completions`",
+    "Set `parallelism` to the same number as `completions`",
     Example("Job", "spec.parallelism", 1, 2),
 )
 def parallelism(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -54,8 +54,9 @@ def _only_joins_a_cluster(launch: Launch) -> bool:
     "finished-peer",
     "warning",
     Workload,
-    "A pod retried alone waits for peers that have finished",
-    "`backoffLimit: 0`",
+    "The Job retries a failed pod alone, and `--wait all` makes that pod wait for every other pod's DNS name. Pods "
+    "that have finished no longer have one",
+    "Set `backoffLimit: 0`, or use `--wait leader`",
     Example(
         "Job", "spec.backoffLimit", None, 0, {"container.command": lwsboot("--size 2 --wait all -- torchrun train.py")}
     ),
@@ -76,8 +77,9 @@ def finished_peer(workload: Workload, containers: Containers) -> Iterator[Proble
     "wait-port",
     "error",
     Workload,
-    "Workers wait for the port on which the leader serves once they have joined",
-    "Remove `--wait-port`",
+    "`--wait-port` makes the workers wait for the leader's serving port, which opens only after the workers have "
+    "joined",
+    "Remove `--wait-port`. The framework retries its connection by itself",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -97,8 +99,8 @@ def wait_port(workload: Workload, containers: Containers) -> Iterator[Problem]:
     "probe-too-short",
     "warning",
     Workload,
-    "A probe kills the container sooner than the wait may last",
-    "Add a startup probe, or use `probe live`",
+    "A startup or liveness probe may kill the container while it is still waiting for the other pods",
+    "Add a `startupProbe` that allows enough time for the wait, or use `lwsboot probe live` as the liveness probe",
     Example(
         "LeaderWorkerSet", "container.livenessProbe", HTTP_PROBE, {"exec": {"command": ["lwsboot", "probe", "live"]}}
     ),
@@ -143,8 +145,9 @@ def _longest_wait(container: PlannedContainer, launch: Launch) -> float:
     "probe-during-load",
     "warning",
     Workload,
-    "A probe kills a server within five minutes, while it may still load its model",
-    "Add a long startup probe",
+    "A startup or liveness probe kills the server if it doesn't answer within five minutes or less, and loading a "
+    "model often takes longer",
+    "Add a `startupProbe` that allows enough time, such as one with `periodSeconds: 10` and `failureThreshold: 360`",
     Example(
         "LeaderWorkerSet",
         "container.startupProbe",

@@ -31,8 +31,9 @@ def on_set(workload: Workload) -> dict[str, Node]:
     "annotation-on-set",
     "warning",
     Workload,
-    "An `lwsboot/` or `env.lwsboot/` annotation is on the set, but not on its pods",
-    "Put it in each pod template",
+    "An `lwsboot/` or `env.lwsboot/` annotation is on the workload, but not on its pod templates. A pod sees only its "
+    "own annotations",
+    "Put the annotation in `metadata.annotations` of each pod template",
     Example("LeaderWorkerSet", "template.metadata.annotations", None, _PORT, {"metadata.annotations": _PORT}),
 )
 def annotation_on_set(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -47,8 +48,8 @@ def annotation_on_set(workload: Workload, containers: Containers) -> Iterator[Pr
     "annotation-needs-volume",
     "warning",
     Workload,
-    "The container doesn't mount the annotations",
-    "Mount the Downward API",
+    "The pod has annotations for lwsboot, but lwsboot can't read them because its container doesn't mount them",
+    "Mount a Downward API volume at `/etc/podinfo`, with `metadata.annotations` in a file named `annotations`",
     Example("LeaderWorkerSet", "container.volumeMounts", None, MOUNTS, {"template.metadata.annotations": _PORT}),
 )
 def annotation_needs_volume(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -70,8 +71,9 @@ def annotation_needs_volume(workload: Workload, containers: Containers) -> Itera
     "annotations-differ",
     "error",
     Workload,
-    "Templates of one job disagree; a warning but for `port`, `jobs` and `tf-roles`",
-    "Give all the same value",
+    "The pod templates of one job have different values for an lwsboot annotation. It is an error for `lwsboot/port`, "
+    "`lwsboot/jobs` and `lwsboot/tf-roles`, and a warning for the others",
+    "Give the annotation the same value in every pod template",
     Example(
         "LeaderWorkerSet",
         "parent.leaderTemplate.metadata.annotations",

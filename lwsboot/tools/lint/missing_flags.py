@@ -45,8 +45,9 @@ def _missing_peer_flags(config: FrameworkConfig) -> list[str]:
     "runs-alone",
     "warning",
     Workload,
-    "Without lwsboot, the framework is given no node count or rank",
-    "Pass them, or add lwsboot",
+    "The container doesn't use lwsboot, and its framework is given no node count or rank, so each pod runs as a "
+    "separate job",
+    "Pass the node count and the rank to the framework, or add lwsboot with `lwsboot inject`",
     Example("LeaderWorkerSet", "container.command", ["torchrun", "train.py"], lwsboot("-- torchrun train.py")),
 )
 def runs_alone(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -75,8 +76,10 @@ def _fix(container: PlannedContainer, config: FrameworkConfig, flag: str, manual
     "missing-flag",
     "error",
     Workload,
-    "A pod lacks a flag that its role needs, or has one that it must not have. lwsboot fixes most of these",
-    "Correct the command, or add lwsboot",
+    "The leader or a worker lacks a flag that its role needs, such as `--headless` on a vLLM worker, or has a flag "
+    "that its role must not have",
+    "Add or remove the flag that the finding names. lwsboot corrects most of these flags if you add it with `lwsboot "
+    "inject`",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -156,8 +159,9 @@ def _likely_version(container: PlannedContainer, config: FrameworkConfig) -> tup
     "image-version",
     "error",
     Workload,
-    "The version in a well-known image's tag lacks a flag, a script or Ray",
-    "Change the image or the command",
+    "The command needs a flag, a script or Ray, which the image doesn't have in the version that its tag names. "
+    "`plan` checks this only for well-known images",
+    "Use a version of the image that has the feature, or change the command so that it doesn't need it",
     Example(
         "LeaderWorkerSet",
         "container.image",

@@ -43,8 +43,9 @@ class _Request(NamedTuple):
     "mpi-slots",
     "error",
     Workload,
-    "`mpirun -np` is above workers times slots; a warning if it leaves workers idle, or MPI lets it pass",
-    "Make them equal, or leave `-np` out",
+    "`mpirun` asks for more processes than the workers have slots. It is only a warning if MPI allows that, or if "
+    "there are so few processes that some workers get none",
+    "Set `-np` to the number of workers times the slots of each. With Open MPI, you can also leave `-np` out",
     Example(
         "MPIJob",
         "container.command",

@@ -34,8 +34,9 @@ _ONE_POD_PER_NODE = {"topologyKey": node_sharing.HOSTNAME, "labelSelector": {"ma
     "network-policy",
     "warning",
     Workload,
-    "A NetworkPolicy in the files closes ports between the pods, or closes DNS",
-    "Allow all ports among the job's pods",
+    "A NetworkPolicy in the files blocks ports that the job's pods use to reach each other, or blocks their DNS "
+    "queries",
+    "Allow all ports between the job's pods, and allow egress to port 53 over UDP and TCP",
     Example(
         "LeaderWorkerSet",
         "beside.spec.ingress",
@@ -105,8 +106,10 @@ def _ports_given(launch: Launch) -> list[int]:
     "mesh-sidecar",
     "warning",
     Workload,
-    "Istio or Linkerd puts its proxy between the ranks, or the opt-out is on the wrong object",
-    "Opt out in the pod template",
+    "Istio or Linkerd adds a proxy to the pods, which intercepts the connections between them. An opt-out has no "
+    "effect on the workload itself, only on its pod template",
+    'In the pod template, set the label `sidecar.istio.io/inject: "false"` or the annotation `linkerd.io/inject: '
+    "disabled`",
     Example(
         "LeaderWorkerSet",
         "template.metadata.labels",
@@ -187,8 +190,8 @@ def _linkerd_switch(on_pod: Mapping[str, Node], on_namespace: Mapping[str, Node]
     "shared-node",
     "warning",
     Workload,
-    "Two `hostNetwork` pods may land on one node, and then share its ports",
-    "Pod anti-affinity",
+    "Two of the job's `hostNetwork` pods may be scheduled on the same node, where they would need the same ports",
+    "Add a required `podAntiAffinity` on `kubernetes.io/hostname`, or declare a `containerPort`",
     Example(
         "LeaderWorkerSet",
         "pod.affinity",
@@ -235,8 +238,10 @@ def _pods_use_same_port(container: PlannedContainer) -> bool:
     "too-many-endpoints",
     "warning",
     Workload,
-    "One headless Service has more pods than kube-dns gives names to",
-    "`subdomainPolicy: UniquePerReplica`",
+    "One headless Service has more than 1,000 pods, and kube-dns gives DNS names to only that many. CoreDNS isn't "
+    "affected",
+    "In an LWS, set `networkConfig.subdomainPolicy` to `UniquePerReplica`. If your cluster uses CoreDNS, you can "
+    "ignore this finding",
     Example("LeaderWorkerSet", "spec.networkConfig.subdomainPolicy", None, "UniquePerReplica", {"spec.replicas": 501}),
 )
 def too_many_endpoints(workload: Workload, containers: Containers) -> Iterator[Problem]:

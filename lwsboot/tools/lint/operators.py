@@ -35,8 +35,9 @@ _ADD_SVC = f"Add `{SVC_PLUGIN}` to the Job's `plugins`."
     "volcano-plugin",
     "error",
     VolcanoJob,
-    "The pods need DNS names, files or variables from a plugin that is off",
-    "Add `svc` or `env` to `plugins`",
+    "The pods need DNS names, files or variables from a Volcano plugin that isn't enabled",
+    'Add `svc: ["--publish-not-ready-addresses=true"]` to `spec.plugins` for DNS names and host lists, or `env: []` '
+    "for the task index",
     Example(_VOLCANO, "spec.plugins", None, {"svc": []}),
 )
 def volcano_plugin(job: VolcanoJob, containers: Containers) -> Iterator[Problem]:
@@ -97,8 +98,9 @@ def _lwsboot_finds_no_group(container: PlannedContainer) -> bool:
     "min-available",
     "warning",
     TaskJob,
-    "`minAvailable` lets some pods start, and hold their accelerators, while others that they need have no room",
-    "Remove it, or count every pod",
+    "`minAvailable` is lower than the number of pods that must run together. Some pods may then start and occupy "
+    "accelerators while the others can't be scheduled",
+    "Remove `minAvailable`, or set it to the number of pods that must run together",
     Example(_VOLCANO, "spec.minAvailable", 1, 2),
 )
 def min_available(job: TaskJob, containers: Containers) -> Iterator[Problem]:
@@ -131,8 +133,8 @@ def _pods_needed_at_start(job: TaskJob, containers: Containers) -> int:
     "task-order",
     "error",
     TaskJob,
-    "A task starts only once another is ready, which is ready only once it has connected to the first",
-    "Remove `dependsOn` or `launcherCreationPolicy`",
+    "One task starts only once another is ready, but that other task can't become ready without it",
+    "Remove the `dependsOn` or `launcherCreationPolicy` that delays the task",
     Example(
         _VOLCANO,
         "spec.tasks.0.dependsOn",
@@ -181,8 +183,9 @@ def _needs_task_to_be_ready(container: PlannedContainer, launch: Launch, task: s
     "side-task",
     "error",
     VolcanoJob,
-    "lwsboot gives a rank to a task that runs nothing of the job; a warning if its command can't be seen",
-    "`--scope task`, or `--tasks` without it",
+    "lwsboot gives ranks to the pods of a task that runs neither lwsboot nor a framework, so the other pods wait for "
+    "them. It is only a warning if that task may run a framework that `plan` can't see",
+    "Set `--scope task`, or list only the tasks that take part in `--tasks`",
     Example(
         _VOLCANO,
         "container.command",
@@ -223,8 +226,9 @@ def _counts_on_every_pod(launch: Launch) -> bool:
     "container-name",
     "error",
     Workload,
-    "The operator sets up one container, by its name or its place, and the job is in another",
-    "Rename it, or move it first",
+    "The operator configures only one container, which it chooses by name or position. That container is missing, or "
+    "the job runs in another one",
+    "Give the job's container the name that the finding asks for. In an MPIJob, list it first",
     Example("TFJob", "container.name", "main", "tensorflow"),
 )
 def container_name(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -239,8 +243,9 @@ def container_name(workload: Workload, containers: Containers) -> Iterator[Probl
     "world-size",
     "error",
     PyTorchJob,
-    "`WORLD_SIZE` counts processes and `RANK` counts pods; a warning where no launcher starts the processes",
-    "Start them with torchrun, and give it no `--nnodes`",
+    "With `nprocPerNode`, a PyTorchJob's `WORLD_SIZE` counts processes, but the command uses it as the number of "
+    "pods. It is a warning if the command has no launcher, because `RANK` still counts pods",
+    "Start the program with `torchrun`, and leave out `--nnodes`",
     Example(
         "PyTorchJob",
         "container.command",

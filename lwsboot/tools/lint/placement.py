@@ -31,8 +31,9 @@ _ON_VOLCANO = {"pod.schedulerName": "volcano"}
     "leader-topology",
     "error",
     LeaderWorkerSet,
-    "A CPU leader must share a topology domain with TPU workers",
-    "Subgroup topology with `LeaderExcluded`",
+    "`exclusive-topology` puts the whole group in one topology domain, such as a node pool. The leader and the "
+    "workers need different nodes, for example CPU and TPU nodes",
+    "Use the annotation `subgroup-exclusive-topology` instead, with `subGroupPolicyType: LeaderExcluded`",
     Example(
         _KIND,
         "metadata.annotations",
@@ -51,8 +52,9 @@ def leader_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Pr
     "subgroup-topology",
     "error",
     LeaderWorkerSet,
-    "A CPU leader shares subgroup 0 with TPU workers",
-    "`LeaderExcluded`",
+    "`subgroup-exclusive-topology` puts the leader in one topology domain with the workers of subgroup 0. They need "
+    "different nodes, for example CPU and TPU nodes",
+    "Set `subGroupPolicyType: LeaderExcluded`, so that the leader is in no subgroup",
     Example(
         _KIND,
         "parent.subGroupPolicy",
@@ -106,8 +108,9 @@ def _goes_to_tpu_nodes(leader: Template, worker_selector: Mapping[str, str]) -> 
     "gang-topology",
     "warning",
     LeaderWorkerSet,
-    "A Volcano gang with exclusive topology",
-    "`LeaderReady`, or drop one",
+    "With `exclusive-topology`, the workers are created only once the leader is scheduled. Volcano's gang scheduling "
+    "doesn't schedule the leader without them",
+    "Set `spec.startupPolicy` to `LeaderReady`, or remove the `exclusive-topology` annotation",
     Example(
         _KIND, "spec.startupPolicy", None, "LeaderReady", {**_ON_VOLCANO, "metadata.annotations": {_BY_GROUP: "rack"}}
     ),
@@ -126,8 +129,9 @@ def gang_topology(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Prob
     "no-gang",
     "warning",
     LeaderWorkerSet,
-    "Several groups, no gang scheduler and no timeout",
-    "Use a gang scheduler, or set a timeout",
+    "Without gang scheduling, several groups may each get only some of their pods scheduled. With `--timeout 0`, "
+    "those pods then occupy their accelerators for ever",
+    "Use a gang scheduler such as Volcano, or set `--timeout` to a limit such as `1h`",
     Example(
         _KIND,
         "container.command",
@@ -162,8 +166,10 @@ def _waits_without_timeout(container: PlannedContainer) -> bool:
     "volcano-annotation",
     "warning",
     LeaderWorkerSet,
-    "Its prefix or place keeps an annotation from the PodGroup",
-    "`volcano.sh/...`, on the set",
+    "A Volcano annotation has no effect on the PodGroup, because its key is wrong or it isn't among the annotations "
+    "of the LWS itself",
+    "Put it in `metadata.annotations` of the LWS, with a key that starts with `volcano.sh/`. For the queue, use "
+    "`scheduling.volcano.sh/queue-name`",
     Example(_KIND, "metadata.annotations", {"volcano.sh/queue-name": "gpu"}, {QUEUE: "gpu"}, _ON_VOLCANO),
 )
 def volcano_annotation(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
@@ -192,8 +198,9 @@ def _is_for_the_pod_group(key: str) -> bool:
     "volcano-scheduler",
     "warning",
     LeaderWorkerSet,
-    "A template lacks `schedulerName: volcano`",
-    "Add it",
+    "The LWS uses Volcano, but one of its pod templates doesn't name that scheduler, so its pods aren't scheduled as "
+    "a gang",
+    "Set `schedulerName: volcano` in every pod template",
     Example(_KIND, "pod.schedulerName", None, "volcano", {"metadata.annotations": {QUEUE: "gpu"}}),
 )
 def volcano_scheduler(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
@@ -215,8 +222,8 @@ def _volcano_annotations(lws: LeaderWorkerSet) -> dict[str, Node]:
     "misplaced-annotation",
     "warning",
     LeaderWorkerSet,
-    "A topology annotation is on a pod template",
-    "Move it to the set",
+    "A topology annotation is on a pod template, where LWS doesn't read it",
+    "Move the annotation to `metadata.annotations` of the LWS itself",
     Example(
         _KIND, "metadata.annotations", None, {_BY_GROUP: "rack"}, {"template.metadata.annotations": {_BY_GROUP: "rack"}}
     ),

@@ -26,8 +26,9 @@ _PROBED = {"container.readinessProbe": HTTP_PROBE}  # The rules' examples use th
     "leader-ready",
     "error",
     LeaderWorkerSet,
-    "`LeaderReady`, and a leader that is ready only with its workers",
-    "`LeaderCreated`",
+    "With `startupPolicy: LeaderReady`, the workers are created only once the leader is ready. This leader can't "
+    "become ready without its workers",
+    "Set `spec.startupPolicy` to `LeaderCreated`",
     Example("LeaderWorkerSet", "spec.startupPolicy", "LeaderReady", "LeaderCreated", _PROBED),
 )
 def leader_ready(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Problem]:
@@ -43,8 +44,9 @@ def leader_ready(lws: LeaderWorkerSet, containers: Containers) -> Iterator[Probl
     "ordered-ready",
     "error",
     StatefulSet,
-    "`OrderedReady`, and a first pod that is ready only with the others",
-    "`Parallel`",
+    "With the default `podManagementPolicy: OrderedReady`, the other pods are created only once the first is ready. "
+    "This first pod can't become ready without them",
+    "Set `spec.podManagementPolicy` to `Parallel`",
     Example("StatefulSet", "spec.podManagementPolicy", None, "Parallel", _PROBED),
 )
 def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[Problem]:
@@ -60,8 +62,10 @@ def ordered_ready(statefulset: StatefulSet, containers: Containers) -> Iterator[
     "unready-hidden",
     "error",
     Workload,
-    "The Service hides pods that are unready until their peers connect",
-    "`publishNotReadyAddresses: true`",
+    "The Service publishes a pod's address only once the pod is ready, but the pod can't become ready until the other "
+    "pods connect to it",
+    "Set `publishNotReadyAddresses: true` in the headless Service, or in `spec.network` of a JobSet. Under Volcano, "
+    "give the `svc` plugin `--publish-not-ready-addresses`, and under Kubeflow, remove the probe",
     Example("StatefulSet", "service.spec.publishNotReadyAddresses", None, True, _PROBED),
 )
 def unready_hidden(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -122,8 +126,9 @@ def _field_hiding_unready_pods(workload: Workload, service: KubeObject | None) -
     "start-order",
     "error",
     JobSet,
-    "One job over replicatedJobs that start in turn",
-    "Remove the ordering, or use the default scope",
+    "Several replicatedJobs form one job under `--scope jobset`, but `dependsOn` or `InOrder` delays one of them "
+    "until another, which needs it, is ready or complete",
+    "Remove `dependsOn` or `InOrder`. If the replicatedJobs are separate jobs, remove `--scope jobset` instead",
     Example(
         "JobSet",
         "spec.replicatedJobs.1.dependsOn",

@@ -41,8 +41,8 @@ def _port_of(launch: Launch) -> int:
     "roll-call-partial",
     "error",
     Workload,
-    "Only some pods of a job take part in the roll call, or they use different ports",
-    "Give every pod the same `--roll-call`",
+    "The roll call waits for every pod of the job, but some pods don't take part in it, or use another port or scope",
+    "Run lwsboot in every pod of the job, with the same `--roll-call`, `--roll-call-port` and `--scope`",
     Example(
         "LeaderWorkerSet",
         "parent.workerTemplate.spec.containers.0.command",
@@ -116,8 +116,10 @@ def _may_have_unseen_roll_call(container: PlannedContainer) -> bool:
     "roll-call-update",
     "warning",
     StatefulSet,
-    "A rolling update waits for a new pod to be ready, and that pod for the roll call",
-    "`updateStrategy: {type: OnDelete}`",
+    "A StatefulSet's rolling update would never finish. A new pod waits in the roll call for the old pods, which "
+    "aren't replaced while it is unready or while `partition` excludes them",
+    "Set `updateStrategy: {type: OnDelete}`, and delete all pods at once to update them. You can also turn the roll "
+    "call off",
     Example(
         "StatefulSet",
         "spec.updateStrategy",
@@ -167,8 +169,9 @@ def _field_keeping_pod_unready(container: PlannedContainer, launch: Launch) -> N
     "roll-call-restart",
     "warning",
     Workload,
-    "An MPI leader restarts alone, and its workers never take part in another roll call",
-    "Restart the whole group, or turn the roll call off",
+    "If the MPI leader restarts alone, it waits in the roll call for workers that are still running and don't take "
+    "part again",
+    "Have the controller recreate the whole group when a pod fails, or set `--roll-call off`",
     Example(
         "LeaderWorkerSet",
         "parent.restartPolicy",
@@ -194,8 +197,9 @@ def roll_call_restart(workload: Workload, containers: Containers) -> Iterator[Pr
     "roll-call-port",
     "error",
     Workload,
-    "Another container of the pod runs a roll call too, or uses its port",
-    "Run one roll call in each pod, on ports of its own",
+    "Two containers of a pod run a roll call on the same port. It is only a warning if the leader's pod declares that "
+    "port as a `containerPort`",
+    "Run the roll call in only one container, or set `--roll-call-port` to a free port in every pod",
     Example(
         "LeaderWorkerSet",
         "container.ports",
@@ -238,8 +242,8 @@ def _declarations_of(port: int, pod_spec: Node) -> Iterator[Node]:
     "roll-call-policy",
     "warning",
     Workload,
-    "A NetworkPolicy in the files closes the roll call's ports",
-    "Allow them among the job's pods",
+    "A NetworkPolicy in the files blocks the ports that the roll call uses",
+    "Allow those TCP ports between the job's pods. By default they are 9902 to 9910",
     Example(
         "LeaderWorkerSet",
         "beside.spec.ingress",

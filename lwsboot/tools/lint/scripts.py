@@ -27,8 +27,10 @@ _IDLE_PROGRAMS = ("wait", "echo", "sleep", "tail")  # None of these is a server'
     "broken-line",
     "error",
     Workload,
-    "A backslash is lost, is followed by a blank, or stands in a folded scalar, so a launcher doesn't get its flags",
-    "Write the script with `|`, and end each continued line with `\\`",
+    "A command that spans several lines of a script loses some of its flags. A backslash is missing or is followed by "
+    "a space, or YAML has folded the lines into one",
+    "Write the script as a literal YAML block, not a folded one, and make `\\` the last character of each continued "
+    "line",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -94,8 +96,10 @@ def _without_value(word: str) -> str:
     "swallowed-failure",
     "warning",
     Workload,
-    "When its launcher fails, a Job's script exits with 0; or any script keeps running for ever",
-    "Exit when it fails, and `set -o pipefail` for a pipe",
+    "If the launcher fails, the script keeps running for ever, or a Job's script still exits with 0. Kubernetes then "
+    "doesn't see the failure",
+    "Make the script exit with the launcher's exit code. If the launcher's output goes to a pipe, also use `set -o "
+    "pipefail`",
     Example(
         "Job",
         "container.command",

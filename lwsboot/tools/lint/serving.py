@@ -41,8 +41,9 @@ class _Client(NamedTuple):
     "serving-service",
     "error",
     Workload,
-    "A Service sends requests to workers that serve none",
-    "Select only the leaders",
+    "A Service sends requests to worker pods too, but only the leader serves requests",
+    'Make the Service select only the leaders. In an LWS, add `leaderworkerset.sigs.k8s.io/worker-index: "0"` to its '
+    "selector",
     Example(
         "LeaderWorkerSet",
         "service.spec.selector",
@@ -83,8 +84,10 @@ def _index_label(pod: FakePod) -> str:
     "worker-probe",
     "error",
     Workload,
-    "A headless worker is probed on the serving port; a warning for readiness",
-    "`lwsboot probe`",
+    "A probe checks the serving port on workers, which don't listen on it, so they are killed repeatedly. It is only "
+    "a warning for a readiness probe, which leaves them unready",
+    "Use an exec probe that runs `lwsboot probe ready` or `lwsboot probe live`. These work on both the leader and the "
+    "workers",
     Example(
         "LeaderWorkerSet",
         "container.startupProbe",
@@ -141,8 +144,9 @@ def _unanswered_probes(container: PlannedContainer, launch: Launch) -> list[Node
     "dead-port",
     "warning",
     Workload,
-    "A probe or a Service uses a port on which the server doesn't listen, or it listens only on loopback",
-    "Use the same port, and give the server `--host 0.0.0.0`",
+    "A probe or a Service can't reach the server, because it uses another port, or because the server listens only on "
+    "the loopback address",
+    "Use the server's port in the probe or Service, and start the server with `--host 0.0.0.0`",
     Example(
         "LeaderWorkerSet",
         "service.spec.ports",
@@ -256,8 +260,9 @@ def _server_on_loopback(
     "service-link",
     "error",
     Workload,
-    "A Service's name sets a variable that breaks the framework; a warning where lwsboot removes it",
-    "Rename it, or `enableServiceLinks: false`",
+    "Kubernetes sets a variable for each Service, such as `VLLM_PORT` for one named `vllm`, and the framework "
+    "mistakes it for its own setting. It is only a warning if lwsboot removes the variable",
+    "Rename the Service, or set `enableServiceLinks: false` in the pod's spec",
     Example(
         "LeaderWorkerSet",
         "service.metadata.name",

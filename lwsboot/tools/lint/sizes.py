@@ -23,8 +23,9 @@ from lwsboot.tools.plan.container import PlannedContainer
     "flag-conflict",
     "error",
     Workload,
-    "A flag or variable contradicts the group: a node count, or a rank that is taken twice or missing",
-    "Correct it, or leave it to lwsboot",
+    "A flag or variable of the framework contradicts the group. For example, the node count isn't the number of pods, "
+    "two pods have the same rank, or no pod has some rank",
+    "Correct the value. If the container runs lwsboot, you can remove the setting, and lwsboot supplies it",
     commands("-- torchrun --nnodes 3 train.py", "-- torchrun train.py"),
 )
 def flag_conflict(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -56,8 +57,9 @@ def _missing_rank(members: list[JobMember], containers: Containers) -> Iterator[
     "parallel-size",
     "error",
     Workload,
-    "Parallel sizes don't divide among the pods, or need more GPUs than they have; with fewer, a warning",
-    "Make their product pods times GPUs",
+    "The parallel sizes, such as vLLM's `-tp` and `-pp`, can't be divided among the pods, or need more GPUs than the "
+    "pods have. It is only a warning if they leave GPUs unused",
+    "Make the product of the parallel sizes equal to the number of pods times the GPUs in each pod",
     commands("-- vllm serve my-model -tp 3", "-- vllm serve my-model -tp 2"),
 )
 def parallel_size(workload: Workload, containers: Containers) -> Iterator[Problem]:

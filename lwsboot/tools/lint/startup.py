@@ -21,8 +21,8 @@ _EVENTS_WITH_OWN_RULE = ("cluster-dns", "other-leader", "never-serves", *FLAG_EV
     "startup-error",
     "error",
     Workload,
-    "lwsboot would fail in the pod",
-    "Follow the fix in its message",
+    "lwsboot would exit with an error when the pod starts, for example because an option is invalid",
+    "Follow the fix that the finding gives, which is the one that lwsboot would print in the pod",
     commands("--wait everyone -- torchrun train.py", "--wait all -- torchrun train.py"),
 )
 def startup_error(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -61,8 +61,8 @@ def failed_start(container: PlannedContainer, failure: PlanFailure) -> Problem:
     "startup-warning",
     "warning",
     Workload,
-    "lwsboot would warn in the pod",
-    "Follow the fix in its message",
+    "lwsboot would log a warning when the pod starts",
+    "Follow the fix that the finding gives",
     commands("--framework vllm -- ./serve.sh", "--framework none -- ./serve.sh"),
 )
 def startup_warning(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -89,8 +89,9 @@ def _as_sentence(clause: str) -> str:
     "stale-size",
     "error",
     Workload,
-    "`--size`, `--jobs` or another stated fact differs from the manifest",
-    "Correct it, or inject again",
+    "An option that describes the workload, such as `--size` or `--jobs`, doesn't match the manifest. This often "
+    "happens after a change to `replicas`",
+    "Set the option to the value that the finding gives. If `lwsboot inject` added it, run that again",
     Example(
         "StatefulSet",
         "container.command",
@@ -142,8 +143,10 @@ def _option_node(container: PlannedContainer, name: str) -> Node:
     "needs-role",
     "warning",
     Workload,
-    "lwsboot must read the API, and no Role in the files allows it",
-    "State the fact, or add the Role",
+    "lwsboot must read the workload from the Kubernetes API, for example to learn its size, but no Role in the files "
+    "allows that",
+    "Set the option that the finding names, such as `--size`, or give the pod's service account a Role that can read "
+    "the workload",
     commands("-- torchrun train.py", "--size 2 -- torchrun train.py", "StatefulSet"),
 )
 def needs_role(workload: Workload, containers: Containers) -> Iterator[Problem]:

@@ -49,8 +49,9 @@ _CLAIM_MOUNTS = [*MOUNTS, {"name": "data", "mountPath": "/data"}]
     "one-node-claim",
     "error",
     Workload,
-    "Pods on several nodes mount a claim for one node; an error for `ReadWriteOncePod`",
-    "`ReadWriteMany`",
+    "Several pods mount a PersistentVolumeClaim that only one pod can use (`ReadWriteOncePod`). It is a warning if "
+    "pods on several nodes mount a `ReadWriteOnce` claim",
+    "Set the claim's `accessModes` to `ReadWriteMany`, on storage that supports it, or give each pod its own claim",
     Example(
         "LeaderWorkerSet",
         "beside.spec.accessModes",
@@ -123,8 +124,9 @@ def _span_nodes(users: list[PlannedContainer]) -> bool:
     "checkpoints-lost",
     "warning",
     Workload,
-    "A job that is meant to restart writes its checkpoints to no volume",
-    "Mount a claim there",
+    "The job is set up to restart after a failure, but its checkpoint directory isn't on a volume, so a restart loses "
+    "the checkpoints",
+    "Mount a PersistentVolumeClaim that all pods share at the checkpoint directory",
     Example(
         "JobSet",
         "container.volumeMounts",

@@ -62,8 +62,9 @@ def _multi_host_templates(workload: Workload) -> list[Template]:
     "tpu-hosts",
     "error",
     Workload,
-    "The number of pods is not that of the hosts in the TPU topology",
-    "Make them equal",
+    "A TPU slice needs one pod on each of its hosts, but the number of pods differs from the number of hosts in the "
+    "TPU topology",
+    "Give each slice as many pods as it has hosts, or choose another topology",
     Example("JobSet", "pod.nodeSelector", {tpu.TOPOLOGY: "4x4"}, {tpu.TOPOLOGY: "2x4"}, _ON_TPUS),
 )
 def tpu_hosts(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -96,8 +97,9 @@ def _sets_tpu_variables(template: Template) -> bool:
     "tpu-slices",
     "warning",
     Workload,
-    "Several TPU slices, and nothing keeps each Job or group within one",
-    "Set `exclusive-topology` to the node pool's label",
+    "The workload uses several TPU slices, and nothing keeps the pods of each Job, group or subgroup on the same slice",
+    "Set the workload's `exclusive-topology` annotation to `cloud.google.com/gke-nodepool`. With LWS subgroups, use "
+    "`subgroup-exclusive-topology`",
     Example(
         "JobSet",
         "metadata.annotations",
@@ -153,8 +155,8 @@ def _has_placement(workload: Workload, template: Template) -> bool:
     "idle-leader",
     "warning",
     LeaderWorkerSet,
-    "The workers count a leader into their job that has no accelerator and doesn't join",
-    "`--scope workers`, or `LeaderExcluded`",
+    "The workers treat the leader pod as rank 0 of their job, but it has no accelerator and never joins the job",
+    "Give the workers `--scope workers`. With subgroups, set `subGroupPolicyType: LeaderExcluded` instead",
     Example(
         "LeaderWorkerSet",
         "parent.workerTemplate.spec.containers.0.command",

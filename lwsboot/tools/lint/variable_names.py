@@ -50,8 +50,9 @@ _SET_BY_LWS = ("LWS_LEADER_ADDRESS", "LWS_GROUP_SIZE", "LWS_WORKER_INDEX")
     "misspelt-variable",
     "warning",
     Workload,
-    "A variable's name is nearly one of NCCL's or Gloo's, which ignore it in silence",
-    "Correct the name",
+    "A variable's name looks like a misspelling of an NCCL or Gloo variable. Those libraries ignore unknown names "
+    "without a message",
+    "Rename the variable to the name that the finding suggests",
     Example(
         "LeaderWorkerSet",
         "container.env",

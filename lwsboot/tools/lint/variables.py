@@ -30,8 +30,9 @@ _USE = {"name": "CACHE", "value": "$(DATA)/cache"}
     "unexpanded-variable",
     "error",
     Workload,
-    "`$NAME` where no shell reads it, or `$(LWSBOOT_...)` without lwsboot",
-    "`$(NAME)`",
+    "A reference to a variable is never expanded. It is either `$NAME` in text that no shell reads, or "
+    "`$(LWSBOOT_...)` in a container that doesn't run lwsboot",
+    "Write `$(NAME)`, which Kubernetes expands. For `$(LWSBOOT_...)`, start the command with `lwsboot run --`",
     Example("LeaderWorkerSet", "container.args", ["--rank=$LWS_WORKER_INDEX"], ["--rank=$(LWS_WORKER_INDEX)"]),
 )
 def unexpanded_variable(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -97,8 +98,8 @@ def _references_that_need_lwsboot(container: PlannedContainer, node: Node, defin
     "variable-order",
     "error",
     Workload,
-    "`$(NAME)` comes before the definition of NAME",
-    "Define it first",
+    "An entry of `env:` uses `$(NAME)` before NAME is defined, so Kubernetes doesn't expand it",
+    "Define NAME above the entry that uses it",
     Example("LeaderWorkerSet", "container.env", [_USE, _DEFINITION], [_DEFINITION, _USE]),
 )
 def variable_order(workload: Workload, containers: Containers) -> Iterator[Problem]:
@@ -130,9 +131,9 @@ def _fix_for_order(name: str, referring_variable: str) -> str:
     "undefined-variable",
     "error",
     Workload,
-    "Nothing defines a `$(NAME)`; a warning for an `LWS_` variable in any spelling, and for a `$NAME` that gives the "
-    "job's size, rank or leader",
-    "Define it in `env:`",
+    "The container uses `$(NAME)`, but nothing defines NAME. There is also a warning for an undefined `$NAME` that "
+    "starts with `LWS_`, or that gives the job's size, rank or leader",
+    "Define the variable in `env:`, or correct its name",
     Example(
         "LeaderWorkerSet",
         "container.command",

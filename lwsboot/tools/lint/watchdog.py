@@ -24,8 +24,9 @@ def _has_watchdog(container: PlannedContainer) -> bool:
     "watchdog-off",
     "warning",
     Workload,
-    "A probe has `--fail-on-stall`, or other pods of the job have the watchdog, but this container runs none",
-    "Give every pod `run --watchdog on`",
+    "This container runs no watchdog, although its probe has `--fail-on-stall` or other pods of the job run one. "
+    "`lwsboot init` and `lwsboot sidecar` never start one",
+    "Start the command with `lwsboot run --watchdog on` in every pod of the job",
     Example(
         "LeaderWorkerSet",
         "container.command",
@@ -62,8 +63,8 @@ def watchdog_off(workload: Workload, containers: Containers) -> Iterator[Problem
     "watchdog-policy",
     "warning",
     Workload,
-    "A NetworkPolicy in the files closes the watchdog's port",
-    "Allow it from the job's pods to their leader",
+    "A NetworkPolicy in the files blocks the port that the watchdog uses",
+    "Allow the job's pods to connect to their leader on that TCP port. By default it is 9911",
     Example(
         "LeaderWorkerSet",
         "beside.spec.ingress",
