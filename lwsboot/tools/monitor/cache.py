@@ -16,6 +16,8 @@ from lwsboot.tools.status.discovery import Query, pod_selectors
 from lwsboot.tools.status.found_workloads import kinds_with_pods, resource_of
 from lwsboot.tools.status.objects import owners_of
 
+_RETRY_SECONDS = 60.0
+
 
 class ClusterCache:
     """The workloads, their pods and their events. Anything else counts as forbidden, which every check allows for."""
@@ -33,7 +35,7 @@ class ClusterCache:
             self._stores[resource] = ObjectList(self._changed)
             informer = Informer(client, resource, namespace, "", self._stores[resource])
             self._workload_informers[kind.api_version, kind.name] = informer
-        self._unknown_owners: set[str] = set()
+        self._restarted_at: dict[Informer, float] = {}
         self._pod_informers = [
             Informer(client, PODS, namespace, selector, self._stores[PODS])
             for selector in pod_selectors(Query(None, "", namespace))
@@ -60,12 +62,13 @@ class ClusterCache:
         missing = {key: informer for key, informer in self._workload_informers.items() if informer.is_missing}
         if not missing:
             return
+        now = self._client.now()
         for resource, store in self._stores.items():
             for item in store.all() if resource != EVENTS else ():
                 for owner in owners_of(item):
                     informer = missing.get((owner.get("apiVersion", ""), owner["kind"]))
-                    if informer and informer.is_missing and owner["uid"] not in self._unknown_owners:
-                        self._unknown_owners.add(owner["uid"])
+                    if informer and informer.is_missing and now - self._restarted_at.get(informer, 0) >= _RETRY_SECONDS:
+                        self._restarted_at[informer] = now
                         informer.start()
 
     def _changed(self, _item: Data | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from lwsboot.core.pod_causes import condition
 from lwsboot.tools.manifest.kinds.contract.data import Data, labels_of
 from lwsboot.tools.monitor.client import MonitorClient
 from lwsboot.tools.status import logs, removals
@@ -13,7 +14,7 @@ from lwsboot.tools.status.cluster_reader import ClusterReader
 from lwsboot.tools.status.container_exits import ContainerExit, exits_of
 from lwsboot.tools.status.failures import ContainerFailure, read_failure, without_log
 from lwsboot.tools.status.found_workloads import kinds_with_pods
-from lwsboot.tools.status.objects import deleted, owners_of
+from lwsboot.tools.status.objects import deleted, owners_of, seconds
 
 _READERS = 8
 _OLDEST_EXIT = 86400  # A monitor that starts looks back this far, at pods that still exist.
@@ -44,6 +45,7 @@ class ExitLog:
     """The exits and evictions that no group has taken yet. `on_pod` is called by the threads of the watches."""
 
     def __init__(self, client: MonitorClient, on_ready: Callable[[], None]) -> None:
+        self.judged_until = 0.0  # An earlier monitor has dealt with the exits up to then, and knew more about them.
         self._client = client
         self._on_ready = on_ready
         self._readers = ThreadPoolExecutor(_READERS)
@@ -59,10 +61,10 @@ class ExitLog:
         """Notes what is new in this version of a pod."""
         now = self._client.now()
         with self._lock:
-            if removals.eviction_of(pod) and self._is_new(pod, "eviction"):
+            if _was_evicted_while_running(pod) and self._is_new(pod, "eviction"):
                 self._untaken[host_key(pod)].append(SeenEviction(pod, now))
             for exit in exits_of(pod):
-                if now - exit.time < _OLDEST_EXIT and self._is_new(pod, exit.key):
+                if exit.time > max(now - _OLDEST_EXIT, self.judged_until) and self._is_new(pod, exit.key):
                     self._note_exit(exit, now)
             if deleted(pod) and self._is_in_aftermath(pod, now) and self._is_new(pod, "deletion"):
                 self._save_last_words(pod, now)
@@ -163,6 +165,18 @@ def _job_key(pod: Data) -> Hashable:
     names = [labels.get(kind.live.pod_label) for kind in kinds_with_pods() if kind.live.label_is_name]
     names += (owner["name"] for owner in owners_of(pod))
     return pod["metadata"]["namespace"], next(filter(None, names), "")
+
+
+def _was_evicted_while_running(pod: Data) -> bool:
+    """A drain also evicts the pods that a Job has kept after they ended."""
+    if not removals.eviction_of(pod):
+        return False
+    status = pod["status"]
+    if status.get("reason") or status.get("phase") not in ("Failed", "Succeeded"):
+        return True
+    evicted_at = seconds(condition(pod, "DisruptionTarget").get("lastTransitionTime"))
+    states = [each.get("state", {}).get("terminated", {}) for each in status.get("containerStatuses", [])]
+    return not 0 < max((seconds(state.get("finishedAt")) for state in states), default=0) < evicted_at
 
 
 def _is_spontaneous(exit: ContainerExit) -> bool:

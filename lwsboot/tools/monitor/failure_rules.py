@@ -44,6 +44,8 @@ def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
 
 def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdict | None:
     """Returns the cause of these failures, or None if the job's owner has brought them about."""
+    if is_job_deleted_by(min(failure.exit.time for failure in failures), group):
+        return None
     removal = removals.cause_of(failures, group)
     is_after_change = _is_after_change(failures, group)
     if is_after_change and _begins_with_a_deletion(failures, removal):
@@ -59,8 +61,16 @@ def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verd
     return verdict.for_display(group.secrets | secrets_of(failure.exit.pod for failure in failures))
 
 
+def is_job_deleted_by(time: float, group: GroupStatus) -> bool:
+    """Returns whether a deletion in the foreground had begun by then. That removes the pods one after another."""
+    return 0 < deleted(group.live.data) <= time
+
+
 def _is_after_change(failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:
     first = min(failure.exit.time for failure in failures)
+    for pod in (failure.exit.pod for failure in failures):  # A rollout may reach a group long after the change.
+        if 0 < deleted(pod) <= first and removals.is_outdated(pod, group):
+            return True
     return group.has_been_changed and first - _CHANGE_SECONDS <= group.spec_changed_at <= first + 1
 
 

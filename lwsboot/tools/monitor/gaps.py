@@ -13,6 +13,7 @@ from lwsboot.core.base.wording import format_duration, some_of
 from lwsboot.core.system import log
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.monitor.informer import Informer
+from lwsboot.tools.status.api_client import PODS
 from lwsboot.tools.status.incidents import GROUP, timestamp
 from lwsboot.tools.status.objects import created, seconds
 
@@ -30,32 +31,38 @@ class Gaps:
         self._has_warned = False
         self._forbidden: set[str] = set()
 
-    def report_start(self, stored_incidents: Sequence[Data], now: float) -> None:
-        """Logs the period since the last sign of an earlier monitor."""
+    def last_sign(self, stored_incidents: Sequence[Data]) -> float:
+        """Returns the last time at which an earlier monitor is known to have run, or 0."""
         signs = [created(item) for item in stored_incidents]
         for item in stored_incidents:
             with suppress(ValueError):
                 signs.append(seconds(item["metadata"].get("annotations", {}).get(WATCHED_UNTIL)))
         with suppress(OSError, ValueError):
             signs.append(seconds(self._file.read_text()))
-        if any(signs):
-            _log_gap(min(max(signs), now), now, "as far as is known, no monitor ran")
+        return max(signs, default=0)
+
+    def report_start(self, last_sign: float, now: float) -> None:
+        """Logs the period since the last sign of an earlier monitor."""
+        if last_sign:
+            _log_gap(min(last_sign, now), now, "as far as is known, no monitor ran")
         else:
             log.info("gap", f"nothing before {timestamp(now)} was watched, as far as is known", until=timestamp(now))
 
     def update(self, informers: Sequence[Informer], now: float) -> int:
         """Logs the beginning and the end of an outage. Returns the number of watches that are down."""
-        for name in {informer.resource.plural for informer in informers if informer.is_forbidden} - self._forbidden:
+        given_up = [informer for informer in informers if informer.is_forbidden and informer.resource != PODS]
+        for name in {informer.resource.plural for informer in given_up} - self._forbidden:
             self._forbidden.add(name)
             log.warning("monitor", f"the monitor may not list and watch {name}, and goes on without them")
-        down = [informer for informer in informers if informer.failure and not informer.is_forbidden]
+        down = [informer for informer in informers if informer.failure and informer not in given_up]
         if not down:
             if self._down_since is not None and self._has_warned:
                 _log_gap(self._down_since, now, "the watches were down")
             self._down_since = None
             self._has_warned = False
-            with suppress(OSError):
-                self._file.write_text(timestamp(now))
+            if all(informer.has_tried.is_set() for informer in informers):
+                with suppress(OSError):
+                    self._file.write_text(timestamp(now))
         elif self._down_since is None:
             self._down_since = now
         elif now - self._down_since >= _SHORTEST_GAP and not self._has_warned:

@@ -13,7 +13,7 @@ from lwsboot.tools.status import checks, logs, removals, stalls
 from lwsboot.tools.status.failures import ContainerFailure, Suspicion
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.incidents import FAILURE, STALL, STUCK_START, Incident, JobReference
-from lwsboot.tools.status.objects import created
+from lwsboot.tools.status.objects import created, deleted
 from lwsboot.tools.status.verdict import State, Verdict
 
 # An incident is written once no more exits have come for a moment. If its cause is unclear, that may be yet to come.
@@ -42,6 +42,7 @@ class GroupTracker:
         self._exits: list[SeenExit] = []
         self._is_reading_logs = False
         self._stuck_since: dict[str, float] = {}  # By the verdict's code. It has at most one entry.
+        self._recorded_codes: set[str] = set()  # Since it was last at work. Their Incidents may have been removed.
         self._at_work_since = inf
 
     @property
@@ -142,7 +143,9 @@ class GroupTracker:
     def _record_eviction(self, pod: Data) -> None:
         """A drain or a preemption takes several pods of a group, one after another."""
         removal = removals.removal_of(pod, self.group)
-        if not removal or any(_covers(incident, created(pod), removal.time) for incident in self._incidents):
+        if not removal or failure_rules.is_job_deleted_by(removal.time, self.group):
+            return
+        if any(_covers(incident, created(pod), removal.time) for incident in self._incidents):
             return
         if verdict := removals.verdict_on(removal, (), self.group):
             self._record(FAILURE, removal.time, verdict.for_display(self.group.secrets), removal.uid, [pod])
@@ -168,17 +171,19 @@ class GroupTracker:
     def _record_stuck_start(self, verdict: Verdict) -> None:
         now = self.group.now
         self._stuck_since = {verdict.code: self._stuck_since.get(verdict.code, now)}
-        if now - self._stuck_since[verdict.code] < _STUCK_SECONDS or self.group.live.data["metadata"].get(
-            "deletionTimestamp"
-        ):
+        if now - self._stuck_since[verdict.code] < _STUCK_SECONDS or deleted(self.group.live.data):
             return
         open_incidents = [incident for incident in self._incidents if _is_open(incident)]
-        if any(incident.code == verdict.code for incident in open_incidents):
+        if verdict.code in self._recorded_codes or any(incident.code == verdict.code for incident in open_incidents):
             return
         if verdict.code == "unready" and open_incidents:  # It only hasn't recovered from that one.
             return
         began = max([now - self.group.unchanged_for, *(incident.time for incident in self._incidents)])
-        self._record(STUCK_START, began, verdict, (verdict.code, round(began)))
+        self._recorded_codes.add(verdict.code)
+        type = STUCK_START
+        if verdict.code == "node-lost":  # As a failure, it also covers the eviction that follows.
+            type = FAILURE
+        self._record(type, began, verdict, (verdict.code, round(began)))
 
     # Both.
 
@@ -193,6 +198,8 @@ class GroupTracker:
     ) -> None:
         """The name follows from the `anchor`, so that two monitors which see the same write one Incident."""
         pods = [*former_pods, *(pod.data for pod in self.group.pods if pod.data)]
+        if verdict.code in ("deleted", "evicted"):  # Its replacement has the same name, on another node.
+            pods = [pod for pod in pods if deleted(pod) or removals.eviction_of(pod)]
         nodes = (pod["spec"].get("nodeName") for pod in pods if pod["metadata"]["name"] == verdict.pod)
         incident = Incident(
             name=f"{self._job.name[:50].rstrip('-.')}-{checksum(self._job.uid, self.group.key, anchor)}",
@@ -209,7 +216,11 @@ class GroupTracker:
             exits=exits[:_MAX_EXITS_KEPT],
         )
         self._at_work_since = inf
-        self._ledger.add(incident, self.group)
+        unexplained = [each for each in self._incidents if _is_open(each) and each.code == "lost-peer"]
+        if verdict.code == "node-lost" and unexplained:  # Kubernetes takes almost a minute to notice a dead node.
+            self._ledger.explain(unexplained[-1], incident)
+        else:
+            self._ledger.add(incident, self.group)
 
     def _note_recovery(self) -> None:
         """Each incident has cost the time until the next one, or until the group was at work again."""
@@ -218,6 +229,7 @@ class GroupTracker:
             self._at_work_since = inf
             return
         self._at_work_since = min(self._at_work_since, now)
+        self._recorded_codes.clear()
         open_incidents = sorted(filter(_is_open, self._incidents), key=lambda incident: incident.time)
         if not open_incidents or now - self._at_work_since < _RECOVERY_SECONDS:
             return

@@ -13,6 +13,7 @@ KEPT_FOR_EACH_JOB = 20
 KEPT_IN_EACH_NAMESPACE = 1000
 KEPT_SECONDS = 14 * 86400
 _REPEATS_WRITTEN_EVERY = 60
+_RECENT_SECONDS = 60
 
 
 class _Allowance:
@@ -66,8 +67,12 @@ class Ledger:
         of_job = self._by_job[job[:3]]
         if any(earlier.name == incident.name for earlier in of_job):
             return
-        self._metrics.count_incident(incident)
         now = group.now
+        # Such an incident may have been written and removed before, and would be removed again at once.
+        is_too_old = len(of_job) >= KEPT_FOR_EACH_JOB and incident.time <= of_job[0].time < now - _RECENT_SECONDS
+        if is_too_old or now - incident.time > KEPT_SECONDS:
+            return
+        self._metrics.count_incident(incident)
         if not self._for_jobs.has_room(job[:3], now) or not self._for_namespaces.has_room(job.namespace, now):
             self._count_repeat(incident)
             return
@@ -89,6 +94,14 @@ class Ledger:
             latest = of_job[-1]
             of_job[-1] = latest._replace(repeats=latest.repeats + 1, last_repeat=max(incident.time, latest.last_repeat))
             self._with_new_repeats[incident.job[:3]] = latest.name
+
+    def explain(self, incident: Incident, cause: Incident) -> None:
+        """Gives an incident the cause that has come to light since it was written."""
+        of_job = self._by_job[incident.job[:3]]
+        if incident in of_job:
+            explained = incident._replace(code=cause.code, pod=cause.pod, node=cause.node)
+            of_job[of_job.index(incident)] = explained
+            self._writer.replace_cause(explained._replace(message=cause.message, fix=cause.fix))
 
     def close(self, incident: Incident, seconds_lost: int) -> None:
         """Notes what the incident has cost, now that the job runs again."""

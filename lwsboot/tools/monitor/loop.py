@@ -26,6 +26,7 @@ _TURN_SECONDS = 0.5
 _CLOCK_SECONDS = 3.0  # A group in trouble is judged this often, even if nothing changes.
 _RETRY_SECONDS = 3.0
 _FLUSH_SECONDS = 10.0
+_SECONDS_TO_JUDGE = 90.0  # An exit has become an incident by then, if it ever does.
 _HOLD_NO_DEVICES = ("finished", "failed")
 
 
@@ -60,7 +61,7 @@ class Monitor:
                 self._metrics.count_idle(namespace, count * (now - last_turn_at))
             last_turn_at = now
             self._metrics.lost_writes.set(self._writer.lost)
-            self._metrics.watches_down.set(self._gaps.update(self._cache.informers, self._client.now()))
+            self._check_watches()
             self._ledger.tidy(self._client.now())
             if now >= next_look_at and self._is_look_due(now):
                 self.look()
@@ -71,12 +72,14 @@ class Monitor:
         """Reads the stored incidents and fills the cache. Returns False if the monitor is stopped meanwhile."""
         stored = self._read_incidents()
         self._ledger = Ledger(filter(None, map(incidents.from_object, stored)), self._writer, self._metrics)
+        last_sign = self._gaps.last_sign(stored)
+        self._exit_log.judged_until = last_sign - _SECONDS_TO_JUDGE
         self._cache.start()
         while not self._cache.wait_until_filled(_TURN_SECONDS) and not self.stopping.is_set():
-            pass
+            self._check_watches()
         if self.stopping.is_set():
             return False
-        self._gaps.report_start(stored, self._client.now())
+        self._gaps.report_start(last_sign, self._client.now())
         log.info("start", f"watching the jobs in {self._query.where}")
         return True
 
@@ -90,6 +93,9 @@ class Monitor:
         if newest := self._ledger.newest:
             self._writer.annotate(newest, WATCHED_UNTIL, self._gaps.watched_until(now))
         self._writer.flush(_FLUSH_SECONDS)
+
+    def _check_watches(self) -> None:
+        self._metrics.watches_down.set(self._gaps.update(self._cache.informers, self._client.now()))
 
     def _read_incidents(self) -> list[Data]:
         while not self.stopping.is_set():

@@ -14,7 +14,7 @@ from prometheus_client import (
 
 from lwsboot.core.base.errors import Error
 from lwsboot.tools.status.history import GroupKey
-from lwsboot.tools.status.incidents import Incident
+from lwsboot.tools.status.incidents import STUCK_START, Incident
 from lwsboot.tools.status.verdict import State
 
 MAX_SERIES = 2000
@@ -66,6 +66,8 @@ class Metrics:
     def count_incident(self, incident: Incident) -> None:
         """Counts one incident."""
         node = incident.node or ""
+        if incident.type == STUCK_START:  # A mistyped image is no reason to suspect the node.
+            node = ""
         if not _has_room(self._incident_series, (incident.code, node)):
             node = _OTHER
         self._incidents.labels(incident.code, node).inc()

@@ -3,22 +3,23 @@
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from math import inf
 
 from lwsboot.core.base.errors import Error
 from lwsboot.core.system import log
 from lwsboot.tools.manifest.kinds.contract.data import Data
 from lwsboot.tools.monitor.client import MonitorClient
 from lwsboot.tools.status import incidents
-from lwsboot.tools.status.api_client import EVENTS, RefusedError
+from lwsboot.tools.status.api_client import EVENTS, RefusedError, Resource
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.incidents import INCIDENTS, Incident
 
 _MAX_QUEUED = 5000
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 15.0
-_ATTEMPTS_IF_FORBIDDEN = 4  # A server that has just started refuses everything until it has loaded the roles.
 _HAPPENED_ANYWAY = (404, 409)  # The object or its namespace is gone, or an earlier attempt has succeeded.
 _EVENT_REASONS = {
     incidents.FAILURE: "GroupFailed",
@@ -38,12 +39,17 @@ class Writer:
 
     def create(self, incident: Incident, group: GroupStatus) -> None:
         """Writes the Incident, and an Event on its job."""
-        self._add(f"write the incident {incident.name}", self._client.create, INCIDENTS, incidents.as_object(incident))
-        self._add(f"write the event {incident.name}", self._client.create, EVENTS, _event_for(incident, group))
+        self._add(f"write the incident {incident.name}", self._create, INCIDENTS, incidents.as_object(incident))
+        self._add(f"write the event {incident.name}", self._create, EVENTS, _event_for(incident, group))
 
     def update(self, incident: Incident) -> None:
         """Writes the fields that change later."""
         self._patch(incident, {"spec": incidents.later_fields(incident)})
+
+    def replace_cause(self, incident: Incident) -> None:
+        """Writes the fields that say who is at fault."""
+        spec = incidents.as_object(incident)["spec"]
+        self._patch(incident, {"spec": {key: spec.get(key) for key in ("code", "pod", "node", "message", "fix")}})
 
     def annotate(self, incident: Incident, key: str, value: str) -> None:
         """Sets one annotation."""
@@ -59,6 +65,15 @@ class Writer:
         give_up_at = time.monotonic() + seconds
         while self._queue.unfinished_tasks and time.monotonic() < give_up_at:
             time.sleep(0.02)
+
+    def _create(self, resource: Resource, item: Data) -> None:
+        try:
+            self._client.create(resource, item)
+        except RefusedError as error:
+            if error.status != 404 or "namespaces" in error.why:
+                raise
+            self.lost += 1
+            log.warning("monitor", f"can't write {item['metadata']['name']}: the cluster has no {resource.plural}")
 
     def _patch(self, incident: Incident, changes: Data) -> None:
         what = f"update the incident {incident.name}"
@@ -77,7 +92,7 @@ class Writer:
 
     def _send(self, what: str, request: Callable[[], None]) -> None:
         pause = _FIRST_PAUSE
-        refusals = 0
+        refusals: Counter[int] = Counter()
         while True:
             try:
                 request()
@@ -85,9 +100,8 @@ class Writer:
             except RefusedError as error:
                 if error.status in _HAPPENED_ANYWAY or "is being terminated" in error.why:
                     return
-                refusals += error.status == 403
-                is_temporary = error.status == 429 or error.status >= 500 or 0 < refusals < _ATTEMPTS_IF_FORBIDDEN
-                if not is_temporary:
+                refusals[error.status] += 1
+                if refusals[error.status] >= _attempts_allowed(error.status):
                     # The server's own words may quote the object, and with it the job's log.
                     self._give_up(what, f"the API server answered {error.status}")
                     return
@@ -99,6 +113,16 @@ class Writer:
     def _give_up(self, what: str, reason: str) -> None:
         self.lost += 1
         log.warning("monitor", f"can't {what}: {reason}; check the monitor's Role, and the namespace's quota")
+
+
+def _attempts_allowed(status: int) -> float:
+    if status == 403:  # A server that has just started refuses everything until it has loaded the roles.
+        return 4
+    if status == 500:  # It may be one namespace's broken webhook, which must not hold up all other writes for ever.
+        return 8
+    if status == 429 or status > 500:
+        return inf
+    return 1
 
 
 def _event_for(incident: Incident, group: GroupStatus) -> Data:

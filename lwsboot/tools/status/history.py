@@ -101,7 +101,7 @@ def _read(cluster: ApiClient, query: Query, is_needed: bool) -> list[Incident]:
 
 def _why_unreadable(error: Error, query: Query) -> Error:
     if isinstance(error, RefusedError) and error.status == 404:
-        return Error("this cluster keeps no incidents", "Install the monitor, as docs/reference/monitor.md shows.")
+        return Error("this cluster keeps no incidents", "Install the monitor, as docs/guides/monitor.md shows.")
     if isinstance(error, RefusedError) and error.status == 403:
         fix = f"Ask for the verb `list` on incidents.{incidents.GROUP}. The monitor's chart adds it to the role `view`."
         return Error(f"reading incidents is forbidden in {query.where}", fix)

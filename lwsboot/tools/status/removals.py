@@ -110,7 +110,7 @@ def verdict_on(removal: Removal, failures: Sequence[ContainerFailure], group: Gr
 def _is_by_the_controller(removal: Removal, failure: ContainerFailure, group: GroupStatus) -> bool:
     """A rollout, a restart and the end of a job delete pods too, and the failed one with them."""
     failed_pod = failure.exit.pod
-    if removal.is_by_rollout or deleted(failed_pod) or _is_outdated(failed_pod, group):
+    if removal.is_by_rollout or deleted(failed_pod) or is_outdated(failed_pod, group):
         return True
     for event, blamed_pod in group.restarts:
         if abs(last_seen(event) - removal.time) < _SAME_RESTART_SECONDS and blamed_pod.name != removal.name:
@@ -118,7 +118,8 @@ def _is_by_the_controller(removal: Removal, failure: ContainerFailure, group: Gr
     return False
 
 
-def _is_outdated(pod: Data, group: GroupStatus) -> bool:
+def is_outdated(pod: Data, group: GroupStatus) -> bool:
+    """Returns whether a rollout is yet to replace the pod."""
     wanted = group.live.wanted_revision
     return bool(wanted) and group.live.revision(pod) != wanted
 
@@ -166,7 +167,7 @@ def removal_of(pod: Data, group: GroupStatus) -> Removal | None:
         uid=pod["metadata"]["uid"],
         eviction=eviction,
         node=pod["spec"].get("nodeName", ""),
-        is_by_rollout=_is_outdated(pod, group),
+        is_by_rollout=is_outdated(pod, group),
     )
 
 

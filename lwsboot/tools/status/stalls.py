@@ -23,6 +23,6 @@ def current_stall(group: GroupStatus) -> LoggedStall | None:
 def verdict_on(stall: LoggedStall, group: GroupStatus) -> Verdict:
     """Quotes the watchdog, and blames the first pod that it names."""
     name = f"{group.workload.shown_as.kubectl_name}/{group.live.workload.name}"
-    fix = f"if that is no long step of the job, compare the stacks: lwsboot stacks {name} -n {group.namespace}"
+    fix = f"unless a step of the job takes that long, compare the stacks: lwsboot stacks {name} -n {group.namespace}"
     pod = first_pod_named(group, stall.finding)
     return Verdict("stalled", pod.name if pod else None, stall.message, fix, "stuck", fix_ends_in_command=True)

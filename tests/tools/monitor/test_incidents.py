@@ -1,5 +1,6 @@
 """What becomes an incident, and what doesn't."""
 
+import copy
 import json
 
 import pytest
@@ -213,3 +214,105 @@ def test_an_incident_is_removed_after_14_days_and_does_not_come_back(scene):
     scene.restart()
     scene.wait(60)
     assert ("crash", "t-0") not in scene.gists
+
+
+def changed(scene, kind, value, **more):
+    return condition(kind, value, 0, **more) | {"lastTransitionTime": scene.stamp()}
+
+
+def test_the_node_of_a_deleted_pods_replacement_is_not_blamed(scene):
+    victim, old = scene.objects.group(2)
+    scene.wait(3)
+    new = copy.deepcopy(old)
+    scene.begin_deletion(old)
+    stamps = {"firstTimestamp": scene.stamp(), "lastTimestamp": scene.stamp()}
+    scene.objects.event(old, "Killing", "Stopping container main", type="Normal", **stamps)
+    scene.objects.items["pods"].remove(old)
+    scene.wait(3)
+    new["metadata"] |= {"uid": "new", "creationTimestamp": scene.stamp()}
+    scene.objects.items["pods"].append(new)
+    scene.wait(3)
+    scene.crash(victim, LOST)
+    scene.wait(60)
+    assert scene.gists == [("deleted", "t-1")] and "node" not in scene.incidents[0]
+
+
+def test_a_drain_of_a_pod_that_had_ended_long_ago_is_none(scene):
+    pods = scene.objects.job(2)
+    scene.crash(pods[0], OWN, restarts=False)
+    scene.wait(3)
+    scene.crash(pods[1], LOST, restarts=False)
+    for pod in pods:
+        new = copy.deepcopy(pod)
+        pod["status"]["phase"] = "Failed"
+        new["metadata"] |= {"uid": f"{pod['metadata']['uid']}-b", "creationTimestamp": scene.stamp()}
+        new["status"]["containerStatuses"][0]["state"] = {"running": {"startedAt": scene.stamp()}}
+        scene.objects.items["pods"].append(new)
+    scene.wait(60)
+    scene.wait(7200, 600)
+    pods[1]["status"]["conditions"].append(changed(scene, "DisruptionTarget", "True", reason="EvictionByEvictionAPI"))
+    scene.wait(60)
+    assert scene.gists == [("crash", "t-0")]
+
+
+@pytest.mark.parametrize("peer_fails_first", [False, True])
+def test_a_dead_node_is_one_incident(scene, peer_fails_first):
+    peer, pod = scene.objects.group(2)
+    scene.wait(3)
+    if peer_fails_first:
+        scene.crash(peer, LOST)
+        scene.wait(51)
+    pod["status"]["conditions"][3] = changed(scene, "Ready", "False")
+    scene.wait(300)
+    pod["status"]["conditions"].append(changed(scene, "DisruptionTarget", "True", reason="DeletionByTaintManager"))
+    scene.begin_deletion(pod)
+    scene.wait(60)
+    (incident,) = scene.incidents
+    assert [incident[key] for key in ("type", "code", "pod", "node")] == ["failure", "node-lost", "t-1", "node-t-1"]
+
+
+def test_a_start_that_has_been_stuck_for_longer_than_incidents_are_kept_is_not_written_again(scene):
+    age = ledger.KEPT_SECONDS - 60
+    set_state(scene.objects.group(2, age=age)[1], {"waiting": {"reason": "ImagePullBackOff"}}, unready_for=age)
+    scene.wait(600)
+    scene.restart()
+    scene.wait(60)
+    assert (len(scene.stored["events"]), scene.incidents) == (1, [])
+    assert b"lwsboot_incidents_total{" not in generate_latest(scene.metrics.registry)
+
+
+def test_a_rollout_that_reaches_the_group_late_is_none(scene):
+    pods = scene.objects.group(2, age=5000)
+    (made,) = scene.objects.items["statefulsets"]
+    for pod in pods:
+        pod["metadata"]["labels"]["controller-revision-hash"] = "t-old"
+    made["metadata"] |= {"generation": 2, "lastChange": scene.stamp()}
+    made["status"] = {"updateRevision": "t-new", "currentRevision": "t-old", "observedGeneration": 2}
+    scene.wait(300)
+    scene.begin_deletion(pods[1])
+    scene.crash(pods[1], "asyncio.CancelledError: stopped", restarts=False)
+    scene.crash(pods[0], LOST)
+    scene.wait(60)
+    assert scene.gists == []
+
+
+def test_a_job_that_is_deleted_in_the_foreground_is_none(scene):
+    pods = scene.objects.job(2)
+    scene.wait(3)
+    scene.objects.items["jobs"][0]["metadata"]["deletionTimestamp"] = scene.stamp()
+    scene.begin_deletion(pods[0])
+    scene.crash(pods[0], code=143, restarts=False)
+    scene.wait(3)
+    scene.crash(pods[1], LOST, restarts=False)
+    scene.wait(60)
+    assert scene.gists == []
+
+
+def test_an_exit_that_an_earlier_monitor_has_judged_is_left_alone(scene):
+    scene.crash(scene.objects.group(2)[0], OWN)
+    scene.wait(120)
+    scene.monitor._gaps.update([], scene.time)
+    scene.stored["incidents"].clear()
+    scene.restart()
+    scene.wait(60)
+    assert scene.gists == []

@@ -9,12 +9,13 @@ import pytest
 
 from lwsboot.tools.monitor import informer, writer
 from lwsboot.tools.monitor.client import MonitorClient
+from lwsboot.tools.monitor.gaps import Gaps
 from lwsboot.tools.monitor.informer import Informer
 from lwsboot.tools.monitor.stores import ObjectList
 from lwsboot.tools.status import api_client, incidents
 from lwsboot.tools.status.api_client import PODS, RefusedError, UnreachableError
 from lwsboot.tools.status.connection import connect
-from tests.support import eventually, lwsboot
+from tests.support import LWSBOOT, eventually, logs, lwsboot, running
 from tests.tools.status.test_history import STORED
 
 
@@ -79,6 +80,7 @@ def test_a_token_that_stays_expired_for_a_while_is_read_again(cluster, monkeypat
         ([UnreachableError("down"), RefusedError(429, ""), RefusedError(503, ""), RefusedError(403, "")], 0),
         ([RefusedError(500, ""), RefusedError(404, "")], 0),
         ([RefusedError(403, "")] * 4, 1),
+        ([RefusedError(500, "failed calling webhook")] * 8, 1),
         ([RefusedError(422, "a line of the log")], 1),
     ],
 )
@@ -106,3 +108,20 @@ def test_what_cannot_work_is_said_at_the_start(cluster, tmp_path, forbidden, cau
         cluster.forbidden.add(forbidden)
     done = lwsboot("monitor", "--metrics-port=0", env={"KUBECONFIG": str(cluster.kubeconfig), "TMPDIR": str(tmp_path)})
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_pods_that_have_become_forbidden_count_as_a_watch_that_is_down(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    watches = [Informer(None, resource, "team", "", None) for resource in (PODS, api_client.EVENTS)]
+    for watch in watches:
+        watch.failure, watch.is_forbidden = RefusedError(403, ""), True
+    assert Gaps("team").update(watches, 0) == 1
+
+
+def test_a_kind_that_cannot_be_listed_at_the_start_is_named(cluster, tmp_path):
+    cluster.items["incidents"] = []
+    cluster.broken.add("jobsets")
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "TMPDIR": str(tmp_path)}
+    with running([LWSBOOT, "monitor", "--metrics-port=0"], env=env) as monitor:
+        logs(monitor, "jobsets")
+        assert "can't watch" in monitor.log()
