@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint installs delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench fields harm clients fuzz compat
+.PHONY: demo test lint installs upgrades arm64 delivery e2e-core e2e e2e-frameworks e2e-kubeflow e2e-soak bench fields harm clients fuzz compat
 
 demo: $(VENV)/.runtime
 	$(BIN)/lwsboot local --size 3 --roll-call on --framework none -- $(BIN)/python examples/demo.py
@@ -17,6 +17,12 @@ lint: $(VENV)/.dev
 
 installs: $(VENV)/.dev
 	tests/install.sh $(BIN)/python
+
+upgrades: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto tests/upgrade $(ARGS)
+
+arm64: $(VENV)/.dev
+	tests/arm64.sh $(BIN)/python
 
 delivery: $(VENV)/.dev
 	tests/delivery/run.sh $(BIN) $(ARGS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs lwsboot outside the checkout, from a built wheel and from a git URL, and runs it.
+# Installs lwsboot outside the checkout, from a built wheel and from a git URL, and runs a group of three with it.
 set -euo pipefail
 source=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -10,8 +10,9 @@ cd "$work"
 for origin in ./*.whl "git+file://$source"; do
   "$1" -m venv --clear --without-pip venv
   "$1" -m pip --python venv/bin/python install --quiet "$origin"
-  # shellcheck disable=SC2016 # Expanded by lwsboot.
-  [[ $(venv/bin/lwsboot run --scope pod -- echo '$(LWSBOOT_ROLE)') == leader ]]
+  venv/bin/lwsboot plan "$source/examples/torchrun-jobset.yaml" >/dev/null
+  venv/bin/lwsboot local --size 3 --roll-call on --framework none -- venv/bin/python "$source/examples/demo.py" >output
+  [[ $(grep -c "the sum is 6" output) == 3 ]]
   ls venv/lib/*/site-packages/lwsboot/{py.typed,bundle/launcher.c} >/dev/null
   echo "installed and ran $origin"
 done
