@@ -1,4 +1,4 @@
-# A sum over four JAX processes.
+# A sum over four JAX processes. It runs on CPUs as it stands, and needs no controller.
 apiVersion: v1
 kind: Service
 metadata:
@@ -23,7 +23,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: jax
-          image: my-jax:1
+          image: lwsboot-jax:0.2.0 # Built from images/jax.Dockerfile.
           command: [lwsboot, run, --roll-call=on, --size, "4", --framework, jax, --, python, -c]
           args:
             - |

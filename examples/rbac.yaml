@@ -1,4 +1,5 @@
 # Optional read access. With it, a pod needs no --size, and a long wait says exactly why a peer is late.
+# Give your pods `serviceAccountName: lwsboot`.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -28,34 +29,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lwsboot}
 subjects:
   - {kind: ServiceAccount, name: lwsboot}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: sized
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector: {app: sized}
----
-apiVersion: apps/v1
-kind: StatefulSet
-metadata:
-  name: sized
-spec:
-  replicas: 2
-  serviceName: sized
-  podManagementPolicy: Parallel
-  selector:
-    matchLabels: {app: sized}
-  template:
-    metadata:
-      labels: {app: sized}
-    spec:
-      serviceAccountName: lwsboot
-      containers:
-        - name: main
-          image: lwsboot:0.2.0
-          args: [sleep, infinity]
-          env:
-            - {name: LWSBOOT_FRAMEWORK, value: none}

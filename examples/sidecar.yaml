@@ -1,4 +1,5 @@
-# Native sidecar: holds the main container until every peer has a name, then keeps group.json current.
+# lwsboot as a native sidecar. It holds the main container back until every peer has a name, and then keeps group.json
+# current.
 apiVersion: v1
 kind: Service
 metadata:
@@ -37,8 +38,8 @@ spec:
             - {name: lwsboot, mountPath: /lwsboot}
       containers:
         - name: node
-          image: my-ring:1
-          command: [ring-node, --members, /lwsboot/group.json]
+          image: busybox:1.37 # Replace this image and its command with a program that reads the file.
+          command: [sh, -c, "while cat /lwsboot/group.json; do sleep 60; done"]
           volumeMounts:
             - {name: lwsboot, mountPath: /lwsboot, readOnly: true}
       volumes:

@@ -1,4 +1,5 @@
 # A CPU leader in front of two TPU slices. Each slice is a JAX job of its own, in a node pool of its own.
+# Replace the two images, route.py and serve.py with your own. Each image needs lwsboot: see docs/guides/image.md.
 apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata:

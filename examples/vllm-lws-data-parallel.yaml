@@ -11,7 +11,7 @@ spec:
       spec:
         containers:
           - name: server
-            image: lwsboot-vllm:0.2.0
+            image: lwsboot-vllm:0.2.0 # Built from images/vllm.Dockerfile.
             command: [lwsboot, run, --roll-call=on, --, vllm, serve, Qwen/Qwen3-30B-A3B, -dp, "16", --enable-expert-parallel]
             resources:
               limits: {nvidia.com/gpu: 8}

@@ -11,7 +11,7 @@ spec:
       spec:
         containers:
           - name: server
-            image: lwsboot-vllm:0.2.0
+            image: lwsboot-vllm:0.2.0 # Built from images/vllm.Dockerfile.
             command: [lwsboot, run, --roll-call=on, --, vllm, serve, Qwen/Qwen3-235B-A22B]
             args: [-tp, "8", -pp, $(LWSBOOT_NUM_PODS), --distributed-executor-backend, ray]
             env: # kubectl create secret generic ray --from-literal=token="$(openssl rand -hex 32)"

@@ -16,7 +16,7 @@ spec:
         schedulerName: volcano
         containers:
           - name: server
-            image: lwsboot-vllm:0.2.0
+            image: lwsboot-vllm:0.2.0 # Built from images/vllm.Dockerfile.
             args: [Qwen/Qwen3-235B-A22B, -tp, "4", -pp, $(LWSBOOT_NUM_PODS)]
             env:
               - {name: LWSBOOT_ROLL_CALL, value: "on"}

@@ -12,7 +12,7 @@ spec:
         spec:
           containers:
             - name: launcher
-              image: my-mpi:1 # With lwsboot in it; or let `lwsboot inject` bring it.
+              image: my-mpi:1 # Replace this, here and below, with an image that has lwsboot and your ./train.
               command: [lwsboot, run, --, mpirun, --allow-run-as-root, -np, "4", ./train]
     Worker:
       replicas: 2

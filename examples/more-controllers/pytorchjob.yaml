@@ -13,7 +13,7 @@ spec:
         spec:
           containers:
             - name: pytorch # The operator insists on this name.
-              image: my-pytorch:1 # Built on images/pytorch.Dockerfile.
+              image: my-pytorch:1 # Replace this with an image that has lwsboot and your train.py.
               command: [lwsboot, run, --roll-call=on, --, torchrun, train.py]
               resources:
                 limits: {nvidia.com/gpu: 8}

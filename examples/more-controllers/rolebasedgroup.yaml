@@ -13,7 +13,7 @@ spec:
           spec:
             containers:
               - name: trainer
-                image: my-pytorch:1 # Built on images/pytorch.Dockerfile.
+                image: my-pytorch:1 # Replace this with an image that has lwsboot and your train.py.
                 command: [lwsboot, run, --, torchrun, train.py]
                 env:
                   - {name: LWSBOOT_RANK_FROM, value: $(RBG_LWP_WORKER_INDEX)}

@@ -12,5 +12,5 @@ spec:
         spec:
           containers:
             - name: tensorflow # The operator insists on this name.
-              image: my-tensorflow:1 # Built on images/tensorflow.Dockerfile.
+              image: my-tensorflow:1 # Replace this with an image that has lwsboot and your train.py.
               command: [lwsboot, run, --roll-call=on, --, python, train.py]

@@ -20,7 +20,7 @@ spec:
                   restartPolicy: Never
                   containers:
                     - name: node
-                      image: my-pytorch:1 # Built on images/pytorch.Dockerfile.
+                      image: my-pytorch:1 # Replace this with an image that has lwsboot and your train.py.
                       volumeMounts:
                         - {name: shm, mountPath: /dev/shm}
                   volumes:

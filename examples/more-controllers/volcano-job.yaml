@@ -17,7 +17,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: trainer
-              image: my-pytorch:1 # Built on images/pytorch.Dockerfile.
+              image: my-pytorch:1 # Replace this with an image that has lwsboot and your train.py.
               command: [lwsboot, run, --roll-call=on, --, torchrun, --nproc-per-node, "8", train.py]
               resources:
                 limits: {nvidia.com/gpu: 8}

@@ -4,7 +4,7 @@ import yaml
 
 from tests.e2e.kube import REPOSITORY, WORKLOADS, mount, with_venv
 
-EXAMPLES = sorted((REPOSITORY / "examples").glob("*.yaml"))
+EXAMPLES = [path for path in sorted((REPOSITORY / "examples").glob("*.yaml")) if path.stem != "rbac"]
 
 
 def example(name, changes=None):
@@ -32,18 +32,47 @@ def on_cpus(objects, image, venv, scripts=None, env=None, keeps_name=False):
         container.pop("resources", None)
         spec["terminationGracePeriodSeconds"] = 1
         container |= {} if keeps_name else {"name": "main"}
-        container |= {"image": image, "imagePullPolicy": "Never", "workingDir": "/app"}
+        container |= {"image": image, "imagePullPolicy": "Never"}
+        if scripts:
+            container["workingDir"] = "/app"
         with_venv(spec, venv, env)
         for name, workload in (scripts or {}).items():
             mount(spec, container, WORKLOADS / workload, f"/app/{name}")
     return objects
 
 
+def as_it_stands(objects, framework, venv):
+    """Only the vendor's image is replaced, by a stand-in with the framework mounted."""
+    for spec in pod_specs(objects):
+        (container,) = spec["containers"]
+        prefix = "lwsboot" if container["image"].startswith("lwsboot-") else "stand-in"
+        container["image"] = f"{prefix}-{framework}:test"
+        with_venv(spec, venv)
+    return objects
+
+
+def prerequisites(objects, namespace):
+    """Returns the Secrets that the examples' comments ask for, and a volume for each claim."""
+    added = [
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"token": f"$({variable})"}}
+        for name, variable in (("ray", "RAY_AUTH_TOKEN"), ("huggingface", "HF_TOKEN"))
+    ]
+    for claim in (each for each in objects if each["kind"] == "PersistentVolumeClaim"):
+        spec = {
+            "storageClassName": claim["spec"]["storageClassName"],
+            "accessModes": claim["spec"]["accessModes"],
+            "capacity": claim["spec"]["resources"]["requests"],
+            "claimRef": {"namespace": namespace, "name": claim["metadata"]["name"]},
+            "hostPath": {"path": f"/tmp/{namespace}", "type": "DirectoryOrCreate"},
+        }
+        added.append({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": namespace}, "spec": spec})
+    return added
+
+
 def torchrun_lws(replicas, size, subdomain_policy):
     changes = {
         "replicas: 2": f"replicas: {replicas}",
         "size: 3": f"size: {size}",
-        '"8"': '"1"',
         "UniquePerReplica": subdomain_policy,
     }
     objects = example("torchrun-lws.yaml", changes)
@@ -57,7 +86,6 @@ def torchrun_jobset(completions, script):
         "completions: 2": f"completions: {completions}",
         "parallelism: 2": f"parallelism: {completions}",
         '--size, "4"': f'--size, "{2 * completions}"',
-        '"8"': '"1"',
     }
     objects = example("torchrun-jobset.yaml", changes)
     return on_cpus(objects, "lwsboot-pytorch:test", "torch", {"train.py": script}, {"WORKLOAD": "all_reduce.py"})

@@ -123,7 +123,7 @@ class Namespace:
 
     def grant_reads(self):
         """Applies the Role of examples/rbac.yaml."""
-        self.apply(*list(yaml.safe_load_all((REPOSITORY / "examples/rbac.yaml").read_text()))[:3])
+        self.apply((REPOSITORY / "examples/rbac.yaml").read_text())
 
 
 @contextmanager

@@ -10,19 +10,13 @@ import yaml
 
 from lwsboot.tools.manifest import containers, yaml_parser
 from lwsboot.tools.manifest.kinds.contract.pods import REVISION, UID
-from tests.e2e.examples import pod_specs
+from tests.e2e.examples import pod_specs, prerequisites
 from tests.e2e.kube import IMAGE, mount
 from tests.support import LWS, eventually, lwsboot
 from tests.tools.support import planned_pods
 
 SHOW_INSTEAD = Path(__file__).parent / "stand-ins/show-instead"
 OF_THE_RUNTIME = re.compile(r"PATH|LANG|HOME|HOSTNAME|KUBERNETES_.*")
-RAY_TOKEN = {
-    "apiVersion": "v1",
-    "kind": "Secret",
-    "metadata": {"name": "ray"},
-    "stringData": {"token": "$(RAY_AUTH_TOKEN)"},
-}
 
 
 def showing(objects):
@@ -104,7 +98,7 @@ def assert_plan_equals_pods(ns, objects, create=None):
     text = yaml.safe_dump_all(showing(objects))
     views = planned_views(ns, text)
     names = {view.pod.name for view in views}
-    ns.apply(RAY_TOKEN, text)
+    ns.apply(*prerequisites(objects, ns.name), text)
     if create:
         create(objects)
     ns.place(len(names))

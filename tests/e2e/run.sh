@@ -35,6 +35,18 @@ framework_image() {
   build "lwsboot-$1:test" images -f "images/$1.Dockerfile" --build-arg LWSBOOT=$IMAGE --build-arg "BASE=stand-in-$1:test"
 }
 
+# An existing image, with the Nth Dockerfile snippet of the guide added.
+own_image() { # NAME N
+  local context
+  context=$(mktemp -d)
+  python3 -m pip wheel --quiet --no-deps --wheel-dir "$context" .
+  echo "FROM stand-in-pytorch:test" >"$context/Dockerfile"
+  awk -v wanted="$2" '/^```/ { inside = /dockerfile/ && ++count == wanted; next } inside' docs/guides/image.md \
+    >>"$context/Dockerfile"
+  build "own-image-$1:test" "$context"
+  rm -r "$context"
+}
+
 build $IMAGE .
 if [[ $1 == core || $1 == fast ]]; then build lwsboot-monitor:test . --build-arg 'EXTRAS=[monitor]'; fi
 wait "$installing"
@@ -42,6 +54,9 @@ case $1 in
   core) framework_image pytorch ;;
   fast)
     for name in pytorch tensorflow; do framework_image $name; done
+    build lwsboot-jax:0.2.0 images -f images/jax.Dockerfile
+    own_image copy 1
+    own_image pip 2
     for name in musl static; do stand_in $name; done
     build stand-in-old-glibc:test "$E2E_VENVS/other_python" -f "$PWD/$HERE/stand-ins/old-glibc.Dockerfile"
     ;;

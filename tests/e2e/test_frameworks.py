@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 
 from lwsboot.agent.late_values import bind
-from tests.e2e.examples import example, on_cpus
+from tests.e2e.examples import example, on_cpus, prerequisites
 from tests.e2e.hosts import run_locally, run_on_two_hosts
 from tests.e2e.kube import THEN_STAY, VENVS, WORKLOADS, lasting_lws, pod, pod_spec
 from tests.support import REPOSITORY, eventually, lws_case, prepare, write_pod
@@ -80,7 +80,8 @@ def small_vllm(name, gpus, sizes=None):
 
 @heavy
 def test_the_vllm_example_answers(ns):
-    ns.apply(*small_vllm("vllm-lws.yaml", gpus=8))
+    objects = small_vllm("vllm-lws.yaml", gpus=8)
+    ns.apply(*prerequisites(objects, ns.name), *objects)
     assert_completes(ns, "llm-0")
     eventually(lambda: ns.is_ready("llm-0-1"), 60, 1)
     (api,) = [each for each in ns.get("endpointslices") if each["metadata"]["generateName"] == "llm-api-"]

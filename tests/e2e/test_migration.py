@@ -1,12 +1,16 @@
 """Manifests in the styles of upstream's run a job as they are, after `inject`, and after `inject --simplify`."""
 
+import subprocess
+
 import pytest
 import yaml
 
+from tests.e2e.examples import as_it_stands, example
 from tests.e2e.groups import assert_forms
 from tests.e2e.kube import IMAGE, VENVS, pod_spec, with_venv
 from tests.support import REPOSITORY, lwsboot
 from tests.support.manifests import jobset, lws, replicated, template
+from tests.support.releases import FIRST_FORMATS, RELEASE_0_1_0, command_of_release
 from tests.tools.support import text_of
 
 heavy = pytest.mark.heavy
@@ -97,3 +101,11 @@ def test_what_the_first_release_injected_still_runs(ns):
     with_venv(made["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"], "torch", ALL_REDUCE)
     ns.apply(made)
     assert_forms(ns, ["t-0", "t-0-1"])
+
+
+@pytest.mark.parametrize("commit", [FIRST_FORMATS, RELEASE_0_1_0])
+def test_a_job_that_an_earlier_release_injects_runs_with_this_image(ns, tmp_path, commit):
+    objects = as_it_stands(example("before-inject.yaml"), "pytorch", "torch")
+    command = [*command_of_release(commit, tmp_path), "inject", "--image", IMAGE, "-"]
+    ns.apply(subprocess.run(command, input=text_of(*objects), stdout=subprocess.PIPE, text=True, check=True).stdout)
+    ns.wait_for_log("finetune-1", "rank 3 of 4 has learnt the weight 1.50", 240, "trainer")

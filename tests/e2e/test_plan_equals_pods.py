@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.e2e.examples import EXAMPLES, example, pod_specs
-from tests.e2e.kube import Namespace, pod_spec
+from tests.e2e.kube import IMAGE, Namespace, pod_spec
 from tests.e2e.likeness import assert_plan_equals_pods, assert_same_metadata, masked, planned_views, real_pods
 from tests.e2e.marks import with_core
 from tests.e2e.shapes import GENERATORS
@@ -37,7 +37,8 @@ WITHOUT_VOLCANO = [path.name for path in EXAMPLES if path.name != "volcano-lws.y
 def test_example(ns, name):
     objects = example(name)
     if name == "before-inject.yaml":
-        objects = list(yaml.safe_load_all(lwsboot("inject", "-", stdin=yaml.safe_dump_all(objects), check=True).stdout))
+        injected = lwsboot("inject", "--image", IMAGE, stdin=yaml.safe_dump_all(objects), check=True)
+        objects = list(yaml.safe_load_all(injected.stdout))
     assert_plan_equals_pods(ns, objects)
 
 

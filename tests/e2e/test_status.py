@@ -13,6 +13,7 @@ import yaml
 
 from lwsboot import api
 from tests.e2e import incidents
+from tests.e2e.examples import EXAMPLES
 from tests.e2e.kube import GATED, IMAGE, REPOSITORY, mount, pod, pod_spec
 from tests.e2e.marks import core, with_core
 from tests.e2e.status import account, comes_to, gist, kubeconfig_with, report, status
@@ -24,7 +25,6 @@ BOOT = ["lwsboot", "run", "--roll-call=on", "--framework=none", "--"]
 SLEEP = ["sleep", "infinity"]
 STARTS = {"boot": BOOT, "bare": []}
 KEPT = {"restartPolicy": "None"}
-EXAMPLES = [path for path in sorted((REPOSITORY / "examples").glob("*.yaml")) if path.stem != "rbac"]
 RUNS = ("running", None, None)
 
 
@@ -407,7 +407,7 @@ def test_the_live_lint_finds_what_plan_finds(ns, path):
     assert live == sorted((each.code, each.message) for each in api.plan(path, namespace=ns.name).findings)
 
 
-def test_the_readme_shows_real_output(ns, cluster_script):
+def test_the_manual_shows_real_output(ns, cluster_script):
     """The node is given 24 devices that don't exist. Numbers vary, and so do the bars."""
 
     def shape(text):
@@ -423,11 +423,12 @@ def test_the_readme_shows_real_output(ns, cluster_script):
     pending = [pod["name"] for pod in group["pods"] if pod["stage"] != "running"]
     assert [group["straggler"]] == [group["verdict"]["pod"]] == pending
     shown = status(ns, "llm").stdout
-    readme = (REPOSITORY / "README.md").read_text()
-    before = re.search(r"(?s)```text\n\$ lwsboot status llm\n(.*?)```", readme)
+    path = REPOSITORY / "docs/guides/find-out-why.md"
+    page = path.read_text()
+    before = re.search(r"(?s)```text\n\$ lwsboot status llm\n(.*?)```", page)
     if os.environ.get("UPDATE_DOCS"):
         shown = shown.replace(ns.name, "default")
-        (REPOSITORY / "README.md").write_text(readme[: before.start(1)] + shown + readme[before.end(1) :])
+        path.write_text(page[: before.start(1)] + shown + page[before.end(1) :])
     else:
         assert shape(shown) == shape(before[1]), shown  # Any of the workers may be the one.
 

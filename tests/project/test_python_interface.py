@@ -17,7 +17,7 @@ from tests.support import CASES, PATH, REPOSITORY, logs, lwsboot, name_of, refus
 from tests.support.manifests import container, lws
 from tests.tools.support import text_of
 
-EXAMPLES = sorted((REPOSITORY / "examples").glob("*.yaml"))
+EXAMPLES = [path for path in sorted((REPOSITORY / "examples").glob("*.yaml")) if path.stem != "rbac"]
 TELL = """if True:
     import json
     from lwsboot import api

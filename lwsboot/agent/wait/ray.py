@@ -120,5 +120,5 @@ def _failure(child: "subprocess.Popen[bytes]", what: str) -> Error:
     return Error(
         f"{what} ended with exit code {child.returncode}",
         "Its own message is above. Ray 2.61 needs the same RAY_AUTH_TOKEN in every pod, best from a Secret; "
-        "and vLLM's image lacks Ray from 0.19 on.",
+        "and vLLM's image lacks Ray from 0.18 on.",
     )

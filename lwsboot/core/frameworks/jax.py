@@ -38,5 +38,9 @@ FRAMEWORK = Framework(
     processes=Processes(share_memory=False),
     variables=Variables(prefixes=("JAX_", "XLA_")),
     roll_call=RollCallRules(may_differ="JAX_(PROCESS_ID|NUM_PROCESSES|COORDINATOR_.*)"),
-    distribution=Distribution(package="jax"),
+    distribution=Distribution(
+        package="jax",
+        # The image names the framework in a variable, which has the same effect.
+        entrypoints={"lwsboot-jax": ("lwsboot", "run", "--framework", "jax", "--")},
+    ),
 )

@@ -13,7 +13,10 @@ from lwsboot.core.option_table import SPECS, OptionSpec
 F = TypeVar("F", bound=Callable[..., Any])
 
 TAKES_A_COMMAND = {"allow_interspersed_args": False}  # The workload's flags are its own.
-IN_ENV = "The options from --podinfo on can also be LWSBOOT_<NAME> in the env, and most the annotation lwsboot/<name>."
+IN_ENV = (
+    "You can also set --podinfo and each option after it with a variable, such as LWSBOOT_ROLL_CALL. Most can also be "
+    "set with a pod annotation, such as lwsboot/roll-call."
+)
 
 
 def pod_options(*left_out: str) -> Callable[[F], F]:
@@ -60,7 +63,8 @@ def start_command(mode: str) -> Callable[[Callable[..., None]], click.Command]:
                 type=click.IntRange(1, 65535),
                 default=_default_health_port,
                 metavar="N",
-                help="Port of /startupz, /healthz and /metrics. [default: LWSBOOT_HEALTH_PORT, else 9901]",
+                help="The port that serves /startupz, /readyz, /healthz and /metrics. "
+                "[default: $LWSBOOT_HEALTH_PORT, otherwise 9901]",
             )(function)
         return click.command(mode, context_settings=TAKES_A_COMMAND, epilog=IN_ENV)(function)
 

@@ -119,7 +119,8 @@ def place_of(stack: Stack) -> str:
     own_frame = stack[index]
     if index == 0:
         return str(own_frame)
-    if index <= 4 and (is_in_collective(stack) or is_in_backward(stack)):
+    is_direct_call = index <= 4 or is_in_collective(stack[index - 1 :])
+    if is_direct_call and (is_in_collective(stack) or is_in_backward(stack)):
         return own_frame.with_function(_called_function(stack[:index]))
     return f"{stack[0]}, called from {own_frame}"
 

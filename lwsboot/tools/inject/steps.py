@@ -39,7 +39,10 @@ def watchdog_options(switch: str | None, stall_after: str | None, port: str | No
     if options.watchdog == "on":
         return {name: setting.text for name, setting in options.settings.items()}
     if stall_after or port:
-        raise Error("--stall-after and --watchdog-port have no effect without the watchdog", "Add --watchdog on.")
+        raise Error(
+            "--stall-after and --watchdog-port have no effect without the watchdog",
+            "Add --watchdog on, or `watchdog: true` in a function's spec.",
+        )
     return {}
 
 

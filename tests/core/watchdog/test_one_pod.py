@@ -94,6 +94,7 @@ def test_a_helper_beside_the_trainer_is_no_rank(variables):
             (Frame("get", "/usr/lib/python3.11/queue.py", 171), OWN),
             "get (queue.py:171), called from main (train.py:88)",
         ),
+        ((*BARRIER[:1] * 6, OWN), "barrier (train.py:88)"),
         (BARRIER[:2], "barrier (distributed_c10d.py:4)"),
         ((Frame("a\nb", "/x\x1b.py", 1),), r"a\nb (x\x1b.py:1)"),
     ],

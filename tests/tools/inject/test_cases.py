@@ -207,8 +207,8 @@ def test_a_role_of_several_slices_is_wrapped_once():
 def test_the_diff_applies(tmp_path, end):
     path = tmp_path / "a.yaml"
     path.write_text(text_of(job("a", 2, TORCHRUN)).rstrip() + end)
-    whole = lwsboot("inject", path, check=True).stdout
-    diff = lwsboot("inject", path, "--diff", check=True).stdout
+    whole = lwsboot("inject", "--image=i:1", path, check=True).stdout
+    diff = lwsboot("inject", "--image=i:1", path, "--diff", check=True).stdout
     subprocess.run(["patch", path], input=diff, text=True, check=True)
     assert path.read_text() == whole
 

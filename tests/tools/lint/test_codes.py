@@ -659,7 +659,10 @@ def test_independent_replicas_are_no_group(command):
     assert plan(serving("a"), statefulset("a", 3, pod, podManagementPolicy=None))[1] == []
 
 
-@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name)
+WORKLOADS = [path for path in sorted((REPOSITORY / "examples").glob("*.yaml")) if path.stem != "rbac"]
+
+
+@pytest.mark.parametrize("path", [*WORKLOADS, REPOSITORY / "docs/tutorial.yaml"], ids=lambda path: path.name)
 def test_examples_plan_without_a_finding(path):
     pods, findings = plan(path.read_text())
     assert pods and findings == []

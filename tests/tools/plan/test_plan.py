@@ -220,9 +220,11 @@ def test_the_finer_points_of_the_kubelets_env():
 )
 def test_whom_a_role_binding_covers(subject, codes):
     text = (REPOSITORY / "examples/rbac.yaml").read_text().replace("{kind: ServiceAccount, name: lwsboot}", subject)
-    assert [finding.code for finding in plan(text)[1]] == codes
+    reader = statefulset("s", 2, container("lwsboot", "run", "--", "torchrun", "x"))
+    reader["spec"]["template"]["spec"]["serviceAccountName"] = "lwsboot"
+    assert [finding.code for finding in plan(*yaml.safe_load_all(text), service("s"), reader)[1]] == codes
 
 
 def test_a_program_can_capture_the_output():
-    output = CliRunner().invoke(commands.lwsboot, ["plan", str(REPOSITORY / "examples/rbac.yaml")]).output
+    output = CliRunner().invoke(commands.lwsboot, ["plan", str(REPOSITORY / "examples/jax-job.yaml")]).output
     assert output.splitlines()[-1].startswith("No findings.")
