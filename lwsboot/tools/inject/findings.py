@@ -47,6 +47,21 @@ def reported(
     return by_workload
 
 
+def without_harmless(found: Iterable[Finding], planned: Iterable[PlannedWorkload]) -> list[Finding]:
+    """Leaves out lwsboot's remark on a flag that the launcher ignores. It does so without lwsboot too."""
+    notes = [note for plan in planned for container in plan.containers for note in container.notes.values()]
+    harmless = {note.cause for note in notes if note.event == "rank-ignored"}
+    return [finding for finding in found if finding.message not in harmless]
+
+
+def summary_of_fix(finding: Finding) -> str:
+    """Returns the fix without the YAML that may follow it."""
+    first_line = finding.fix.splitlines()[0]
+    if first_line.endswith(":"):
+        return f"`lwsboot plan --explain {finding.code}` shows the fix."
+    return first_line
+
+
 def first_added(before: Iterable[Finding], after: Iterable[Finding]) -> Finding | None:
     """Returns a finding that only the edit has caused. For a job that had an error, it returns None."""
     known = {(finding.code, finding.severity) for finding in before}

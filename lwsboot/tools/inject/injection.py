@@ -143,11 +143,12 @@ class Injection:
         optional = self.wrapped - _workloads_that_need_lwsboot(selections)
         if self._only or not optional:
             return {}
-        reported = findings.reported(*self.plan_of(text), optional)
+        admitted, planned = self.plan_of(text)
+        reported = findings.reported(admitted, planned, optional)
         after = {key: its_findings for key, its_findings in reported.items() if its_findings}
         added = {}
         for key, before in self._original_findings(after).items():
-            if finding := findings.first_added(before, after[key]):
+            if finding := findings.first_added(before, findings.without_harmless(after[key], planned)):
                 added[key] = finding
         return added
 
@@ -160,8 +161,9 @@ class Injection:
     def _leave_out(self, added_findings: dict[WorkloadKey, Finding], selections: _Selections) -> _Selections:
         """Returns the selections without the workloads that have these findings, and reports why."""
         for workload, finding in added_findings.items():
-            problem = f"{finding.message} [{finding.code}]. {finding.fix.splitlines()[0]}"
-            self._selection_reports.append(f"left {workload.title} as it is: with lwsboot, {problem}")
+            problem = f"{finding.message} [{finding.code}]. {findings.summary_of_fix(finding)}"
+            override = f"To add lwsboot anyway, give --only {workload.title.split()[-1]}."
+            self._selection_reports.append(f"left {workload.title} as it is: with lwsboot, {problem} {override}")
         return [selected for selected in selections if key_of(selected[0].container.workload) not in added_findings]
 
     # One attempt.

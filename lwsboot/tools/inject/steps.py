@@ -70,7 +70,7 @@ def inject(before: str, file: str, choices: InjectOptions, missing_image_fix: st
     if not admitted.files_with_workloads:
         log.info("no-workload", f"{file} has no workload that has ranks")
     for finding in lint.findings(admitted, planned):
-        message = f"{finding.file}:{finding.line}: {finding.message}. {finding.fix.splitlines()[0]}"
+        message = f"{finding.file}:{finding.line}: {finding.message}. {findings.summary_of_fix(finding)}"
         log.warning("finding", message, code=finding.code)
     return text
 

@@ -6,7 +6,7 @@ from lwsboot.core.base.errors import set_option
 from lwsboot.core.model.options import WATCHDOG_PORT
 from lwsboot.tools.lint import container_probes
 from lwsboot.tools.lint.contract import Containers, Problem, rule
-from lwsboot.tools.lint.examples import POLICY, Example, lwsboot
+from lwsboot.tools.lint.examples import MOUNTS, POLICY, VOLUMES, Example, lwsboot
 from lwsboot.tools.manifest import network_policies
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.plan.container import PlannedContainer
@@ -86,3 +86,42 @@ def watchdog_policy(workload: Workload, containers: Containers) -> Iterator[Prob
             if policy and launch.group.size > 1:
                 message = f"NetworkPolicy {policy.name} closes the port that the watchdog of {workload.title} needs"
                 yield Problem(policy.node, message, f"Allow TCP port {port} among its pods.")
+
+
+_INSTALLS_BUNDLE = {"name": "install", "image": "my-lwsboot:1", "command": ["lwsboot", "install", "/lwsboot"]}
+_BUNDLE_MOUNT = {"name": "lwsboot", "mountPath": "/lwsboot"}
+
+
+@rule(
+    "probe-path",
+    "warning",
+    Workload,
+    "A probe calls `lwsboot` by its name, but the container gets lwsboot from a volume, which isn't on its `PATH`",
+    "Give the full path, or add the probe to your own manifest and run `lwsboot inject` on that again",
+    Example(
+        "LeaderWorkerSet",
+        "container.livenessProbe",
+        _STALL_PROBE,
+        {"exec": {"command": ["/lwsboot/bin/lwsboot", "probe", "live", "--fail-on-stall"]}},
+        {
+            "pod.initContainers": [{**_INSTALLS_BUNDLE, "volumeMounts": [_BUNDLE_MOUNT]}],
+            "pod.volumes": [*VOLUMES, {"name": "lwsboot", "emptyDir": {}}],
+            "container.volumeMounts": [*MOUNTS, _BUNDLE_MOUNT],
+            "container.command": ["/lwsboot/bin/lwsboot", *_WITH_WATCHDOG[1:]],
+        },
+    ),
+)
+def probe_path(_workload: Workload, containers: Containers) -> Iterator[Problem]:
+    """Reports a probe that can't be started. The kubelet doesn't count that as a failure of a liveness probe."""
+    for container in containers:
+        commands = [each["command"].texts() for each in container.template.spec["initContainers"]]
+        folders = {command[2] for command in commands if len(command) == 3 and command[:2] == ["lwsboot", "install"]}
+        mounted = [path for mount in container.node["volumeMounts"] if (path := mount["mountPath"].text()) in folders]
+        search_paths = [entry["value"].text() for entry in container.node["env"] if entry["name"].text() == "PATH"]
+        if not mounted or any(mounted[0] in search_path for search_path in search_paths):
+            continue
+        for key in ("startupProbe", "readinessProbe", "livenessProbe"):
+            command = container.node[key]["exec"]["command"]
+            if command.texts()[:1] == ["lwsboot"]:
+                message = f"the {key} of {container.name} calls lwsboot, which isn't on the PATH of an injected image"
+                yield Problem(command, message, f"Call {mounted[0]}/bin/lwsboot.")

@@ -30,7 +30,7 @@ def _checks_for(group: GroupStatus, failures: Sequence[ContainerFailure]) -> lis
     culprit = partial(blame.culprit, failures)
     lost_peer = partial(blame.lost_peer, failures)
     if group.live.outcome:  # The job has failed and won't be retried, so only the reason is of interest.
-        return [removals.evicted, culprit, lost_peer, _job_failed]
+        return [removals.evicted, stalls.ended_by_probe, culprit, lost_peer, _job_failed]
     return [
         admission.suspended,
         admission.refused,

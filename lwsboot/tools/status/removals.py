@@ -179,11 +179,12 @@ def _removals_in_events(group: GroupStatus) -> Iterator[Removal]:
         if not is_stopped or "initContainers" in pod.get("fieldPath", ""):
             continue
         name = pod.get("name", "")
-        if _is_pod_of(group, name) and event["metadata"].get("namespace") == group.namespace:
+        if is_pod_of(group, name) and event["metadata"].get("namespace") == group.namespace:
             yield Removal(seconds(event.get("firstTimestamp")) or last_seen(event), name, pod.get("uid", ""))
 
 
-def _is_pod_of(group: GroupStatus, name: str) -> bool:
+def is_pod_of(group: GroupStatus, name: str) -> bool:
+    """Returns whether a pod of this name, which may be gone, has belonged to the group."""
     if name in group.by_host:
         return True
     pod = group.by_host.get(name.rpartition("-")[0])

@@ -113,7 +113,7 @@ def _only_history(key: GroupKey, state: str, history: GroupHistory, width: int) 
 
 def _history_text(history: GroupHistory, with_lines: bool, width: int) -> str:
     if not history.total:
-        return "  No incidents.\n"
+        return "  No incidents. They are recorded only while a monitor watches this namespace.\n"
     heading = f"{counted(history.total, 'incident')}, the newest first"
     if len(history.shown) < history.total:
         heading += f"; --history shows the other {history.total - len(history.shown)}"

@@ -35,3 +35,17 @@ def test_the_containers_own_options_win():
 def test_its_options_alone_are_refused():
     done = lwsboot("inject", "--stall-after", "2m", stdin="")
     assert done.returncode == 2 and "Add --watchdog on" in done.stderr
+
+
+def test_a_rank_that_torchrun_ignores_is_no_reason_to_leave_a_job_alone():
+    flags = "--nnodes=2 --node_rank=$(LWS_WORKER_INDEX) --rdzv-backend=c10d --rdzv-endpoint=$(LWS_LEADER_ADDRESS):29400"
+    done = lwsboot(*ON, stdin=text_of(lws("a", 2, container("torchrun", *flags.split(), "x"))), check=True)
+    assert env_of(done.stdout)["LWSBOOT_WATCHDOG"] == "on" and "has no effect" in done.stderr
+
+
+def test_a_job_that_is_left_alone_gets_a_whole_message():
+    flags = "--nnodes=2 --node_rank=$(LWS_WORKER_INDEX) --master-addr=$(LWS_LEADER_ADDRESS)"
+    probe = {"exec": {"command": ["lwsboot", "probe", "live", "--fail-on-stall"]}}
+    made = lws("a", 2, container("torchrun", *flags.split(), "x", livenessProbe=probe))
+    said = lwsboot("inject", "--image=i:1", stdin=text_of(made), check=True).stderr
+    assert "`lwsboot plan --explain watchdog-off` shows the fix. To add lwsboot anyway, give --only a." in said

@@ -23,7 +23,7 @@ from tests.tools.lint import test_every_controller
 from tests.tools.lint.test_edge_cases import JUDGEMENTS
 from tests.tools.manifest.refused_manifests import CASES
 from tests.tools.operator_manifests import TRAPS
-from tests.tools.support import admitted, plan
+from tests.tools.support import admitted, inject, plan
 
 
 def run(line="-- torchrun x", **fields):
@@ -557,6 +557,19 @@ RULES = [
         W,
         lambda bad: [
             lws("a", 2, run("--roll-call=on --framework mpi -- x"), shape={"restartPolicy": pick(bad, "None")})
+        ],
+    ),
+    (
+        "probe-path",
+        W,
+        lambda bad: [
+            inject(
+                lws(
+                    "a",
+                    2,
+                    container("torchrun", "x", readinessProbe={"exec": {"command": ["PROBE", "probe", "ready"]}}),
+                )
+            ).replace("PROBE", pick(bad, "lwsboot", "/lwsboot/bin/lwsboot"))
         ],
     ),
     (

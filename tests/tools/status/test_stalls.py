@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.tools.status.cluster import condition
+
 VERDICT = "no progress for 5m: rank 17 (t-2) is in load_batch (data.py:41); the other 31 wait in backward (train.py:88)"
 AS_JSON = json.dumps({"time": "", "level": "warning", "event": "stall", "message": VERDICT})
 
@@ -45,3 +47,14 @@ def test_a_verdict_that_no_longer_holds_is_not_shown(cluster, lines):
     cluster.group(3)
     cluster.logs["t-0"] = lines
     assert cluster.verdict() == {"state": "running"}
+
+
+@pytest.mark.parametrize(("age", "code", "pod"), [(30, "stalled", "t-2"), (900, "failed", None)])
+def test_a_job_that_the_probe_has_ended_keeps_its_verdict(cluster, age, code, pod):
+    pods = cluster.job(3, age=3600)
+    cluster.event(pods[0], "Unhealthy", f"Liveness probe failed: lwsboot: not live: {VERDICT}\n", age)
+    cluster.items["pods"] = []
+    cluster.items["jobs"][0]["status"] = {"conditions": [condition("Failed", "True", 10)]}
+    verdict = cluster.verdict()
+    assert (verdict["state"], verdict["code"], verdict["pod"]) == ("failing", code, pod)
+    assert (VERDICT in verdict["message"]) == (code == "stalled")

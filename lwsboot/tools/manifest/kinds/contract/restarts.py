@@ -36,7 +36,7 @@ class Restarts(Topic):
         if batch is None or self.are_in_place or batch["podFailurePolicy"]:
             return None
         retries = _retries_field(batch)
-        if not retries.number(0):
+        if not _asks_for_retries(batch):
             return None
         return retries, f"Set `{retries.key}: 0`; a JobSet's `failurePolicy.maxRestarts` restarts all pods together."
 
@@ -44,7 +44,7 @@ class Restarts(Topic):
         """Returns whether the manifest itself asks for restarts, so that the job is meant to resume its work."""
         if not self.pods_end:  # Such a controller has no other way to go on after a failure.
             return True
-        has_retries = template.batch is not None and _retries_field(template.batch).number(0) > 0
+        has_retries = template.batch is not None and _asks_for_retries(template.batch)
         return has_retries or template.spec["restartPolicy"].text() == "OnFailure"
 
     def must_complete(self, template: Template) -> bool:
@@ -64,6 +64,13 @@ class RestartsUntilDone(Restarts):
     """The restarts of a workload whose pods run to completion."""
 
     pods_end = True
+
+
+def _asks_for_retries(batch: Node) -> bool:
+    """The API server fills in `backoffLimit: 6`, so in an object from a cluster that value shows no intention."""
+    retries = _retries_field(batch)
+    is_default = retries.key == "backoffLimit" and retries.number(0) == 6
+    return retries.number(0) > 0 and not is_default
 
 
 def _retries_field(batch: Node) -> Node:
