@@ -62,8 +62,10 @@ def written_by(command, line, folder, env):
     output_of(*command, "init", "--wait", "none", "--out", folder, *line.split(), env=env)
     shown = output_of("sh", "-c", f". {folder}/env.sh && exec env -0", env={"PATH": PATH})
     variables = dict(entry.split("=", 1) for entry in shown.split("\0") if entry)
-    variables["LWSBOOT_STATE"] = json.loads(variables["LWSBOOT_STATE"])
-    return json.loads((folder / "group.json").read_text()), variables
+    document = json.loads((folder / "group.json").read_text())
+    for each in (variables, document["env"]):  # It has an entry for each exported variable, so it grows with them.
+        each["LWSBOOT_STATE"] = json.loads(each["LWSBOOT_STATE"])
+    return document, variables
 
 
 def part_of(new, old):
