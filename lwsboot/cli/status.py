@@ -96,6 +96,8 @@ def command(
             reports = watching.until_settled(reports)
         if watch:
             reports = _show_each(reports, output)
+        else:
+            reports = watching.logging_causes(reports)
         report = deque(reports, maxlen=1)[0]  # This runs through the reports, and keeps only the last.
     else:
         report = look(cluster, query, patience, all_incidents=history)

@@ -71,9 +71,20 @@ def _of_unscheduled_pod(name: str, pod: ApiObject) -> Cause:
     # What follows the count of nodes only says that the scheduler found no other way.
     node_counts = re.split(r"\.? (?:no new claims to deallocate|preemption:)", str(scheduled.get("message")))[0]
     reason = shorten(f"{scheduled.get('reason')}: {node_counts}", 250)
-    return Cause(
-        "unschedulable", f"{name} is Pending ({reason})", "free some nodes, or change the pod's resource requests"
-    )
+    return Cause("unschedulable", f"{name} is Pending ({reason})", _fix_for_unschedulable(pod, node_counts))
+
+
+def _fix_for_unschedulable(pod: ApiObject, node_counts: str) -> str:
+    """Some nodes are always ruled out by their labels or taints. That matters only if no other lacks room."""
+    lacks_room = "Insufficient" in node_counts or "Too many pods" in node_counts
+    if "node affinity/selector" in node_counts and not lacks_room:
+        labels = ", ".join(f"{key}={value}" for key, value in pod["spec"].get("nodeSelector", {}).items())
+        if labels:
+            return f"add nodes that match the pod's nodeSelector ({shorten(labels, 200)}) and affinity, or change those"
+        return "add nodes that match the pod's node affinity, or change that"
+    if "untolerated taint" in node_counts and not lacks_room:
+        return "give the pod a toleration for that taint, or add nodes without it"
+    return "free some nodes, or change the pod's resource requests"
 
 
 def _of_container(name: str, namespace: str, container: ApiObject, is_init: bool) -> Cause | None:

@@ -70,8 +70,9 @@ class NameWait:
         while self._unresolved_count and not self._deadline.expired:
             self._start_due_lookups(self._deadline.elapsed)
             self._receive_answer(self._deadline.clip(self._receive_timeout()))
-            progress.update(self.status)
-            if not self._unresolved_count and not self._deadline.expired:
+            if self._unresolved_count:
+                progress.update(self.status)
+            elif not self._deadline.expired:
                 self._recheck_early_results()
         if self._unresolved_count:
             self._final_lookups()

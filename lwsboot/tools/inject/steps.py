@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import some_of
 from lwsboot.core.options import resolve_options
 from lwsboot.core.system import log
 from lwsboot.tools import lint
@@ -12,6 +13,8 @@ from lwsboot.tools.inject.additions import MISSING_IMAGE
 from lwsboot.tools.inject.findings import WorkloadKey
 from lwsboot.tools.inject.injection import Injection
 from lwsboot.tools.inject.simplify import simplified
+from lwsboot.tools.manifest import loading, yaml_parser
+from lwsboot.tools.manifest.placeholders import Filling
 from lwsboot.tools.plan.admission import AdmissionResult
 from lwsboot.tools.plan.workload_plan import PlannedWorkload
 
@@ -57,8 +60,12 @@ def inject(before: str, file: str, choices: InjectOptions, missing_image_fix: st
     )
     text = injection.run()
     admitted, planned = injection.plan_of(text)
-    _check_pods_start(planned)
-    _check_no_error_remains(admitted, planned, injection.wrapped)
+    try:
+        _check_pods_start(planned)
+        _check_no_error_remains(admitted, planned, injection.wrapped)
+    except Error:
+        _check_has_no_placeholders(before, file)
+        raise
     if choices.simplify:
         text = simplified(text, file, choices.only, injection.reports.append)
         admitted, planned = injection.plan_of(text)
@@ -73,6 +80,14 @@ def inject(before: str, file: str, choices: InjectOptions, missing_image_fix: st
         message = f"{finding.file}:{finding.line}: {finding.message}. {findings.summary_of_fix(finding)}"
         log.warning("finding", message, code=finding.code)
     return text
+
+
+def _check_has_no_placeholders(text: str, file: str) -> None:
+    """`plan` passes over placeholders. An edit can't, since their values may decide what to write."""
+    placeholders = Filling(list(loading.objects(yaml_parser.parse(text, file)))).placeholders
+    if placeholders:
+        names = some_of([placeholder.text for placeholder in placeholders], limit=3)
+        raise Error(f"{file} has placeholders: {names}", "Fill them in first, and give the result to `lwsboot inject`.")
 
 
 def _check_pods_start(planned: Sequence[PlannedWorkload]) -> None:

@@ -54,11 +54,23 @@ def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verd
         verdict = removals.verdict_on(removal, failures, group)
     else:
         verdict = blame.culprit(failures, group)
-        if not verdict and not is_after_change:
+        if verdict and _may_blame_a_victim(verdict, failures, group):
+            message = f"{verdict.pod} failed early, but its log was gone, so it may only have followed another pod"
+            verdict = Verdict(verdict.code, None, message, "see the job's logs in your log store", verdict.state)
+        elif not verdict and not is_after_change:
             verdict = blame.lost_peer(failures, group)
     if not verdict:
         return None
     return verdict.for_display(group.secrets | secrets_of(failure.exit.pod for failure in failures))
+
+
+def _may_blame_a_victim(verdict: Verdict, failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:
+    """A victim exits with 1 too, and often sooner than the culprit. Only its own log or all others' tell them apart."""
+    own = [failure for failure in failures if failure.name == verdict.pod]
+    if not own or any(failure.log or failure.exit.is_out_of_memory or failure.exit.code != 1 for failure in own):
+        return False
+    known_victims = {failure.name for failure in failures if failure.errors.lost_peer}
+    return len(known_victims) < len(group.pods) - 1
 
 
 def is_job_deleted_by(time: float, group: GroupStatus) -> bool:

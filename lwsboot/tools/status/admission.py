@@ -127,7 +127,10 @@ def refused(group: GroupStatus) -> Verdict | None:
         if "quota" in why:
             fix = "raise the quota, free some of it, or change what the pod asks for"
             return Verdict("quota", pod.name, message, fix, "stuck")
-        return Verdict("refused", pod.name, message, "change the template, or the policy that refuses it", "stuck")
+        fix = "change the template, or the policy that refuses it"
+        if "serviceaccount" in why and "not found" in why:
+            fix = "create that ServiceAccount, or change the template's serviceAccountName"
+        return Verdict("refused", pod.name, message, fix, "stuck")
     return None
 
 

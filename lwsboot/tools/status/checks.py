@@ -120,4 +120,8 @@ def _job_failed(group: GroupStatus) -> Verdict | None:
     if not outcome or outcome.is_success:
         return None
     fix = "fix the cause, then delete it and create it again"
+    if group.pods_at("gone"):
+        fix += (
+            "; pods that are gone take their logs with them, so use `lwsboot status --watch` or the monitor next time"
+        )
     return Verdict("failed", None, f"{group.title} has failed ({shorten(outcome.why, 300)})", fix, "failing")

@@ -30,7 +30,9 @@ _ERROR = re.compile(
     r"\w(?:Error|Exception|Interrupt)(?::|$)|\b(?:FATAL|[Ff]atal|panic|Error|error): |Segmentation fault"
 )
 _WARNING = re.compile(r"(?i:\bwarn(?:ing)?\b)|(?:^|\[)W\d{3,4} ")
-_REFERS_TO_EARLIER_ERROR = re.compile(r"(?i)root cause above|ChildFailedError")
+_REFERS_TO_EARLIER_ERROR = re.compile(
+    r"(?i)root cause above|ChildFailedError|CalledProcessError: Command '\['[^']*python"
+)
 _LOST_CONNECTION = re.compile(r"(?i)connection (?:reset|closed|refused|timed out)|broken pipe|socket closed")
 _LOST_PEER = re.compile(
     r"(?i)DistNetworkError|DistStoreError|Rendezvous(?:Connection|Timeout|Closed)Error|collective operation timeout"
@@ -121,9 +123,11 @@ def final_error(lines: Sequence[LogLine]) -> FinalError:
     end = next((index for index, line in enumerate(lines) if _TORCHRUN_SUMMARY.search(line.text)), len(lines))
     recent_from = lines[-1].time - _SECONDS_BEFORE_END
     final_error = _find_errors(line for line in lines[:end] if line.time >= recent_from)
-    last_lines = lines[: end + 1][-_LINES_SHOWN:]
+    texts = [line.text for line in lines[: end + 1]]
+    if final_error.own_error and final_error.own_error not in texts[-_LINES_SHOWN:]:  # A launcher's traceback follows.
+        texts = texts[: len(texts) - texts[::-1].index(final_error.own_error)]
     return final_error._replace(
-        lines=tuple(line.text for line in last_lines),
+        lines=tuple(texts[-_LINES_SHOWN:]),
         failed_rank=mpi.failed_rank([line.text for line in lines if line.time >= recent_from]),
     )
 

@@ -18,6 +18,7 @@ from lwsboot.tools.status.watch_history import WatchHistory
 _SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 5.0
 _LONGEST_OUTAGE = 120
+_SECONDS_BEFORE_LOGGING = 10
 _NAME_PREFIX_LENGTH = 40  # The names of an object's pods begin with at least so many characters of its name.
 # A state must last so many seconds before `--wait` ends. An autoscaler takes 10 s to answer an unschedulable pod.
 _SETTLE_SECONDS = {"running": 3, "finished": 0, "failing": 3, "stuck": 15}
@@ -68,6 +69,21 @@ def _follow_pods(
                 history.may_watch = False
                 return
         time.sleep(_LONGEST_PAUSE)
+
+
+def logging_causes(reports: Iterator[Report]) -> Iterator[Report]:
+    """Passes the reports on. It logs what a group is waiting for, once for each cause that has lasted a while."""
+    seen_since: dict[tuple[object, str], float] = {}  # By the group's key and the verdict's code.
+    for report in reports:
+        yield report
+        now = time.monotonic()
+        for result in report.results:
+            if not result.verdict:
+                continue
+            key = result.group.key, result.verdict.code
+            if now - seen_since.setdefault(key, now) >= _SECONDS_BEFORE_LOGGING:
+                seen_since[key] = inf
+                log.info("status", f"still waiting for {result.group.title}: {result.verdict.message}")
 
 
 def until_settled(reports: Iterator[Report]) -> Iterator[Report]:

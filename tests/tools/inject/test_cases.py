@@ -221,3 +221,9 @@ def test_a_functions_configuration_is_checked(config, message):
     done = lwsboot("krm", stdin=text_of({"kind": "ResourceList", "items": [], "functionConfig": config}))
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_a_template_is_to_be_filled_in_first():
+    made = job("a", 2, {**TORCHRUN, "serviceAccountName": "${ACCOUNT}"})
+    done = lwsboot("inject", "--image=i:1", stdin=text_of(made))
+    assert done.returncode == 2 and "has placeholders: ${ACCOUNT}" in done.stderr

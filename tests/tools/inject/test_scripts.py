@@ -325,3 +325,10 @@ def test_the_roll_call_is_left_off_where_the_rendezvous_may_be_outside_the_group
     assert (
         "LWSBOOT_ROLL_CALL" in steps.inject(text_of(workload), "f.yaml", steps.InjectOptions(in_image=True))
     ) == is_on
+
+
+@pytest.mark.parametrize(("mode", "is_kept"), [("--config_file in-the-image.yaml", True), ("--multi_gpu", False)])
+def test_simplify_keeps_a_flag_that_may_overrule_a_config_file(mode, is_kept):
+    wiring = "--num_machines 2 --machine_rank $LWS_WORKER_INDEX --main_process_ip $LWS_LEADER_ADDRESS"
+    text = simplify(group(f"accelerate launch {mode} {wiring} --num_processes 2 x.py"))
+    assert ("--main_process_ip" in text) == is_kept

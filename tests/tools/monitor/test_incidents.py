@@ -316,3 +316,14 @@ def test_an_exit_that_an_earlier_monitor_has_judged_is_left_alone(scene):
     scene.restart()
     scene.wait(60)
     assert scene.gists == []
+
+
+@pytest.mark.parametrize(("last_words", "blamed"), [((), None), ((LOST,), "t-1")])
+def test_a_pod_whose_log_is_gone_is_blamed_only_if_all_others_are_victims(scene, last_words, blamed):
+    pods = scene.objects.group(3)
+    scene.crash(pods[1])
+    scene.crash(pods[0], LOST)
+    scene.wait(3)
+    scene.crash(pods[2], *last_words)
+    scene.wait(60)
+    assert scene.gists == [("crash", blamed)]

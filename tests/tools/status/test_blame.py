@@ -1,9 +1,12 @@
 """Which pod is named, where the API or mpirun knows better than the wording of an error."""
 
 import copy
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
+from lwsboot.tools.status import watch
 from lwsboot.tools.status.watch_history import WatchHistory
 from tests.tools.status.cluster import ago, condition, ended, set_state
 from tests.tools.status.test_verdicts import RESET, crash, gist
@@ -190,3 +193,41 @@ def test_a_job_that_is_past_its_deadline(cluster):
     delete(leader, 9, grace=0)
     set_state(leader, ended(1, 10))
     assert "DeadlineExceeded" in cluster.verdict()["message"]
+
+
+def test_the_error_of_the_script_counts_and_not_that_of_accelerate(cluster):
+    launcher = ["Traceback (most recent call last):", *['  File "launch.py", line 1, in main'] * 12]
+    launcher.append("subprocess.CalledProcessError: Command '['/bin/python', 'x.py']' returned non-zero exit status 1.")
+    crash(cluster, cluster.group(2)[1], 20, "Traceback:", "OSError: bad shard", *launcher)
+    verdict = cluster.verdict()
+    assert verdict["message"].endswith("OSError: bad shard") and verdict["lines"][-1] == "OSError: bad shard"
+
+
+@pytest.mark.parametrize(
+    ("why", "fix"),
+    [
+        ("1 node(s) didn't match Pod's node affinity/selector", "pool=l4"),
+        ("1 node(s) had untolerated taint {a: b}", "toleration"),
+        ("1 Insufficient cpu, 1 node(s) didn't match Pod's node affinity/selector", "resource requests"),
+    ],
+)
+def test_the_fix_for_an_unschedulable_pod_fits_the_reason(cluster, why, fix):
+    pod = cluster.group(2)[1]
+    pod["spec"] |= {"nodeName": "", "nodeSelector": {"pool": "l4"}}
+    refusal = condition("PodScheduled", "False", 60, reason="Unschedulable", message=f"0/1 nodes are available: {why}.")
+    pod["status"] = {"phase": "Pending", "conditions": [refusal]}
+    assert fix in cluster.verdict()["fix"]
+
+
+def test_a_missing_service_account_is_to_be_created(cluster):
+    cluster.group(2)
+    cluster.items["pods"].pop()
+    cluster.event(cluster.items["statefulsets"][0], "FailedCreate", 'is forbidden: serviceaccount "s" not found')
+    assert "ServiceAccount" in cluster.verdict()["fix"]
+
+
+def test_a_wait_logs_a_lasting_cause_once(cluster, monkeypatch, capfd):
+    set_state(cluster.group(2)[1], {"waiting": {"reason": "ImagePullBackOff"}})
+    monkeypatch.setattr(watch, "time", SimpleNamespace(monotonic=count(step=6).__next__))
+    assert len(list(watch.logging_causes(iter([cluster.look()] * 6)))) == 6
+    assert capfd.readouterr().err.count("still waiting for StatefulSet t: t-1") == 1

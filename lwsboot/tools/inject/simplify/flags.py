@@ -31,7 +31,7 @@ def _remove(editor: ManifestEditor, job: JobCommands, *, flag: str, keeps_port: 
     pending = PendingRemovals()
     spellings = []
     for command in job.commands:
-        if _may_hide_a_launcher(command):
+        if _may_hide_a_launcher(command) or _has_unread_config_file(command):
             return []
         for fact, flag_removals in _removable_uses(command, flag):
             if keeps_port and not _give_port_to_lwsboot(pending, command, fact.value):
@@ -67,6 +67,11 @@ def _give_port_to_lwsboot(pending: PendingRemovals, command: ContainerCommand, a
         return False
     pending.insert(command.container, dashes, f"--port={port}")
     return True
+
+
+def _has_unread_config_file(command: ContainerCommand) -> bool:
+    """A flag may overrule an outdated value in such a file, which would count again without the flag."""
+    return any(config.unclear and "$" not in config.unclear for config in command.launch.framework_configs)
 
 
 def _may_hide_a_launcher(command: ContainerCommand) -> bool:
