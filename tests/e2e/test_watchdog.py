@@ -261,7 +261,7 @@ with ThreadPoolExecutor(32) as pool:
 @pytest.mark.heavy
 def test_vllm_is_left_alone_until_a_worker_stops_and_is_then_restarted(ns):
     period = 20
-    spec = vllm_pod(["vllm", "serve", *MODEL, "-tp", "2"])
+    spec = vllm_pod([*MODEL, "-tp", "2"])
     main = spec["containers"][0]
     options = {"WATCHDOG": "on", "STALL_AFTER": f"{period}s", "LOG_FORMAT": "json"}
     main["env"] += [{"name": f"LWSBOOT_{name}", "value": value} for name, value in options.items()]

@@ -184,9 +184,9 @@ class RankSampler:
         try:
             read = self._py_spy.read(rank.process.pid)
         except NoStacksError as error:
-            rank.lacks_stacks = True
-            if self._is_overdue(rank):  # One that starts or ends may fail too.
+            if rank.lacks_stacks and self._is_overdue(rank):  # A single read may fail while a rank starts or ends.
                 self._notices.warn_once("stacks", f"the watchdog can't read stacks: {error}; it goes by /proc alone")
+            rank.lacks_stacks = True
             return
         rank.lacks_stacks = False
         rank.progress.add_stacks(read)

@@ -12,6 +12,7 @@ from lwsboot.core.watchdog.reports import Waiting
 from lwsboot.core.watchdog.stacks import ProcessStacks, Stack
 
 _IDLE_SHARE = 0.1  # Of one core. The background threads of a waiting rank use much less.
+_LONGEST_PAUSE_IN_IMPORT = 3.0  # Two samples may come within one read from a slow disk.
 
 
 class RankSample(NamedTuple):
@@ -87,7 +88,8 @@ class RankProgress:
     @property
     def is_preparing(self) -> bool:
         """Whether it is busy with an import or a compile, for which other ranks may rightly wait."""
-        if not self.stacks or self.is_idle or self.latest.is_stopped:
+        is_stuck = self.is_idle and self.still_for >= _LONGEST_PAUSE_IN_IMPORT
+        if not self.stacks or is_stuck or self.latest.is_stopped:
             return False
         return self.stacks.is_compiling or stacks.is_importing(self.stacks.main)
 

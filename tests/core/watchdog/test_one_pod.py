@@ -157,6 +157,12 @@ def test_a_busy_import_is_work_and_a_stuck_one_is_not():
     assert not after_a_minute((*BARRIER, *IMPORT), switches=2).is_preparing
 
 
+def test_an_import_is_still_work_if_two_samples_fall_into_one_of_its_pauses():
+    progress = after_a_minute(IMPORT, switches=2)
+    progress.add_sample(RankSample(60.01, 2, 0, False, False))
+    assert progress.is_idle and progress.is_preparing
+
+
 # Servers
 
 VLLM = """\

@@ -62,9 +62,8 @@ def torch_compile():
 
 def compute_on_one_line():
     """As in a compiler that is written in C++."""
-    began = time.monotonic()
-    sum(range(10**7))
-    sum(range(int(10**7 * PHASE / (time.monotonic() - began))))
+    end = time.monotonic() + PHASE
+    any(map(end.__lt__, iter(time.monotonic, None)))  # This loop runs in C, and ends by the clock.
 
 
 def checkpoint():
