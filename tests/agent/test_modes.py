@@ -219,5 +219,5 @@ def test_a_leader_must_answer(lws_env, tmp_path):
 
 def test_install_outside_the_image_says_what_it_needs(tmp_path, monkeypatch):
     monkeypatch.setattr(install, "IN_IMAGE", tmp_path / "absent")
-    with refused("Dockerfile", "lwsboot.bundle.build"):
+    with refused("installed by pip", "docker build -t lwsboot:"):
         install.copy_to(str(tmp_path))
