@@ -3,7 +3,7 @@
 A draft is a document as plain dicts and lists. `inject` reads the written objects, and changes only the drafts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -16,6 +16,7 @@ from lwsboot.tools.manifest.kinds.contract.data import Data, data_at
 from lwsboot.tools.manifest.kinds.contract.pods import Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 from lwsboot.tools.manifest.loading import KubeObject
+from lwsboot.tools.manifest.tree import Node
 from lwsboot.tools.plan.admission import admit
 from lwsboot.tools.plan.container import Container
 
@@ -44,7 +45,8 @@ class ManifestEditor:
     def start_over(self) -> None:
         """Discards all edits."""
         self._drafts = [editable.from_node(document) for document in self._documents]
-        self._draft_by_id = dict(zip(map(id, self.objects), _objects_in(self._drafts), strict=True))
+        drafts_of_objects = _drafts_of_objects(self._documents, self._drafts)
+        self._draft_by_id = dict(zip(map(id, self.objects), drafts_of_objects, strict=True))
         self.new_objects: dict[object, Data] = {}  # These go to the end of the file.
         self._copies: dict[object, _Copy] = {}
 
@@ -147,13 +149,12 @@ class ManifestEditor:
         return needed
 
 
-def _objects_in(drafts: list[Any]) -> Iterator[Data]:
-    """Yields the drafts of the same objects, in the same order, as `loading.objects` gives."""
-    for data in drafts:
-        if isinstance(data, list):
-            yield from _objects_in(data)
-        elif isinstance(data, dict) and data.get("kind") and not isinstance(data["kind"], dict | list):
-            if str(data["kind"]).endswith("List") and isinstance(data.get("items"), list):
-                yield from _objects_in(data["items"])
-            else:
-                yield data
+def _drafts_of_objects(nodes: Iterable[Node], drafts: list[Any]) -> Iterator[Data]:
+    """Yields the drafts of the same objects, in the same order, as `loading.objects` gives for the nodes."""
+    for node, draft in zip(nodes, drafts, strict=True):
+        if isinstance(node.value, list):
+            yield from _drafts_of_objects(node.value, draft)
+        elif loading.is_list_object(node):
+            yield from _drafts_of_objects(node["items"], editable.items(draft, "items"))
+        elif loading.is_object(node):
+            yield draft

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from lwsboot.core.base.errors import Error
+from lwsboot.core.base.wording import quoted
 from lwsboot.tools.manifest.tree import Node
 
 _MAY_NOT_BE_TEXT = re.compile(r"[-+.0-9][-+.\w]*|(?i:y|n|yes|no|on|off|true|false|null)|~|")
@@ -85,6 +87,10 @@ def _key_of(child: Node) -> Any:
     """Returns the child's key, which keeps its spelling too. To kubectl, the key `on` is `true`."""
     if child.key_node is None:
         return child.key
+    if child.key_node.tag and not _may_not_be_text(child.key):  # An edit could not find such a field by its name.
+        raise Error(
+            f"{child.place}: the key {quoted(child.key)} has a YAML tag, so it can't be edited", "Remove the tag."
+        )
     return from_node(child.key_node)
 
 

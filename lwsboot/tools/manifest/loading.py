@@ -104,19 +104,29 @@ def objects(documents: Iterable[Node], namespace: str = "default") -> Iterator[K
     for node in documents:
         if isinstance(node.value, list):
             yield from objects(node.value, namespace)
-            continue
-        kind = _lenient_text(node, "kind")
-        if kind.endswith("List") and isinstance(node["items"].value, list):
+        elif is_list_object(node):
             yield from objects(node["items"], namespace)
-        elif kind or (_lenient_text(node, "apiVersion") and node["spec"]):
+        elif is_object(node):
             metadata = node["metadata"]
             yield KubeObject(
-                kind=kind,
+                kind=_lenient_text(node, "kind"),
                 api_group=_lenient_text(node, "apiVersion").rpartition("/")[0],
                 name=_name_in(metadata),
                 namespace=_lenient_text(metadata, "namespace") or namespace,
                 node=node,
             )
+
+
+def is_list_object(node: Node) -> bool:
+    """Returns whether this is of a kind such as List or PodList, whose `items` are the objects."""
+    return _lenient_text(node, "kind").endswith("List") and isinstance(node["items"].value, list)
+
+
+def is_object(node: Node) -> bool:
+    """Returns whether this is meant as a Kubernetes object. One that lacks its kind counts, so that it is reported."""
+    if _lenient_text(node, "kind"):
+        return True
+    return bool(_lenient_text(node, "apiVersion") and node["spec"])
 
 
 def _name_in(metadata: Node) -> str:

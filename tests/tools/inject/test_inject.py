@@ -218,3 +218,18 @@ def test_a_probe_gets_the_bundles_path():
     pod = container("torchrun", "x", readinessProbe={"exec": {"command": ["lwsboot", "probe", "ready"]}})
     main = containers_of(inject(statefulset("a", 2, pod)))[0]
     assert main["readinessProbe"]["exec"]["command"][0] == "/lwsboot/bin/lwsboot"
+
+
+@pytest.mark.parametrize(
+    "other", ["apiVersion: example.com/v1\nspec: {a: 1}\n", "kind: List\nitems: [null, {kind: A}]\n"]
+)
+def test_an_odd_document_before_the_job_stays_and_the_job_is_edited(other):
+    manifest = text_of(lws("train", 2, TORCHRUN))
+    assert inject(f"{other}---\n{manifest}") == f"{other}---\n{inject(manifest)}"
+
+
+def test_a_key_with_a_tag_is_refused():
+    manifest = text_of(lws("train", 2, TORCHRUN)).replace("\nspec:", "\n!mine spec:")
+    done = lwsboot("inject", "--in-image", stdin=manifest)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "has a YAML tag" in done.stderr and "Remove the tag." in done.stderr
