@@ -104,6 +104,13 @@ def _trainer(name, is_trainer=True):
     return [made, trainjob("j", "r", {"numNodes": 2, "command": ["torchrun", "x.py"]})]
 
 
+def _mpi_trainer(name):
+    steps = step("launcher", container("mpirun", "./x")), step("node", container("sshd"), is_trainer=False)
+    made = runtime("r", {"mpi": {}}, *steps)
+    changed(made, "template.spec.replicatedJobs.0.template.spec" + _NAME, name)
+    return [made, trainjob("j", "r", {"numNodes": 2})]
+
+
 def _waiting_for_the_launcher(is_broken):
     flags = ["--tasks=launcher=1,worker=1", *(["--wait=leader"] if is_broken else [])]
     worker = container("lwsboot", "run", *flags, "--", "sshd", readinessProbe={"tcpSocket": {"port": 22}})
@@ -237,6 +244,11 @@ TRAPS = {
         lambda broken: _with_sidecar_first(_mpi("")[0], ("mpiReplicaSpecs", "Launcher"), broken),
     ),
     "a trainer of another name": ("container-name", "error", lambda broken: _trainer("main" if broken else "node")),
+    "a launcher of another name": (
+        "container-name",
+        "error",
+        lambda broken: _mpi_trainer("main" if broken else "node"),
+    ),
     "a runtime without a trainer": ("container-name", "error", lambda broken: _trainer("node", not broken)),
     "WORLD_SIZE as the number of pods": (
         "world-size",

@@ -69,7 +69,9 @@ def serving_service(workload: Workload, containers: Containers) -> Iterator[Prob
 
 
 def _target_port(service_port: Node) -> Node:
-    return service_port["targetPort"] or service_port["port"]
+    if service_port["targetPort"].text() in ("", "0"):  # Kubernetes reads 0 as absent.
+        return service_port["port"]
+    return service_port["targetPort"]
 
 
 def _index_label(pod: FakePod) -> str:
@@ -184,8 +186,8 @@ def _clients(container: PlannedContainer, pod: FakePod) -> Iterator[_Client]:
     for name, candidate in container.related.services(container.workload.namespace).items():
         entries = candidate.node["spec"]["ports"]
         targets = [container_probes.resolve_port(_target_port(entry), container.node) for entry in entries]
-        if not is_headless(candidate) and selects(candidate, pod.all_labels()) and targets and None not in targets:
-            ports = {target for target in targets if target}
+        ports = {target for target in targets if target}
+        if not is_headless(candidate) and selects(candidate, pod.all_labels()) and ports and None not in targets:
             yield _Client(entries, f"the Service {name}", ports, is_a_probe=False)
 
 

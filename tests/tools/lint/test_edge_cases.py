@@ -735,3 +735,13 @@ def test_a_service_that_comes_after_its_namesake_mostly_loses_to_the_controllers
 def test_the_cure_for_a_swallowed_failure_suits_the_line(line, advice):
     [finding] = plan(*batch(f"{IN_A_JOB} a-0.a {line}"))[1]
     assert advice in finding.fix
+
+
+@pytest.mark.parametrize(
+    ("entry", "codes"),
+    [({"port": 30000, "targetPort": 0}, []), ({"port": 80, "targetPort": 0}, ["dead-port"]), ({"port": 0}, [])],
+)
+def test_a_port_of_zero_in_a_service_is_no_port(entry, codes):
+    api = front(LEADERS)
+    api["spec"]["ports"] = [entry]
+    assert [finding.code for finding in plan(*group(f"{SGLANG} --tp 2"), api)[1]] == codes

@@ -72,9 +72,11 @@ class _Additions(JobSetAdditions):
         settings = self.workload.settings
         if not settings.has_policy("mpi") or template.title != LAUNCHER or container != NODE:
             return {}
-        launcher = next(node for node in template.spec["containers"] if node["name"].text() == NODE)
-        slots = settings.mpi_slots(launcher)
-        return {HOSTFILE: "".join(f"{host} slots={slots}\n" for host in self._mpi_hosts())}
+        for launcher in template.spec["containers"]:
+            if launcher["name"].text() == NODE:
+                slots = settings.mpi_slots(launcher)
+                return {HOSTFILE: "".join(f"{host} slots={slots}\n" for host in self._mpi_hosts())}
+        return {}  # The container-name rule reports this.
 
     def _mpi_hosts(self) -> list[str]:
         job = self.workload
