@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the connection's tests with the kubernetes clients that differ, from the oldest allowed to the newest.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/../../.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
