@@ -21,10 +21,12 @@ def start(launch: Launch, addresses: Mapping[str, str]) -> dict[str, str]:
         return {}
     try:
         pid = _spawn(_settings_for(launch, addresses))
+        return yama.variables_for(launch, pid)
     except OSError as error:
         log.warning("watchdog", f"the watchdog is off: it can't be started: {error.strerror}")
-        return {}
-    return yama.variables_for(launch, pid)
+    except Exception as error:  # Only the type is logged, since the text may hold a value of the workload's.
+        log.warning("watchdog", f"the watchdog's start failed with an internal {type(error).__name__}; the job runs on")
+    return {}
 
 
 def _settings_for(launch: Launch, addresses: Mapping[str, str]) -> WatchdogSettings:
@@ -61,10 +63,13 @@ def _spawn(settings: WatchdogSettings) -> int:
     """
     command = [*own_command(), status_file.COMMAND]
     env = {encode(name): encode(value) for name, value in settings.pod.env.items()}
-    with open(os.memfd_create("lwsboot-watchdog"), "wb") as file:
+    with open(status_file.create(), "wb") as file:
         pickle.dump(settings, file)
         file.flush()
         actions = [(os.POSIX_SPAWN_DUP2, file.fileno(), status_file.STATUS_DESCRIPTOR)]
         if file.fileno() == 2 or sys.stderr is None:
             actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))  # type: ignore[arg-type]
-        return os.posix_spawn(command[0], command, env, file_actions=actions, setsid=True)
+        try:
+            return os.posix_spawn(command[0], command, env, file_actions=actions, setsid=True)
+        except NotImplementedError:  # conda's Pythons are built for an old glibc. A process group does as well.
+            return os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=0)

@@ -17,7 +17,21 @@ from lwsboot.core.model.pod import FAKE_ROOT
 COMMAND = "watchdog"
 REQUEST_DESCRIPTOR = 0
 STATUS_DESCRIPTOR = 1
-_FILE_NAME = "/memfd:lwsboot-watchdog"
+_NAME = "lwsboot-watchdog"
+_FILE_NAME = f"/memfd:{_NAME}"
+_MFD_CLOEXEC = 1
+
+
+def create() -> int:
+    """Makes the file in memory, and returns its descriptor."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(_NAME)
+    import ctypes  # conda's Pythons are built for an old glibc, so they lack the function though the image has it.
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(_NAME.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def write(status: Mapping[str, Any]) -> None:

@@ -56,6 +56,35 @@ def test_it_ends_with_the_workload_which_keeps_its_pid(job, number):
     eventually(lambda: has_ended(watchdog))
 
 
+AS_IN_CONDA = """
+import os
+def posix_spawn(*arguments, setsid=False, spawn=os.posix_spawn, **options):
+    if setsid:
+        raise NotImplementedError("posix_spawn: setsid unavailable on this platform")
+    return spawn(*arguments, **options)
+os.posix_spawn = posix_spawn
+for name in ("memfd_create", "pidfd_open"):
+    vars(os).pop(name, None)
+"""
+
+
+def test_it_runs_in_a_python_that_was_built_for_an_old_glibc(job, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(AS_IN_CONDA)
+    pod = job.start(0, 2, "sleep", "1000", options=["--framework=none"], env={"PYTHONPATH": str(tmp_path)})
+    watchdog = job.watchdog(0)
+    assert os.getpgid(watchdog.pid) == watchdog.pid
+    pod.kill()
+    eventually(lambda: has_ended(watchdog))
+
+
+def test_the_job_starts_whatever_goes_wrong_in_the_watchdogs_start(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; del os.posix_spawn")
+    env = {**write_pod(tmp_path, lws_case(0, 1)), "PYTHONPATH": str(tmp_path)}
+    done = lwsboot("run", "--watchdog=on", "--", "echo", "started", env=env)
+    assert (done.returncode, done.stdout) == (0, "started\n")
+    assert "the watchdog's start failed with an internal AttributeError" in done.stderr
+
+
 def test_it_holds_none_of_the_workloads_descriptors(lws_env):
     read_end, write_end = os.pipe()
     script = f"exec {write_end}>&- >&-; exec sleep 1000"
