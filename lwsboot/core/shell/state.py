@@ -1,6 +1,5 @@
 """What is known of a shell at one point of one path through a script, and how two paths are merged."""
 
-import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -250,7 +249,7 @@ def _pin_differences(state: ShellState, one: Any, other: Any) -> tuple[Any, Any]
     """Pins two texts, or two arrays, from where they seem to differ, if the symbols there hide that they don't."""
     if state.symbols is NO_SYMBOLS or type(one) is not type(other):
         return one, other
-    shared = len(posixpath.commonprefix([one, other]))
+    shared = values.shared_length(one, other)
     if shared in (len(one), len(other)):
         return one, other
     pin = state.symbols.pin

@@ -5,8 +5,8 @@ program that the part comes from. A `*` before the label makes the part *splitta
 and so stands for any number of words, or for none.
 """
 
-import posixpath
 import re
+from collections.abc import Sequence
 
 NO_LABEL = "..."  # The label of a part that comes from no single variable or program.
 NOT_FOLLOWED = "is changed in a way that isn't followed"  # The most common reason why a variable is unknown.
@@ -86,6 +86,14 @@ def _display_part(part: re.Match[str]) -> str:
     return f"$({label})"
 
 
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+    """Returns the number of characters that two texts both start with, or that of items for two arrays."""
+    for index, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine != theirs:
+            return index
+    return min(len(one), len(other))
+
+
 def merge(one: str, other: str, label: str) -> str:
     """Returns the words that both values start with, followed by an unknown part if the values differ.
 
@@ -93,7 +101,7 @@ def merge(one: str, other: str, label: str) -> str:
     """
     if one == other:
         return one
-    shared = posixpath.commonprefix([one, other])  # It compares characters, and not path components.
+    shared = one[: shared_length(one, other)]
     prefix = shared.partition("\0")[0]
     ends_with_a_word = all(text[len(prefix) :][:1] in ("", " ") for text in (one, other))
     if ends_with_a_word and prefix.strip():
