@@ -32,6 +32,8 @@ batch, began = torch.randn(256, 256), time.monotonic()
 for step in range(6000):
     model(batch).sum().backward()
 print("RATE", 6000 / (time.monotonic() - began))
+dist.barrier()
+dist.destroy_process_group()  # Without this, gloo's threads may abort the process as Python ends.
 """
 
 
@@ -80,9 +82,8 @@ def throughput() -> Iterator[Result]:
     rates: dict[str, list[float]] = {"off": [], "on": []}
     for switch in ("off", "on", "on", "off") * 3:
         command = [LWSBOOT, "local", "--size=2", "--framework=torch", f"--watchdog={switch}", "--", "python", "-c"]
-        done = subprocess.run(
-            [*command, COUNTS_STEPS], env=venv_env("torch"), capture_output=True, text=True, check=True
-        )
+        done = subprocess.run([*command, COUNTS_STEPS], env=venv_env("torch"), capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
         rates[switch].append(float(done.stdout.split("RATE")[1].split()[0]))
     on, off = statistics.median(rates["on"]), statistics.median(rates["off"])
     spread = max(rates["off"]) - min(rates["off"])
