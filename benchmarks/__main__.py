@@ -2,6 +2,8 @@
 
 import json
 import sys
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import (
@@ -16,6 +18,7 @@ from benchmarks import (
     status,
     watchdog,
 )
+from benchmarks.measure import Result
 
 BENCHMARKS = {
     "start-up": cost.start_up,
@@ -44,9 +47,19 @@ BENCHMARKS = {
 }
 OUTCOMES = {True: "met", False: "MISSED", None: "no target"}
 
+
+def results_of(name: str) -> Iterator[Result]:
+    """A benchmark that fails counts as a miss. The others still run, since a whole run takes over an hour."""
+    try:
+        yield from BENCHMARKS[name]()
+    except Exception:
+        traceback.print_exc()
+        yield Result(f"The benchmark `{name}`", "failed", "", "", met=False)
+
+
 results = []
 for name in sys.argv[1:] or BENCHMARKS:
-    for result in BENCHMARKS[name]():
+    for result in results_of(name):
         print(
             f"| {result.measure} | {result.ours} | {result.baseline} | {result.ratio} | {OUTCOMES[result.met]} |",
             flush=True,

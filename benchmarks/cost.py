@@ -98,6 +98,11 @@ def _plan(folder: str, text: str, *options: str) -> list[str]:
     return [LWSBOOT, "plan", str(path), *options]
 
 
+def _inject(plan: list[str]) -> list[str]:
+    """Returns the command that injects the file of this `plan` command."""
+    return [LWSBOOT, "inject", "--image=i", plan[2]]
+
+
 def planning() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         for shape, make in (
@@ -135,12 +140,12 @@ def scaling() -> Iterator[Result]:
             for count in (100, 1000)
         )
         yield _tenfold("`plan`, 2,000 objects", small, large)
-        yield _tenfold("`inject`, 2,000 objects", *([LWSBOOT, "inject", each[2]] for each in (small, large)))
+        yield _tenfold("`inject`, 2,000 objects", _inject(small), _inject(large))
         small, large = (
             _plan(folder, yaml.safe_dump(jobset("s", *(replicated(f"j{n}", 1, 2, pod) for n in range(count)))))
             for count in (50, 500)
         )
-        yield _tenfold("`inject`, 500 replicatedJobs", *([LWSBOOT, "inject", each[2]] for each in (small, large)))
+        yield _tenfold("`inject`, 500 replicatedJobs", _inject(small), _inject(large))
         bomb = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
         for what, command in (
             ("`--size 999999999999`", [*show, "--size", "999999999999"]),

@@ -97,7 +97,7 @@ def plan_speed() -> Iterator[Result]:
         small = ("`plan` of 2 groups of 8", [LWSBOOT, "plan", job(2, 8)])
         yield _compare("`plan`, 1,250 groups of 8", ["plan", job(1250, 8)], *small, target=2)
         yield _compare("`plan`, one group of 1,000", ["plan", job(1, 1000)], *small, target=4)
-        yield _compare("`inject`, one group of 1,000", ["inject", job(1, 1000)], *small, target=8)
+        yield _compare("`inject`, one group of 1,000", ["inject", "--image=i", job(1, 1000)], *small, target=8)
 
 
 def _compare(
