@@ -34,6 +34,8 @@ from lwsboot.core.system.background import Deadline
 from lwsboot.core.watchdog import nccl_ras, servers, stacks
 from lwsboot.core.watchdog.comparison import PodView, find_stall
 from lwsboot.tools import lint
+from lwsboot.tools.inject.injection import Injection
+from lwsboot.tools.inject.simplify import simplified
 from lwsboot.tools.inject.steps import InjectOptions, inject
 from lwsboot.tools.lint import coverage
 from lwsboot.tools.manifest import loading, yaml_parser
@@ -141,10 +143,14 @@ def manifests(data):
         shown.append(click.unstyle(report(findings, checks, Excerpts({"f": text}, objects), verbose=True)))
         shown.append(github.report(findings, checks, verbose=True))
         assert "".join(shown).replace("\n", "").isprintable()
+        once = Injection(text, "f", "i", ()).run()
+        twice = Injection(once, "f", "i", ()).run()
+        if all(finding.code != "duplicate-entry" for finding in findings):  # An edit finds its container by name.
+            assert twice == once
+        simplified(once, "f", (), lambda line: None)
         with redirect_stderr(io.StringIO()):
-            once = inject(text, "f", InjectOptions("i"))
-            assert inject(once, "f", InjectOptions("i")) == once
-            inject(once, "f", InjectOptions("i", simplify=True))
+            inject(text, "f", InjectOptions("i"))
+        assert twice == once  # It wasn't refused.
 
 
 def roll_call(data):
