@@ -57,7 +57,7 @@ def _sort_of(launch: Launch) -> WorkloadSort:
 
 
 def _spawn(settings: WatchdogSettings) -> int:
-    """The watchdog gets a session of its own, so that a signal to the workload's process group passes it by.
+    """The watchdog leaves the workload's process group, so that a signal to that group doesn't reach it.
 
     Its settings come in the status file. It shares only stderr with the workload.
     """
@@ -71,5 +71,5 @@ def _spawn(settings: WatchdogSettings) -> int:
             actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))  # type: ignore[arg-type]
         try:
             return os.posix_spawn(command[0], command, env, file_actions=actions, setsid=True)
-        except NotImplementedError:  # conda's Pythons are built for an old glibc. A process group does as well.
+        except NotImplementedError:  # conda's Pythons are built for an old glibc, and can't start a session here.
             return os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=0)

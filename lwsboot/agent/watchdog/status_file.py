@@ -4,6 +4,7 @@ The watchdog's stdout is a file in memory with its status, and its stdin is a pi
 /proc, so no writable folder is needed, and no process of another user or on the network can reach them.
 """
 
+import errno
 import json
 import os
 import time
@@ -28,7 +29,10 @@ def create() -> int:
         return os.memfd_create(_NAME)
     import ctypes  # conda's Pythons are built for an old glibc, so they lack the function though the image has it.
 
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(_NAME.encode(), _MFD_CLOEXEC)
+    libc = ctypes.CDLL(None, use_errno=True)
+    if not hasattr(libc, "memfd_create"):
+        raise OSError(errno.ENOSYS, "it needs glibc 2.27 or later, or the bundle that `lwsboot inject` adds")
+    descriptor: int = libc.memfd_create(_NAME.encode(), _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor

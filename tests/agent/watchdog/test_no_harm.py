@@ -77,6 +77,14 @@ def test_it_runs_in_a_python_that_was_built_for_an_old_glibc(job, tmp_path):
     eventually(lambda: has_ended(watchdog))
 
 
+def test_in_an_image_with_an_old_glibc_the_job_starts_and_the_log_says_why_it_is_unwatched(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(AS_IN_CONDA + "import ctypes; ctypes.CDLL = lambda *_, **__: object()")
+    env = {**write_pod(tmp_path, lws_case(0, 1)), "PYTHONPATH": str(tmp_path)}
+    done = lwsboot("run", "--watchdog=on", "--", "echo", "started", env=env)
+    assert (done.returncode, done.stdout) == (0, "started\n")
+    assert "the watchdog is off: it can't be started: it needs glibc 2.27 or later" in done.stderr
+
+
 def test_the_job_starts_whatever_goes_wrong_in_the_watchdogs_start(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import os; del os.posix_spawn")
     env = {**write_pod(tmp_path, lws_case(0, 1)), "PYTHONPATH": str(tmp_path)}
