@@ -8,7 +8,7 @@ import time
 import pytest
 from dns.rcode import NOERROR, NOTIMP, NXDOMAIN, REFUSED, SERVFAIL
 
-from lwsboot.agent.wait.names import poll_interval
+from lwsboot.agent.wait.names import next_poll_at, poll_interval
 from tests.support import CASES, eventually, logs, name_of, starts, write_pod
 from tests.support.servers import Dns
 
@@ -247,6 +247,18 @@ def test_a_large_group_asks_for_few_names_and_logs_few_lines(site):
 
 def test_a_long_wait_slows_down():
     assert poll_interval(0) < poll_interval(60) < poll_interval(3600) <= 1
+
+
+@pytest.mark.parametrize("lookup_seconds", [0.001, 0.03, 0.15])
+@pytest.mark.parametrize("first_missed_at", [0.01, 0.13, 1.7])
+@pytest.mark.parametrize("ttl", [5, 30])
+def test_a_poll_comes_as_the_denial_of_the_first_miss_expires(ttl, first_missed_at, lookup_seconds):
+    expires_at = first_missed_at + ttl
+    polls = [next_poll_at(first_missed_at, first_missed_at)]
+    while polls[-1] < expires_at - 0.001:
+        polls.append(next_poll_at(first_missed_at, polls[-1] + lookup_seconds))
+    assert polls[-1] == pytest.approx(expires_at)
+    assert len(polls) <= 5 * ttl
 
 
 def test_a_port_wait_follows_a_recreated_leader(site):

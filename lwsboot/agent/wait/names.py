@@ -34,6 +34,17 @@ def poll_interval(elapsed: float) -> float:
     return 1.0
 
 
+def next_poll_at(first_missed_at: float, now: float) -> float:
+    """Returns when to look up a missing name again.
+
+    Without the existence probe, the first miss leaves a denial in the cache for a whole number of seconds. The polls
+    are timed from that miss, so that one of them comes as the denial expires.
+    """
+    interval = poll_interval(now)
+    since_last_poll = (now - first_missed_at) % interval
+    return now - since_last_poll + interval
+
+
 class NameWait:
     """One wait for a set of names. The lookups run in a small pool of daemon threads."""
 
@@ -44,7 +55,7 @@ class NameWait:
         self._resolver = resolver
         self._deadline = deadline
         self._resolved_at: dict[str, float] = {}
-        self._missing: dict[Member, None] = {}  # An ordered set of the peers whose last lookup gave no address.
+        self._missing: dict[Member, float] = {}  # The peers that have no address, with the time of their first miss.
         self._delayed_at = -inf
         self._has_rechecked = False
         self._dns_down = False
@@ -163,12 +174,12 @@ class NameWait:
             self._watch_at = now
 
     def _on_miss(self, peer: Member, dns_down: bool, now: float) -> None:
-        self._missing[peer] = None
+        first_missed_at = self._missing.setdefault(peer, now)
         if not dns_down:
             self.missed_at[peer.name] = now
         if not (dns_down and self._has_rechecked):  # Otherwise flapping DNS would cause rechecks without end.
             self._delayed_at = now
-        due_at = now + poll_interval(now)
+        due_at = next_poll_at(first_missed_at, now)
         if self._watched in (None, peer):
             self._watched = peer
             self._watch_at = due_at
