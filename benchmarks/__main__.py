@@ -18,7 +18,7 @@ from benchmarks import (
     status,
     watchdog,
 )
-from benchmarks.measure import Result
+from benchmarks.measure import Result, wait_until_idle
 
 BENCHMARKS = {
     "start-up": cost.start_up,
@@ -51,6 +51,7 @@ OUTCOMES = {True: "met", False: "MISSED", None: "no target"}
 def results_of(name: str) -> Iterator[Result]:
     """A benchmark that fails counts as a miss. The others still run, since a whole run takes over an hour."""
     try:
+        wait_until_idle()
         yield from BENCHMARKS[name]()
     except Exception:
         traceback.print_exc()

@@ -7,7 +7,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 LWSBOOT = str(Path(sys.executable).with_name("lwsboot"))
+_IDLE_CORES = 0.25
+_IDLE_TIMEOUT = 180
 
 
 class Result(NamedTuple):
@@ -23,6 +27,14 @@ class Usage(NamedTuple):
     seconds: float
     cpu: float
     mib: float
+
+
+def wait_until_idle() -> None:
+    """Waits for other work to end, such as the pods of the benchmark before, since it would distort the times."""
+    deadline = time.monotonic() + _IDLE_TIMEOUT
+    while (busy_cores := sum(psutil.cpu_percent(interval=3, percpu=True)) / 100) > _IDLE_CORES:
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"Other work keeps {busy_cores:.1f} cores busy. Stop it, and run the benchmark again.")
 
 
 def lws_env(rank: int, size: int, name: str = "llm") -> dict[str, str]:

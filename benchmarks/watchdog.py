@@ -3,6 +3,7 @@
 import os
 import resource
 import selectors
+import signal
 import socket
 import statistics
 import subprocess
@@ -44,7 +45,8 @@ def _group_process(command: list[str], env: dict[str, str]) -> Iterator[subproce
             yield process
         finally:
             with suppress(OSError):
-                os.killpg(process.pid, 15)
+                os.killpg(process.pid, signal.SIGTERM)
+            process.wait()  # torchrun's ranks have sessions of their own, so only torchrun can stop them.
 
 
 def _watchdog_of(process: subprocess.Popen[str]) -> psutil.Process:
