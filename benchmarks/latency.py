@@ -43,7 +43,9 @@ WAITERS = {
 class Setup(NamedTuple):
     plugins: str
     stall: float = 0  # Seconds for which CoreDNS is stopped as the waiter starts.
-    jitter: float = 1  # Of the waiter's start, which keeps the peer out of step with any poll or TTL.
+    # The waiters start at a random moment within so many seconds. That keeps the peer out of step with any poll or TTL,
+    # and the waiters of different set-ups from competing for the cores as they start.
+    jitter: float = 3
 
 
 # The waiters are in the namespace `default` themselves, so only the API's name stands for those outside it.
@@ -73,7 +75,7 @@ def by_dns_setup() -> Iterator[Result]:
         "`cache 30`, other names refused": Setup(f"{_REFUSING_OTHER_NAMES}\n{_cached()}"),
     }
     waiters = ("lwsboot", "getent loop", "back-off")
-    rounds = [_one_round(setups, waiters, f"late{number}", late=5.5) for number in range(ROUNDS)]
+    rounds = [_one_round(setups, waiters, f"late{number}", late=6.5) for number in range(ROUNDS)]
     for setup in setups:
         times = {waiter: median(each[setup, waiter] for each in rounds) for waiter in waiters}
         ours, *others = times.values()

@@ -3,7 +3,6 @@
 import os
 import resource
 import selectors
-import signal
 import socket
 import statistics
 import subprocess
@@ -39,14 +38,16 @@ dist.destroy_process_group()  # Without this, gloo's threads may abort the proce
 
 
 @contextmanager
-def _group_process(command: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[str]]:
+def _process_tree(command: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[str]]:
     with running(command, env=env, start_new_session=True) as process:
         try:
             yield process
         finally:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGTERM)
-            process.wait()  # torchrun's ranks have sessions of their own, so only torchrun can stop them.
+            # torchrun's ranks have sessions of their own, so a signal to the process group would miss them.
+            parent = psutil.Process(process.pid)
+            for each in (parent, *parent.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
 
 
 def _watchdog_of(process: subprocess.Popen[str]) -> psutil.Process:
@@ -66,7 +67,7 @@ def cost() -> Iterator[Result]:
         order = Path(folder, "order")
         env = {**venv_env("torch"), **write_pod(Path(folder), lws_case(0, 1, "127.0.0.1"))}
         job = ["torchrun", "--standalone", "--nproc-per-node=8", WORKLOADS / "ddp.py", order]
-        with _group_process([LWSBOOT, "run", "--watchdog=on", "--", *job], env) as process:
+        with _process_tree([LWSBOOT, "run", "--watchdog=on", "--", *job], env) as process:
             assert "TRAINING" in process.stdout.readline()
             watchdog = _watchdog_of(process)
             for state in ("train", "hang"):
@@ -129,7 +130,7 @@ def simulated_pods(size: int = 10_000) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder, selectors.DefaultSelector() as selector:
         env = {"PATH": os.environ["PATH"], **write_pod(Path(folder), lws_case(0, size, "127.0.0.1"))}
         command = [LWSBOOT, "run", "--watchdog=on", "--framework=none", "--wait=none", "--", "sleep", "999"]
-        with _group_process(command, env) as leader:
+        with _process_tree(command, env) as leader:
             watchdog = _watchdog_of(leader)
             eventually(lambda: any(each.laddr[1:2] == (WATCHDOG_PORT,) for each in watchdog.net_connections()))
             connections = {}
