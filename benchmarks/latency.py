@@ -43,8 +43,8 @@ WAITERS = {
 class Setup(NamedTuple):
     plugins: str
     stall: float = 0  # Seconds for which CoreDNS is stopped as the waiter starts.
-    # The waiters start at a random moment within so many seconds. That keeps the peer out of step with any poll or TTL,
-    # and the waiters of different set-ups from competing for the cores as they start.
+    # The waiters start at a random moment within so many seconds, so that the peer is out of step with any poll or TTL.
+    # It also keeps the waiters of different set-ups from competing for the cores as they start.
     jitter: float = 3
 
 
