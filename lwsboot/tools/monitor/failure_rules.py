@@ -34,10 +34,8 @@ def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
     exit = failure.exit
     if checksum(exit.key) in incident.exits or exit.time < incident.time or exit.time <= incident.last_repeat:
         return True
-    is_open = incident.seconds_lost is None
-    if is_open and failure.is_victim:
-        return True
     if incident.type == STALL:  # A probe or the framework's timeout has ended it.
+        is_open = incident.seconds_lost is None
         return exit.began <= incident.time and (is_open or exit.time <= incident.time + (incident.seconds_lost or 0))
     return incident.type == FAILURE and follows(failure, incident.time)
 

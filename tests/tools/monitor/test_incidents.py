@@ -54,6 +54,57 @@ def test_a_culprit_that_is_deleted_before_it_ends_is_still_named(scene):
     assert scene.gists == [("crash", "t-1")] and scene.incidents[0]["lines"] == [OWN]
 
 
+def fail_and_run_again_briefly(scene):
+    """The incident has been written, but the group hasn't run for long enough to count as recovered."""
+    pods = scene.objects.group(2)
+    scene.wait(3)
+    scene.crash(pods[1], OWN)
+    scene.crash(pods[0], LOST)
+    scene.wait(9)
+    assert scene.gists == [("crash", "t-1")] and "secondsLost" not in scene.incidents[0]
+    return pods
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [({"code": 1}, "crash"), ({"code": 137, "reason": "OOMKilled"}, "out-of-memory")]
+)
+def test_such_a_culprit_is_named_before_the_group_has_recovered_from_the_last_one_too(scene, ending, code):
+    pods = fail_and_run_again_briefly(scene)
+    error = f"{scene.stamp()} ValueError: bad sample\n"
+    scene.crash(pods[0], LOST)
+    scene.begin_deletion(pods[1])
+    scene.wait(3)
+    scene.log = lambda *_: error
+    scene.crash(pods[1], restarts=False, **ending)
+    scene.wait(60)
+    assert scene.gists == [("crash", "t-1"), (code, "t-1")]
+
+
+def test_victims_that_fail_again_before_the_group_has_recovered_are_no_new_incident(scene):
+    pods = fail_and_run_again_briefly(scene)
+    for _ in range(5):
+        scene.crash(pods[0], LOST)
+        scene.wait(9)
+    scene.wait(120)
+    assert scene.gists == [("crash", "t-1")] and scene.incidents[0]["secondsLost"] == 46
+
+
+def test_a_culprit_that_outlasts_the_next_run_of_its_victim_is_named_once(scene):
+    pods = scene.objects.group(3)
+    scene.wait(3)
+    error = f"{scene.stamp()} {OWN}\n"
+    scene.crash(pods[2], OWN)
+    scene.crash(pods[0], LOST)
+    scene.logs["t-1"] = error
+    scene.begin_deletion(pods[1])
+    scene.wait(9)
+    scene.crash(pods[0], LOST)
+    scene.wait(3)
+    scene.crash(pods[1], code=137, restarts=False)
+    scene.wait(90)
+    assert scene.gists == [("crash", "t-2")]
+
+
 def test_where_all_are_victims_none_is_blamed(scene):
     for pod in scene.objects.group(3)[:2]:
         scene.crash(pod, LOST)
