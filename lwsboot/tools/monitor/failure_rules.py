@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from lwsboot.tools.status import blame, removals
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
-from lwsboot.tools.status.incidents import FAILURE, STALL, Incident
-from lwsboot.tools.status.objects import deleted, secrets_of
+from lwsboot.tools.status.incidents import FAILURE, STALL, STUCK_START, Incident
+from lwsboot.tools.status.objects import created, deleted, secrets_of
 from lwsboot.tools.status.verdict import Verdict
 
 _SAME_MOMENT_SECONDS = 30  # A pod that fails so soon after another is taken to follow it, whatever its log says.
@@ -38,6 +38,19 @@ def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
         is_open = incident.seconds_lost is None
         return exit.began <= incident.time and (is_open or exit.time <= incident.time + (incident.seconds_lost or 0))
     return incident.type == FAILURE and follows(failure, incident.time)
+
+
+def may_be_late_victim(failure: ContainerFailure, incident: Incident, group: GroupStatus) -> bool:
+    """Returns whether the failure may be one more effect of an incident from which the group hasn't recovered yet."""
+    if incident.seconds_lost is not None:
+        return False
+    if failure.is_victim:
+        return True
+    if failure.log or failure.exit.is_out_of_memory or incident.type == STUCK_START:
+        return False
+    # A victim's container may restart and fail again just as its pod is replaced. That takes its log away.
+    remaining = [pod.data["metadata"]["uid"] for pod in group.pods if pod.data and not deleted(pod.data)]
+    return created(failure.exit.pod) <= incident.time and failure.uid not in remaining
 
 
 def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdict | None:

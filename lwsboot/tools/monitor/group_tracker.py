@@ -122,7 +122,8 @@ class GroupTracker:
             return False
         self._exits = [seen for seen in self._exits if not any(seen is member for member in members)]
         failures = [seen.failure for seen in members]
-        if self._only_follow_an_open_incident(failures):
+        # This waits for all exits of the run, since a new culprit may end after its victims, in a deleted pod.
+        if all(map(self._is_explained, failures)):
             return True
         if verdict := failure_rules.verdict_on(failures, self.group):
             pods = [failure.exit.pod for failure in sorted(failures, key=lambda failure: -failure.exit.time)]
@@ -133,14 +134,10 @@ class GroupTracker:
     def _is_recorded(self, failure: ContainerFailure) -> bool:
         return any(failure_rules.is_part_of(failure, incident) for incident in self._incidents)
 
-    def _only_follow_an_open_incident(self, failures: Sequence[ContainerFailure]) -> bool:
-        """Victims may fail again and again until the group recovers.
-
-        It takes all exits of a run to tell, since a new culprit may end after its victims, in a pod that is deleted.
-        """
-        if not any(map(_is_open, self._incidents)):
-            return False
-        return all(failure.is_victim or self._is_recorded(failure) for failure in failures)
+    def _is_explained(self, failure: ContainerFailure) -> bool:
+        if self._is_recorded(failure):
+            return True
+        return any(failure_rules.may_be_late_victim(failure, incident, self.group) for incident in self._incidents)
 
     def _is_complete(self, first: SeenExit, members: Sequence[SeenExit], now: float) -> bool:
         waited = now - first.seen_at

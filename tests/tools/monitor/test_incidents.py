@@ -68,7 +68,7 @@ def fail_and_run_again_briefly(scene):
 @pytest.mark.parametrize(
     ("ending", "code"), [({"code": 1}, "crash"), ({"code": 137, "reason": "OOMKilled"}, "out-of-memory")]
 )
-def test_such_a_culprit_is_named_before_the_group_has_recovered_from_the_last_one_too(scene, ending, code):
+def test_a_culprit_that_ends_last_is_named_even_if_the_group_has_only_just_restarted(scene, ending, code):
     pods = fail_and_run_again_briefly(scene)
     error = f"{scene.stamp()} ValueError: bad sample\n"
     scene.crash(pods[0], LOST)
@@ -87,6 +87,30 @@ def test_victims_that_fail_again_before_the_group_has_recovered_are_no_new_incid
         scene.wait(9)
     scene.wait(120)
     assert scene.gists == [("crash", "t-1")] and scene.incidents[0]["secondsLost"] == 46
+
+
+@pytest.mark.parametrize(("is_replaced", "count"), [(True, 1), (False, 2)])
+def test_a_victim_whose_next_run_fails_as_its_pod_is_replaced_is_no_new_incident(scene, is_replaced, count):
+    pods = scene.objects.group(3)
+    scene.wait(3)
+    scene.crash(pods[0], OWN, restarts=False)
+    scene.crash(pods[1], LOST)
+    scene.wait(3)
+    scene.crash(pods[1])  # Its log is gone.
+    if is_replaced:
+        scene.begin_deletion(pods[1])
+    scene.wait(90)
+    assert scene.gists[0] == ("crash", "t-0") and len(scene.incidents) == count
+
+
+def test_a_new_pod_whose_log_is_gone_is_a_new_incident(scene):
+    pods = fail_and_run_again_briefly(scene)
+    pods[1]["metadata"] |= {"uid": "replacement", "creationTimestamp": scene.stamp(-8)}
+    del pods[1]["status"]["containerStatuses"][0]["lastState"]
+    scene.crash(pods[1], restarts=False)
+    scene.begin_deletion(pods[1])
+    scene.wait(90)
+    assert len(scene.incidents) == 2
 
 
 def test_a_culprit_that_outlasts_the_next_run_of_its_victim_is_named_once(scene):
