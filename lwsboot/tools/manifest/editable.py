@@ -143,7 +143,7 @@ class _Dumper(yaml.SafeDumper):
         if data.tag:
             return self.represent_scalar(data.tag, data.text, '"')
         # With the tag that PyYAML itself would infer, it writes neither a tag nor quotes.
-        implicit_tag = self.resolve(yaml.ScalarNode, data.text, (True, False))  # type: ignore[no-untyped-call]
+        implicit_tag = self.resolve(yaml.ScalarNode, data.text, (True, False))
         return self.represent_scalar(implicit_tag, data.text)
 
 
