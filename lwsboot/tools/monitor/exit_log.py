@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from lwsboot.core.pod_causes import condition
@@ -14,7 +14,7 @@ from lwsboot.tools.status.cluster_reader import ClusterReader
 from lwsboot.tools.status.container_exits import ContainerExit, exits_of
 from lwsboot.tools.status.failures import ContainerFailure, read_failure, without_log
 from lwsboot.tools.status.found_workloads import kinds_with_pods
-from lwsboot.tools.status.objects import deleted, owners_of, seconds
+from lwsboot.tools.status.objects import deleted, host_of, owners_of, seconds
 
 _READERS = 8
 _OLDEST_EXIT = 86400  # A monitor that starts looks back this far, at pods that still exist.
@@ -24,6 +24,7 @@ _LOG_PERIOD_SECONDS = 30
 _KEPT_SECONDS = 300  # For what no group has taken.
 
 HostKey = tuple[str, str]  # The namespace and the host name.
+EarlyLog = Future[logs.FinalError | None]  # The log of a container that still ran when its pod was deleted.
 
 
 class SeenExit(NamedTuple):
@@ -53,7 +54,7 @@ class ExitLog:
         self._known: dict[str, set[Hashable]] = defaultdict(set)  # What has been noted of each pod, by its uid.
         self._untaken: dict[HostKey, list[SeenExit | SeenEviction]] = defaultdict(list)
         self._reading: dict[HostKey, int] = defaultdict(int)
-        self._last_words: dict[tuple[str, str], logs.FinalError] = {}  # By a pod's uid and its container.
+        self._early_logs: dict[tuple[str, str], EarlyLog] = {}  # By a pod's uid and its container.
         self._failed_at: dict[Hashable, float] = {}  # By job.
         self._read_times: dict[Hashable, deque[float]] = defaultdict(lambda: deque(maxlen=_LOGS_FOR_EACH_JOB))
 
@@ -67,7 +68,7 @@ class ExitLog:
                 if exit.time > max(now - _OLDEST_EXIT, self.judged_until) and self._is_new(pod, exit.key):
                     self._note_exit(exit, now)
             if deleted(pod) and self._is_in_aftermath(pod, now) and self._is_new(pod, "deletion"):
-                self._save_last_words(pod, now)
+                self._request_early_logs(pod, now)
 
     def _is_new(self, pod: Data, key: Hashable) -> bool:
         known = self._known[pod["metadata"]["uid"]]
@@ -80,11 +81,14 @@ class ExitLog:
         if is_spontaneous:
             self._failed_at[_job_key(exit.pod)] = now
         seen = SeenExit(without_log(exit), is_spontaneous, now)
-        if self._is_in_aftermath(exit.pod, now) and self._may_read_log(exit.pod, now):
+        # The exit takes its early log along at once, since `forget` drops that as soon as the pod is gone.
+        early_log = self._early_logs.pop((seen.failure.uid, exit.container), None)
+        may_read = self._is_in_aftermath(exit.pod, now) and self._may_read_log(exit.pod, now)
+        if may_read or early_log:
             self._reading[host_key(exit.pod)] += 1
-            self._readers.submit(self._read_log, seen)
+            self._readers.submit(self._add_with_log, seen, may_read, early_log)
         else:
-            self._untaken[host_key(exit.pod)].append(self._with_last_words(seen))
+            self._untaken[host_key(exit.pod)].append(seen)
 
     def _is_in_aftermath(self, pod: Data, now: float) -> bool:
         return now - self._failed_at.get(_job_key(pod), 0) < _AFTERMATH_SECONDS
@@ -96,34 +100,35 @@ class ExitLog:
         times.append(now)
         return True
 
-    def _read_log(self, seen: SeenExit) -> None:
-        key = host_key(seen.failure.exit.pod)
+    def _add_with_log(self, seen: SeenExit, may_read: bool, early_log: EarlyLog | None) -> None:
+        failure = seen.failure
+        key = host_key(failure.exit.pod)
         try:
-            seen = seen._replace(failure=read_failure(seen.failure.exit, ClusterReader(self._client, None)))
+            if may_read:
+                failure = read_failure(failure.exit, ClusterReader(self._client, None))
+            if early_log and not failure.log:
+                errors = early_log.result()  # It was submitted earlier, so another reader has already begun it.
+                if errors and failure.exit.time - errors.since <= _AFTERMATH_SECONDS:
+                    failure = ContainerFailure(failure.exit, errors)
         finally:
             with self._lock:
-                self._untaken[key].append(self._with_last_words(seen))
+                self._untaken[key].append(seen._replace(failure=failure))
                 self._reading[key] -= 1
             self._on_ready()
 
-    def _save_last_words(self, pod: Data, now: float) -> None:
+    def _request_early_logs(self, pod: Data, now: float) -> None:
         """A culprit may take longer to end than its victims. Its pod is then deleted first, with its log."""
         for status in pod["status"].get("containerStatuses", []):
             is_first_run = "running" in status.get("state", {}) and not status.get("lastState")
             if is_first_run and self._may_read_log(pod, now):
-                self._readers.submit(self._read_last_words, pod, status["name"])
+                key = pod["metadata"]["uid"], status["name"]
+                self._early_logs[key] = self._readers.submit(self._read_early_log, pod, status["name"])
 
-    def _read_last_words(self, pod: Data, container: str) -> None:
-        if lines := ClusterReader(self._client, None).log(pod, container):
-            with self._lock:
-                self._last_words[pod["metadata"]["uid"], container] = logs.final_error(lines)
-
-    def _with_last_words(self, seen: SeenExit) -> SeenExit:
-        failure = seen.failure
-        last_words = self._last_words.pop((failure.uid, failure.exit.container), None)
-        if failure.log or not last_words or failure.exit.time - last_words.since > _AFTERMATH_SECONDS:
-            return seen
-        return seen._replace(failure=failure._replace(log=last_words, was_skipped=False))
+    def _read_early_log(self, pod: Data, container: str) -> logs.FinalError | None:
+        lines = ClusterReader(self._client, None).log(pod, container)
+        if not lines:
+            return None
+        return logs.final_error(lines)
 
     # The main thread calls these.
 
@@ -143,7 +148,7 @@ class ExitLog:
         with self._lock:
             for uid in self._known.keys() - uids:
                 del self._known[uid]
-            self._last_words = {key: words for key, words in self._last_words.items() if key[0] in uids}
+            self._early_logs = {key: log for key, log in self._early_logs.items() if key[0] in uids}
             for key, untaken in list(self._untaken.items()):
                 untaken[:] = [seen for seen in untaken if now - seen.seen_at < _KEPT_SECONDS]
                 if not untaken:
@@ -157,7 +162,7 @@ class ExitLog:
 
 def host_key(pod: Data) -> HostKey:
     """Returns what stays the same when the pod is replaced."""
-    return pod["metadata"]["namespace"], pod["spec"].get("hostname") or pod["metadata"]["name"]
+    return pod["metadata"]["namespace"], host_of(pod)
 
 
 def _job_key(pod: Data) -> Hashable:

@@ -11,6 +11,7 @@ from lwsboot.tools.status.objects import created, deleted, secrets_of
 from lwsboot.tools.status.verdict import Verdict
 
 _SAME_MOMENT_SECONDS = 30  # A pod that fails so soon after another is taken to follow it, whatever its log says.
+_REPLACEMENT_SECONDS = 120  # A controller may take this long to remove the pods of a group that has failed.
 _CHANGE_SECONDS = 120  # Pods may take this long to notice that a change of the spec has removed their peers.
 
 
@@ -35,22 +36,27 @@ def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
     if checksum(exit.key) in incident.exits or exit.time < incident.time or exit.time <= incident.last_repeat:
         return True
     if incident.type == STALL:  # A probe or the framework's timeout has ended it.
-        is_open = incident.seconds_lost is None
-        return exit.began <= incident.time and (is_open or exit.time <= incident.time + (incident.seconds_lost or 0))
+        is_before_recovery = incident.is_open or exit.time <= incident.time + (incident.seconds_lost or 0)
+        return exit.began <= incident.time and is_before_recovery
     return incident.type == FAILURE and follows(failure, incident.time)
 
 
 def may_be_late_victim(failure: ContainerFailure, incident: Incident, group: GroupStatus) -> bool:
-    """Returns whether the failure may be one more effect of an incident from which the group hasn't recovered yet."""
-    if incident.seconds_lost is not None:
-        return False
+    """Returns whether the failure may be one more effect of an incident that is still open."""
     if failure.is_victim:
         return True
-    if failure.log or failure.exit.is_out_of_memory or incident.type == STUCK_START:
+    if incident.type == STUCK_START or not _looks_like_a_victim_without_a_log(failure):
+        return False
+    if failure.exit.time - incident.time > _REPLACEMENT_SECONDS:
         return False
     # A victim's container may restart and fail again just as its pod is replaced. That takes its log away.
     remaining = [pod.data["metadata"]["uid"] for pod in group.pods if pod.data and not deleted(pod.data)]
     return created(failure.exit.pod) <= incident.time and failure.uid not in remaining
+
+
+def _looks_like_a_victim_without_a_log(failure: ContainerFailure) -> bool:
+    """A lost connection ends a program with exit code 1, as any other uncaught error does."""
+    return not failure.log and failure.exit.code == 1 and not failure.exit.is_out_of_memory
 
 
 def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdict | None:
@@ -76,9 +82,9 @@ def verdict_on(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verd
 
 
 def _may_blame_a_victim(verdict: Verdict, failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:
-    """A victim exits with 1 too, and often sooner than the culprit. Only its own log or all others' tell them apart."""
+    """A victim often exits sooner than the culprit. Only its own log, or the logs of all others, tell them apart."""
     own = [failure for failure in failures if failure.name == verdict.pod]
-    if not own or any(failure.log or failure.exit.is_out_of_memory or failure.exit.code != 1 for failure in own):
+    if not own or not all(map(_looks_like_a_victim_without_a_log, own)):
         return False
     known_victims = {failure.name for failure in failures if failure.errors.lost_peer}
     return len(known_victims) < len(group.pods) - 1

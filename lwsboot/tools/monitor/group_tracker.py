@@ -55,11 +55,15 @@ class GroupTracker:
         """Whether time alone may lead to an incident or to its end."""
         if self.group.live.outcome:
             return self.has_unwritten_failure
-        return self.has_unwritten_failure or not self.is_at_work or any(map(_is_open, self._incidents))
+        return self.has_unwritten_failure or not self.is_at_work or bool(self._open_incidents)
 
     @property
     def _incidents(self) -> Sequence[Incident]:
         return self._ledger.of_group(self._job, self.group.key[-1])
+
+    @property
+    def _open_incidents(self) -> list[Incident]:
+        return [incident for incident in self._incidents if incident.is_open]
 
     def update(self, group: GroupStatus, exit_log: ExitLog) -> None:
         """Takes the group as it is now."""
@@ -122,7 +126,7 @@ class GroupTracker:
             return False
         self._exits = [seen for seen in self._exits if not any(seen is member for member in members)]
         failures = [seen.failure for seen in members]
-        # This waits for all exits of the run, since a new culprit may end after its victims, in a deleted pod.
+        # Only the whole run shows this, since a new culprit may end after its victims, in a deleted pod.
         if all(map(self._is_explained, failures)):
             return True
         if verdict := failure_rules.verdict_on(failures, self.group):
@@ -137,7 +141,7 @@ class GroupTracker:
     def _is_explained(self, failure: ContainerFailure) -> bool:
         if self._is_recorded(failure):
             return True
-        return any(failure_rules.may_be_late_victim(failure, incident, self.group) for incident in self._incidents)
+        return any(failure_rules.may_be_late_victim(failure, each, self.group) for each in self._open_incidents)
 
     def _is_complete(self, first: SeenExit, members: Sequence[SeenExit], now: float) -> bool:
         waited = now - first.seen_at
@@ -161,7 +165,7 @@ class GroupTracker:
     def _record_failed_job(self, verdict: Verdict) -> None:
         """That is one whose deadline has passed, say. Usually the exits of its pods have made an incident already."""
         failed_at = max(self.group.now - self.group.unchanged_for, self.group.failed_at)
-        is_explained = self.has_unwritten_failure or any(map(_is_open, self._incidents))
+        is_explained = self.has_unwritten_failure or bool(self._open_incidents)
         if not is_explained and self.group.now - failed_at < _LONGEST_WAIT_FOR_CULPRIT:
             self._record(FAILURE, failed_at, verdict, "failed")
 
@@ -170,7 +174,7 @@ class GroupTracker:
     def _record_stall(self, stall: logs.LoggedStall) -> None:
         began = stall.time - _seconds_in(stall.duration)
         for incident in self._incidents:
-            ended = inf if _is_open(incident) else incident.time + (incident.seconds_lost or 0)
+            ended = inf if incident.is_open else incident.time + (incident.seconds_lost or 0)
             if incident.type == STALL and began < ended - 1 and stall.time >= incident.time:
                 return
         verdict = stalls.verdict_on(stall, self.group).for_display(self.group.secrets)
@@ -181,7 +185,7 @@ class GroupTracker:
         self._stuck_since = {verdict.code: self._stuck_since.get(verdict.code, now)}
         if now - self._stuck_since[verdict.code] < _STUCK_SECONDS or deleted(self.group.live.data):
             return
-        open_incidents = [incident for incident in self._incidents if _is_open(incident)]
+        open_incidents = self._open_incidents
         if verdict.code in self._recorded_codes or any(incident.code == verdict.code for incident in open_incidents):
             return
         if verdict.code == "unready" and open_incidents:  # It only hasn't recovered from that one.
@@ -224,7 +228,7 @@ class GroupTracker:
             exits=exits[:_MAX_EXITS_KEPT],
         )
         self._at_work_since = inf
-        unexplained = [each for each in self._incidents if _is_open(each) and each.code == "lost-peer"]
+        unexplained = [incident for incident in self._open_incidents if incident.code == "lost-peer"]
         if verdict.code == "node-lost" and unexplained:  # Kubernetes takes almost a minute to notice a dead node.
             self._ledger.explain(unexplained[-1], incident)
         else:
@@ -238,7 +242,7 @@ class GroupTracker:
             return
         self._at_work_since = min(self._at_work_since, now)
         self._recorded_codes.clear()
-        open_incidents = sorted(filter(_is_open, self._incidents), key=lambda incident: incident.time)
+        open_incidents = sorted(self._open_incidents, key=lambda incident: incident.time)
         if not open_incidents or now - self._at_work_since < _RECOVERY_SECONDS:
             return
         last = open_incidents[-1]
@@ -250,14 +254,10 @@ class GroupTracker:
             self._ledger.close(incident, max(round(end - incident.time), 0))
 
 
-def _is_open(incident: Incident) -> bool:
-    return incident.seconds_lost is None
-
-
 def _covers(incident: Incident, pod_created: float, evicted_at: float) -> bool:
     if evicted_at <= max(incident.time, incident.last_repeat):
         return True
-    return incident.type == FAILURE and _is_open(incident) and pod_created <= incident.time
+    return incident.type == FAILURE and incident.is_open and pod_created <= incident.time
 
 
 def _is_of_same_run(seen: SeenExit, first: SeenExit) -> bool:

@@ -6,6 +6,7 @@ from lwsboot.core.base.wording import some_of
 from lwsboot.tools.status import exit_causes, logs, removals
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
+from lwsboot.tools.status.objects import host_of
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.verdict import Verdict
 
@@ -85,9 +86,24 @@ def lost_peer(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdi
         return culprit([first._replace(log=errors)], group)
     message = f"{first.name} failed because it lost a peer, and no exit shows why"
     fix = "check the network between the pods, and their nodes"
-    if suspects := [pod.name for pod in group.pods if pod.name not in failed_names]:
+    if suspects := _silent_pods(first, failures, group):
         fix = f"see whether {some_of(suspects, limit=3)} hung, ended early or was deleted"
     return Verdict("lost-peer", None, message, fix, "failing", first.errors.lines)
+
+
+def _silent_pods(first: ContainerFailure, failures: Sequence[ContainerFailure], group: GroupStatus) -> list[str]:
+    """Returns the names of the pods that have reported no failure. A pod that has been replaced has its host's name."""
+    reported = [failure for failure in failures if failure.errors.lost_peer or not failure.was_only_deleted]
+    reporters = {host_of(failure.exit.pod) for failure in reported}
+    names = []
+    for pod in group.pods:
+        if pod.name in reporters or pod.expected.host in reporters:
+            continue
+        if pod.times.created > first.exit.time:
+            names.append(pod.expected.host)
+        else:
+            names.append(pod.name)
+    return names
 
 
 def _has_lost_something_else(failure: ContainerFailure, group: GroupStatus) -> bool:

@@ -49,6 +49,11 @@ class Incident(NamedTuple):
     last_repeat: float = 0
     exits: Sequence[str] = ()  # A checksum of each container exit that is part of it.
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the group has not run again since."""
+        return self.seconds_lost is None
+
 
 def timestamp(time: float) -> str:
     """Returns the time as the API writes it."""

@@ -84,6 +84,11 @@ def deleted(item: Data) -> float:
     return seconds(metadata["deletionTimestamp"]) - int(metadata.get("deletionGracePeriodSeconds", 0))
 
 
+def host_of(pod: Data) -> str:
+    """Returns the pod's host name, which stays the same when the pod is replaced."""
+    return str(pod["spec"].get("hostname") or pod["metadata"]["name"])
+
+
 def owners_of(item: Data) -> list[Data]:
     """Returns the object's owner references, if it has any."""
     return list(item["metadata"].get("ownerReferences", []))

@@ -14,7 +14,7 @@ from lwsboot.tools.status.container_exits import exits_of
 from lwsboot.tools.status.failures import ContainerFailure, is_recent, read_failure, recent_failures, time_until_stable
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.live_lint import LiveLintResult
-from lwsboot.tools.status.objects import secrets_of
+from lwsboot.tools.status.objects import host_of, secrets_of
 from lwsboot.tools.status.verdict import Verdict
 
 _MAX_LOGS_PER_PERIOD = 64
@@ -135,7 +135,7 @@ def _group_key(group: GroupStatus) -> Hashable:
 
 
 def _host_key(pod: Data) -> tuple[str, str]:
-    return pod["metadata"]["namespace"], pod["spec"].get("hostname") or pod["metadata"]["name"]
+    return pod["metadata"]["namespace"], host_of(pod)
 
 
 def _is_over(failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:

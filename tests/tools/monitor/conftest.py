@@ -1,6 +1,7 @@
 """The monitor on a cluster in memory, with a clock that the test moves."""
 
 import copy
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,7 @@ class Scene:
 
     def __init__(self, objects):
         self.objects, self.time, self.logs = objects, NOW, {}
+        self.reads_are_slow = False  # While this is set, no read of a log is answered.
         self.stored = {"incidents": {}, "events": {}}
         self.restart()
 
@@ -100,19 +102,22 @@ class Scene:
 
 @pytest.fixture
 def scene(cluster, monkeypatch, tmp_path):
-    def at_once(function, *arguments):
-        """The exit log calls this with its lock held."""
-        pending.append((function, arguments))
+    def submit(function, *arguments):
+        """The exit log calls this with its lock held, so the function runs before the next look."""
+        future = Future()
+        pending.append((future, function, arguments))
+        return future
 
     def look(monitor, real=loop.Monitor.look):
-        while pending:
-            function, arguments = pending.pop(0)
-            function(*arguments)
+        while pending and not scene.reads_are_slow:
+            future, function, arguments = pending.pop(0)
+            future.set_result(function(*arguments))
         real(monitor)
 
     pending = []
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr(exit_log, "ThreadPoolExecutor", lambda _: SimpleNamespace(submit=at_once))
+    monkeypatch.setattr(exit_log, "ThreadPoolExecutor", lambda _: SimpleNamespace(submit=submit))
     monkeypatch.setattr(loop.Monitor, "look", look)
     monkeypatch.setattr(Writer, "_add", lambda _writer, _what, request, *arguments: request(*arguments))
-    return Scene(cluster)
+    scene = Scene(cluster)
+    return scene

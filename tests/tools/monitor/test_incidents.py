@@ -54,6 +54,22 @@ def test_a_culprit_that_is_deleted_before_it_ends_is_still_named(scene):
     assert scene.gists == [("crash", "t-1")] and scene.incidents[0]["lines"] == [OWN]
 
 
+def test_a_culprit_whose_pod_is_gone_before_its_log_is_read_again_is_still_named(scene):
+    pods = scene.objects.job(2)
+    scene.wait(3)
+    scene.logs["t-1"] = f"{scene.stamp()} {OWN}\n"
+    scene.crash(pods[0], LOST, restarts=False)
+    scene.begin_deletion(pods[1])
+    scene.wait(3)
+    scene.reads_are_slow = True
+    scene.crash(pods[1], restarts=False)  # Its log goes with its container.
+    scene.objects.items["pods"].remove(pods[1])
+    scene.wait(3)
+    scene.reads_are_slow = False
+    scene.wait(60)
+    assert scene.gists == [("crash", "t-1")] and scene.incidents[0]["lines"] == [OWN]
+
+
 def fail_and_run_again_briefly(scene):
     """The incident has been written, but the group hasn't run for long enough to count as recovered."""
     pods = scene.objects.group(2)
@@ -74,8 +90,10 @@ def test_a_culprit_that_ends_last_is_named_even_if_the_group_has_only_just_resta
     scene.crash(pods[0], LOST)
     scene.begin_deletion(pods[1])
     scene.wait(3)
-    scene.log = lambda *_: error
+    scene.reads_are_slow = True
     scene.crash(pods[1], restarts=False, **ending)
+    scene.logs["t-1"] = error  # The error is older than the exit.
+    scene.reads_are_slow = False
     scene.wait(60)
     assert scene.gists == [("crash", "t-1"), (code, "t-1")]
 
@@ -101,6 +119,19 @@ def test_a_victim_whose_next_run_fails_as_its_pod_is_replaced_is_no_new_incident
         scene.begin_deletion(pods[1])
     scene.wait(90)
     assert scene.gists[0] == ("crash", "t-0") and len(scene.incidents) == count
+
+
+@pytest.mark.parametrize(("code", "seconds_later"), [(139, 3), (1, 300)])
+def test_an_exit_without_a_log_is_a_new_incident_if_it_is_a_segfault_or_comes_much_later(scene, code, seconds_later):
+    pods = scene.objects.group(3)
+    scene.wait(3)
+    scene.crash(pods[0], OWN, restarts=False)
+    scene.crash(pods[1], LOST)
+    scene.wait(seconds_later)
+    scene.crash(pods[1], code=code)
+    scene.begin_deletion(pods[1])
+    scene.wait(90)
+    assert [code for code, _ in scene.gists].count("crash") == 2
 
 
 def test_a_new_pod_whose_log_is_gone_is_a_new_incident(scene):
@@ -134,6 +165,25 @@ def test_where_all_are_victims_none_is_blamed(scene):
         scene.crash(pod, LOST)
     scene.wait(60)
     assert scene.gists == [("lost-peer", None)]
+
+
+@pytest.mark.parametrize("is_its_exit_seen", [False, True])
+def test_the_suspect_is_the_pod_that_reported_nothing_and_never_a_replacement(scene, is_its_exit_seen):
+    pods = scene.objects.job(3)
+    for pod in pods[:2]:
+        scene.crash(pod, LOST, restarts=False)
+    scene.begin_deletion(pods[2])
+    scene.wait(3)
+    if is_its_exit_seen:
+        scene.crash(pods[2], code=137, restarts=False)
+    for pod in pods:
+        name = pod["metadata"]["name"]
+        pod["metadata"] |= {"name": f"{name}-new", "uid": f"{name}-new", "creationTimestamp": scene.stamp()}
+        pod["metadata"].pop("deletionTimestamp", None)
+        pod["status"]["containerStatuses"][0]["state"] = {"running": {"startedAt": scene.stamp()}}
+    scene.wait(60)
+    assert scene.gists == [("lost-peer", None)]
+    assert scene.incidents[0]["fix"] == "See whether t-2 hung, ended early or was deleted."
 
 
 def test_a_restart_of_the_monitor_doubles_nothing_and_names_the_gap(scene, capfd):
