@@ -114,7 +114,11 @@ def read_failure(exit: ContainerExit, reader: ClusterReader) -> ContainerFailure
         if previous and exit.pod["spec"].get("restartPolicy") == "Never":
             continue
         lines = reader.log(exit.pod, exit.container, previous)
-        if lines and exit.began <= lines[-1].time < exit.time + 2:
+        earliest = exit.began
+        may_be_of_an_earlier_run = previous and not exit.was_restarted
+        if not may_be_of_an_earlier_run:
+            earliest -= 1  # The runtime notes the start only after the process has begun, and may have written.
+        if lines and earliest <= lines[-1].time < exit.time + 2:
             return ContainerFailure(exit, logs.final_error(lines))
     return ContainerFailure(exit, _termination_message(exit))
 

@@ -165,6 +165,18 @@ def test_the_log_of_another_run_is_not_shown(cluster):
     assert cluster.verdict()["lines"] == ["OSError: this one"]
 
 
+@pytest.mark.parametrize("is_in_back_off", [False, True])
+def test_a_log_that_is_stamped_just_before_the_start_of_its_run_is_shown(cluster, is_in_back_off):
+    pods = cluster.group(2)
+    if is_in_back_off:
+        set_state(pods[1], {"waiting": {"reason": "CrashLoopBackOff"}}, ended(1, 20, lasted=0), restartCount=3)
+        cluster.logs["t-1", "previous"] = [(21, "OSError: this one")]
+    else:
+        set_state(pods[1], ended(1, 20, lasted=0), restartCount=3)
+        cluster.logs = {("t-1", "previous"): [(21, "OSError: earlier")], "t-1": [(21, "OSError: this one")]}
+    assert cluster.verdict()["lines"] == ["OSError: this one"]
+
+
 def test_a_kill_by_a_probe(cluster):
     pods = cluster.group(2, livenessProbe={"tcpSocket": {"port": 80}})
     crash(cluster, pods[1], 20, "loading weights", code=137)
