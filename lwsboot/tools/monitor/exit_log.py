@@ -81,7 +81,7 @@ class ExitLog:
         if is_spontaneous:
             self._failed_at[_job_key(exit.pod)] = now
         seen = SeenExit(without_log(exit), is_spontaneous, now)
-        # The exit takes its early log along at once, since `forget` drops that as soon as the pod is gone.
+        # Take the early log now, because `forget` drops it as soon as the pod is gone.
         early_log = self._early_logs.pop((seen.failure.uid, exit.container), None)
         may_read = self._is_in_aftermath(exit.pod, now) and self._may_read_log(exit.pod, now)
         if may_read or early_log:

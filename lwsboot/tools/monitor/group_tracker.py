@@ -126,7 +126,7 @@ class GroupTracker:
             return False
         self._exits = [seen for seen in self._exits if not any(seen is member for member in members)]
         failures = [seen.failure for seen in members]
-        # Only the whole run shows this, since a new culprit may end after its victims, in a deleted pod.
+        # All exits of the run are checked together, because a new culprit may end after its victims, in a deleted pod.
         if all(map(self._is_explained, failures)):
             return True
         if verdict := failure_rules.verdict_on(failures, self.group):

@@ -92,7 +92,7 @@ def lost_peer(failures: Sequence[ContainerFailure], group: GroupStatus) -> Verdi
 
 
 def _silent_pods(first: ContainerFailure, failures: Sequence[ContainerFailure], group: GroupStatus) -> list[str]:
-    """Returns the names of the pods that have reported no failure. A pod that has been replaced has its host's name."""
+    """Returns the pods that have reported no failure: by name, or by host name if the pod has since been replaced."""
     reported = [failure for failure in failures if failure.errors.lost_peer or not failure.was_only_deleted]
     reporters = {host_of(failure.exit.pod) for failure in reported}
     names = []

@@ -117,7 +117,8 @@ def read_failure(exit: ContainerExit, reader: ClusterReader) -> ContainerFailure
         earliest = exit.began
         may_be_of_an_earlier_run = previous and not exit.was_restarted
         if not may_be_of_an_earlier_run:
-            earliest -= 1  # The runtime notes the start only after the process has begun, and may have written.
+            # The runtime records the start after the process has begun, so the first output may be stamped earlier.
+            earliest -= 1
         if lines and earliest <= lines[-1].time < exit.time + 2:
             return ContainerFailure(exit, logs.final_error(lines))
     return ContainerFailure(exit, _termination_message(exit))
