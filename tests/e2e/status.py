@@ -35,8 +35,12 @@ def gist(group):
     )
 
 
-def comes_to(ns, expected, *arguments, kubeconfig=None, timeout=180):
-    """Waits until the groups, by their names, have these gists. Returns the groups by name, and the report."""
+def comes_to(ns, expected, *arguments, kubeconfig=None, timeout=180, with_log=False):
+    """Waits until the groups, by their names, have these gists. Returns the groups by name, and the report.
+
+    `with_log` also waits for each verdict to have log lines. In a crash loop, the kubelet may remove a run and its log
+    a moment before the API shows the next run.
+    """
     seen = []
 
     def look():
@@ -45,7 +49,11 @@ def comes_to(ns, expected, *arguments, kubeconfig=None, timeout=180):
             f"{each['name']}/{each['group']}" if each["kind"] == "JobSet" else each["group"]: each
             for each in seen[-1]["groups"]
         }
-        return {name: gist(group) for name, group in groups.items()} == expected and groups
+        if {name: gist(group) for name, group in groups.items()} != expected:
+            return None
+        if with_log and not all(group["verdict"]["lines"] for group in groups.values()):
+            return None
+        return groups
 
     try:
         return eventually(look, timeout, 0.5), seen[-1]

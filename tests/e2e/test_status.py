@@ -43,10 +43,10 @@ def both(state, code, pod):
     return {f"{name}-0": (state, code, f"{name}-{pod}") for name in STARTS}
 
 
-def assert_named(ns, viewer, expected, *words):
+def assert_named(ns, viewer, expected, *words, with_log=False):
     """To an administrator, and with the built-in `view` role."""
     for kubeconfig in (None, viewer):
-        groups, _ = comes_to(ns, expected, kubeconfig=kubeconfig)
+        groups, _ = comes_to(ns, expected, kubeconfig=kubeconfig, with_log=with_log)
         for group in groups.values():
             said = "\n".join([group["verdict"]["message"], group["verdict"]["fix"], *group["verdict"]["lines"]])
             assert [each for each in words if each not in said] == [], said
@@ -78,9 +78,8 @@ def test_a_crashing_init_container(ns, viewer):
         *(lws(name, 3, pod_spec([*boot, *SLEEP], initContainers=first), shape=KEPT) for name, boot in STARTS.items())
     )
     eventually(lambda: all("no such bucket" in ns.log(f"{name}-0-2", "fetch") for name in STARTS), 120, 0.5)
-    assert_named(
-        ns, viewer, both("failing", "init-crash", "0-2"), "exit code 3 in its init container fetch", "no such bucket"
-    )
+    words = ["exit code 3 in its init container fetch", "no such bucket"]
+    assert_named(ns, viewer, both("failing", "init-crash", "0-2"), *words, with_log=True)
 
 
 @core

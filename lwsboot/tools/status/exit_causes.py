@@ -69,4 +69,4 @@ def _fix_for_crash(failure: ContainerFailure) -> str:
     if exit.pod["spec"].get("restartPolicy") != "Never":
         command += " --previous"
     command += f" {failure.name} -c {exit.container} -n {exit.pod['metadata']['namespace']}"
-    return f"fix the error in the log above; `{command}` has more while the pod exists"
+    return f"fix the error in its log; `{command}` shows that log while the pod exists"

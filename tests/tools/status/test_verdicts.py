@@ -158,6 +158,14 @@ def test_without_logs_it_says_that_only_the_clock_decides(cluster):
     assert cluster.verdict()["pod"] == "t-0"
 
 
+def test_the_fix_for_a_crash_holds_when_no_log_is_shown(cluster):
+    pods = cluster.group(2)
+    crash(cluster, pods[1], 20)
+    verdict = cluster.verdict()
+    assert verdict["lines"] == []
+    assert verdict["fix"].startswith("Fix the error in its log; `kubectl logs --previous t-1 -c main")
+
+
 def test_the_log_of_another_run_is_not_shown(cluster):
     pods = cluster.group(2)
     set_state(pods[1], ended(1, 20, lasted=5), restartCount=3)
