@@ -14,7 +14,7 @@ from lwsboot.tools.status.cluster_reader import ClusterReader
 from lwsboot.tools.status.container_exits import ContainerExit, exits_of
 from lwsboot.tools.status.failures import ContainerFailure, read_failure, without_log
 from lwsboot.tools.status.found_workloads import kinds_with_pods
-from lwsboot.tools.status.objects import deleted, host_of, owners_of, seconds
+from lwsboot.tools.status.objects import HostKey, deleted, host_key, owners_of, seconds
 
 _READERS = 8
 _OLDEST_EXIT = 86400  # A monitor that starts looks back this far, at pods that still exist.
@@ -23,7 +23,6 @@ _LOGS_FOR_EACH_JOB = 96
 _LOG_PERIOD_SECONDS = 30
 _KEPT_SECONDS = 300  # For what no group has taken.
 
-HostKey = tuple[str, str]  # The namespace and the host name.
 EarlyLog = Future[logs.FinalError | None]  # The log of a container that still ran when its pod was deleted.
 
 
@@ -158,11 +157,6 @@ class ExitLog:
             for job in [job for job, failed_at in self._failed_at.items() if now - failed_at > _KEPT_SECONDS]:
                 del self._failed_at[job]
                 self._read_times.pop(job, None)
-
-
-def host_key(pod: Data) -> HostKey:
-    """Returns what stays the same when the pod is replaced."""
-    return pod["metadata"]["namespace"], host_of(pod)
 
 
 def _job_key(pod: Data) -> Hashable:

@@ -36,13 +36,14 @@ def is_part_of(failure: ContainerFailure, incident: Incident) -> bool:
     if checksum(exit.key) in incident.exits or exit.time < incident.time or exit.time <= incident.last_repeat:
         return True
     if incident.type == STALL:  # A probe or the framework's timeout has ended it.
-        is_before_recovery = incident.is_open or exit.time <= incident.time + (incident.seconds_lost or 0)
-        return exit.began <= incident.time and is_before_recovery
+        return exit.began <= incident.time and exit.time <= incident.ended_at
     return incident.type == FAILURE and follows(failure, incident.time)
 
 
 def may_be_late_victim(failure: ContainerFailure, incident: Incident, group: GroupStatus) -> bool:
     """Returns whether the failure may be one more effect of an incident that is still open."""
+    if not incident.is_open:
+        return False
     if failure.is_victim:
         return True
     if incident.type == STUCK_START or not _looks_like_a_victim_without_a_log(failure):

@@ -141,7 +141,7 @@ class GroupTracker:
     def _is_explained(self, failure: ContainerFailure) -> bool:
         if self._is_recorded(failure):
             return True
-        return any(failure_rules.may_be_late_victim(failure, each, self.group) for each in self._open_incidents)
+        return any(failure_rules.may_be_late_victim(failure, incident, self.group) for incident in self._incidents)
 
     def _is_complete(self, first: SeenExit, members: Sequence[SeenExit], now: float) -> bool:
         waited = now - first.seen_at
@@ -174,8 +174,7 @@ class GroupTracker:
     def _record_stall(self, stall: logs.LoggedStall) -> None:
         began = stall.time - _seconds_in(stall.duration)
         for incident in self._incidents:
-            ended = inf if incident.is_open else incident.time + (incident.seconds_lost or 0)
-            if incident.type == STALL and began < ended - 1 and stall.time >= incident.time:
+            if incident.type == STALL and began < incident.ended_at - 1 and stall.time >= incident.time:
                 return
         verdict = stalls.verdict_on(stall, self.group).for_display(self.group.secrets)
         self._record(STALL, began, verdict, round(stall.time))

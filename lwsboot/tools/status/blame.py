@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from lwsboot.core.base.wording import some_of
+from lwsboot.tools.manifest.kinds.contract.data import host_of
 from lwsboot.tools.status import exit_causes, logs, removals
 from lwsboot.tools.status.failures import ContainerFailure
 from lwsboot.tools.status.group_status import GroupStatus
-from lwsboot.tools.status.objects import host_of
 from lwsboot.tools.status.pod_status import PodStatus
 from lwsboot.tools.status.verdict import Verdict
 

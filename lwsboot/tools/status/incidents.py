@@ -5,6 +5,7 @@ Version 1 is the CRD's `v1`. A field may be added to it, but none may be renamed
 
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from math import inf
 from typing import Any, NamedTuple
 
 from lwsboot.tools.manifest.kinds.contract.data import Data
@@ -54,6 +55,13 @@ class Incident(NamedTuple):
         """Whether the group has not run again since."""
         return self.seconds_lost is None
 
+    @property
+    def ended_at(self) -> float:
+        """The time at which the group ran again. It is infinite while the incident is open."""
+        if self.seconds_lost is None:
+            return inf
+        return self.time + self.seconds_lost
+
 
 def timestamp(time: float) -> str:
     """Returns the time as the API writes it."""
@@ -88,7 +96,7 @@ def as_object(incident: Incident) -> Data:
 def later_fields(incident: Incident) -> Data:
     """Returns the fields of the spec that change after the Incident has been written."""
     fields: Data = {}
-    if incident.seconds_lost is not None:
+    if not incident.is_open:
         fields["secondsLost"] = incident.seconds_lost
     if incident.repeats:
         fields |= {"repeats": incident.repeats, "lastRepeat": timestamp(incident.last_repeat)}

@@ -7,9 +7,11 @@ from typing import Any
 
 from lwsboot.core.base.masking import secrets_in
 from lwsboot.core.base.secret_values import secret_values
-from lwsboot.tools.manifest.kinds.contract.data import Data
+from lwsboot.tools.manifest.kinds.contract.data import Data, host_of
 from lwsboot.tools.manifest.loading import KubeObject
 from lwsboot.tools.manifest.tree import Node
+
+HostKey = tuple[str, str]  # The namespace and the host name.
 
 _METADATA_KEPT = ("name", "namespace", "labels", "annotations")
 
@@ -84,9 +86,9 @@ def deleted(item: Data) -> float:
     return seconds(metadata["deletionTimestamp"]) - int(metadata.get("deletionGracePeriodSeconds", 0))
 
 
-def host_of(pod: Data) -> str:
-    """Returns the pod's host name, which stays the same when the pod is replaced."""
-    return str(pod["spec"].get("hostname") or pod["metadata"]["name"])
+def host_key(pod: Data) -> HostKey:
+    """Returns what identifies the pod in the cluster, and stays the same when the pod is replaced."""
+    return pod["metadata"]["namespace"], host_of(pod)
 
 
 def owners_of(item: Data) -> list[Data]:

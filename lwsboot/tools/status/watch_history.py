@@ -14,7 +14,7 @@ from lwsboot.tools.status.container_exits import exits_of
 from lwsboot.tools.status.failures import ContainerFailure, is_recent, read_failure, recent_failures, time_until_stable
 from lwsboot.tools.status.group_status import GroupStatus
 from lwsboot.tools.status.live_lint import LiveLintResult
-from lwsboot.tools.status.objects import host_of, secrets_of
+from lwsboot.tools.status.objects import HostKey, host_key, secrets_of
 from lwsboot.tools.status.verdict import Verdict
 
 _MAX_LOGS_PER_PERIOD = 64
@@ -35,8 +35,8 @@ class WatchHistory:
     def __init__(self) -> None:
         self.may_watch = True  # It turns False if RBAC forbids watching pods.
         self._lock = threading.Lock()
-        # The failures are kept by the namespace and the host, and then by the key of their exit.
-        self._failures: dict[tuple[str, str], dict[Hashable, ContainerFailure]] = defaultdict(dict)
+        # The failures are kept by their host, and then by the key of their exit.
+        self._failures: dict[HostKey, dict[Hashable, ContainerFailure]] = defaultdict(dict)
         self._log_read_times: deque[float] = deque([-_LOG_PERIOD_SECONDS], _MAX_LOGS_PER_PERIOD)
         self._first_incidents: dict[Hashable, list[ContainerFailure]] = {}
         self._first_evictions: dict[Hashable, Verdict] = {}
@@ -46,7 +46,7 @@ class WatchHistory:
         """Reads the logs of the pod's new failures. Another thread calls this the moment that a pod changes."""
         for exit in exits_of(pod):
             with self._lock:
-                is_known = exit.key in self._failures.get(_host_key(pod), {})
+                is_known = exit.key in self._failures.get(host_key(pod), {})
                 if is_known or self._is_rate_limited() or not is_recent(exit, cluster.now()):
                     continue
                 self._log_read_times.append(time.monotonic())
@@ -60,7 +60,7 @@ class WatchHistory:
         """Keeps the first version of each exit, which shows best whether its pod was deleted, and the first log."""
         with self._lock:
             for failure in failures:
-                of_host = self._failures[_host_key(failure.exit.pod)]
+                of_host = self._failures[host_key(failure.exit.pod)]
                 stored = of_host.setdefault(failure.exit.key, failure)
                 if not stored.log:
                     of_host[failure.exit.key] = failure._replace(exit=stored.exit)
@@ -110,13 +110,13 @@ class WatchHistory:
     def forget_old(self, now: float) -> None:
         """Drops all but the last few recent failures of each host, so that a long watch doesn't grow."""
         with self._lock:
-            for host_key, of_host in list(self._failures.items()):
+            for host, of_host in list(self._failures.items()):
                 newest = sorted(of_host.values(), key=lambda failure: failure.exit.time)[-_FAILURES_KEPT_PER_HOST:]
                 recent = [failure for failure in newest if now - failure.exit.time < _FAILURES_KEPT_SECONDS]
                 if recent:
-                    self._failures[host_key] = {failure.exit.key: failure for failure in recent}
+                    self._failures[host] = {failure.exit.key: failure for failure in recent}
                 else:
-                    del self._failures[host_key]
+                    del self._failures[host]
 
     def cached_lint(self, data: Data, run_lint: Callable[[], LiveLintResult]) -> LiveLintResult:
         """Returns the lint's result for this object. It runs the lint only if the spec is new or the result is old."""
@@ -132,10 +132,6 @@ class WatchHistory:
 
 def _group_key(group: GroupStatus) -> Hashable:
     return group.key, group.live.data["metadata"]["uid"]
-
-
-def _host_key(pod: Data) -> tuple[str, str]:
-    return pod["metadata"]["namespace"], host_of(pod)
 
 
 def _is_over(failures: Sequence[ContainerFailure], group: GroupStatus) -> bool:

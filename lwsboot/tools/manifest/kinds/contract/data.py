@@ -23,3 +23,8 @@ def labels_of(data: Data) -> Data:
     """Returns the labels in an object's metadata, which may have none."""
     labels: Data = data["metadata"].get("labels", {})
     return labels
+
+
+def host_of(pod: Data) -> str:
+    """Returns the pod's host name, which stays the same when the pod is replaced."""
+    return str(pod["spec"].get("hostname") or pod["metadata"]["name"])

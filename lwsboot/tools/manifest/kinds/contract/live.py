@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
-from lwsboot.tools.manifest.kinds.contract.data import Data, data_at
+from lwsboot.tools.manifest.kinds.contract.data import Data, data_at, host_of
 from lwsboot.tools.manifest.kinds.contract.pods import FakePod, Template
 from lwsboot.tools.manifest.kinds.contract.workload import Workload
 
@@ -101,7 +101,7 @@ class LiveWorkload:
     def pods_with_hosts(self) -> Iterator[tuple[str, Data]]:
         """Yields each real pod after the host of the expected pod that it is. Several may be attempts at one host."""
         for pod in self.pods:
-            yield pod["spec"].get("hostname") or pod["metadata"]["name"], pod
+            yield host_of(pod), pod
 
     # The reasons for which a pod may be missing.
 
